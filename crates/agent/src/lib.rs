@@ -1,0 +1,1 @@
+//! One Muster node: its inventory, its processes and their output.

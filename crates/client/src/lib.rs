@@ -1,0 +1,1 @@
+//! How programs find, trust and call a Muster cluster.

@@ -1,0 +1,1 @@
+//! Muster's replicated state machine and its fit test.

@@ -1,0 +1,151 @@
+//! Nodes and servers.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{Address, ConnectionString, Cpus, Fingerprint, Size};
+
+/// The state of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeState {
+    /// Takes work while it is connected.
+    Ready,
+    /// Finishes what it runs and takes no more.
+    Draining,
+    /// Silent past the node time-out. Its tasks were given to others.
+    Lost,
+}
+
+impl NodeState {
+    /// The word used in JSON and in tables.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Draining => "draining",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// A node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct NodeView {
+    /// Its name.
+    pub name: String,
+    /// Its state.
+    pub state: NodeState,
+    /// Whether its agent is connected to the leader.
+    pub connected: bool,
+    /// The cpus that it offers.
+    pub cpus: Cpus,
+    /// The cpus that tasks hold.
+    pub cpus_used: Cpus,
+    /// The memory that it offers.
+    pub memory: Size,
+    /// The memory that tasks hold.
+    pub memory_used: Size,
+    /// How many tasks it runs.
+    pub running: u32,
+    /// The only users whose jobs it takes. Absent if it takes everyone's.
+    pub users: Option<Vec<String>>,
+    /// Whether cgroups back up the watch on memory limits.
+    pub memory_cgroups: bool,
+    /// Its agent's release.
+    pub version: String,
+}
+
+/// How to remove a node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemoveNodeQuery {
+    /// Remove it even if it is connected and busy. Its tasks count as lost.
+    pub force: bool,
+}
+
+/// The cluster at a glance.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    /// The current connection string.
+    pub connection: ConnectionString,
+    /// The leader's address.
+    pub leader: Address,
+    /// The servers.
+    pub servers: Vec<ServerView>,
+    /// Who is connected to the leader.
+    pub clients: Clients,
+    /// The fingerprint of the certificate authority.
+    pub authority: Fingerprint,
+    /// The nodes, in sum.
+    pub nodes: NodeTotals,
+    /// The unfinished jobs, in sum.
+    pub jobs: JobTotals,
+    /// What an admin should attend to.
+    pub warnings: Vec<String>,
+}
+
+/// A server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct ServerView {
+    /// Where it is reached.
+    pub address: Address,
+    /// Its part in the cluster.
+    pub role: ServerRole,
+}
+
+/// A server's part in the cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerRole {
+    /// It orders the log and runs the scheduler.
+    Leader,
+    /// It keeps a copy of the log and votes.
+    Follower,
+}
+
+/// The clients that are connected.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Clients {
+    /// How many connections are open, agents aside.
+    pub count: usize,
+}
+
+/// The nodes, in sum. Resources count connected nodes only.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct NodeTotals {
+    /// How many are ready.
+    pub ready: u32,
+    /// How many are draining.
+    pub draining: u32,
+    /// How many are lost.
+    pub lost: u32,
+    /// The cpus offered.
+    pub cpus: Cpus,
+    /// The cpus that tasks hold.
+    pub cpus_used: Cpus,
+    /// The memory offered.
+    pub memory: Size,
+    /// The memory that tasks hold.
+    pub memory_used: Size,
+}
+
+/// The unfinished jobs, in sum.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct JobTotals {
+    /// Jobs that have not started.
+    pub pending: u64,
+    /// Jobs that have.
+    pub running: u64,
+    /// Tasks that wait.
+    pub tasks_pending: u64,
+    /// Tasks that run.
+    pub tasks_running: u64,
+}
+
+/// The certificate authority after a rotation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AuthorityView {
+    /// Its fingerprint.
+    pub fingerprint: Fingerprint,
+}

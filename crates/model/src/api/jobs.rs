@@ -1,0 +1,287 @@
+//! Jobs, tasks and their output.
+
+use minicbor::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{AttemptState, Command, Cpus, JobId, JobKind, Size, Span, Stream, Timestamp};
+
+/// The state of a job or a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[cbor(index_only)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Not started.
+    #[n(0)]
+    Pending,
+    /// Started and not finished.
+    #[n(1)]
+    Running,
+    /// Finished well.
+    #[n(2)]
+    Succeeded,
+    /// Finished with a failure.
+    #[n(3)]
+    Failed,
+    /// Cancelled on request, or because something that it depends on did not succeed.
+    #[n(4)]
+    Cancelled,
+}
+
+impl State {
+    /// Whether nothing more will happen, short of a `retry`.
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+
+    /// The word used in JSON and in tables.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// How many tasks are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+pub struct TaskCounts {
+    /// Not started.
+    #[n(0)]
+    pub pending: u64,
+    /// Running.
+    #[n(1)]
+    pub running: u64,
+    /// Succeeded.
+    #[n(2)]
+    pub succeeded: u64,
+    /// Failed, with no retry left.
+    #[n(3)]
+    pub failed: u64,
+    /// Cancelled.
+    #[n(4)]
+    pub cancelled: u64,
+}
+
+impl TaskCounts {
+    /// How many are in a final state.
+    pub fn finished(&self) -> u64 {
+        self.succeeded + self.failed + self.cancelled
+    }
+
+    /// How many there are.
+    pub fn total(&self) -> u64 {
+        self.pending + self.running + self.finished()
+    }
+}
+
+/// The answer to a submission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Submitted {
+    /// The job's id.
+    pub id: JobId,
+}
+
+/// What every user may know of a job.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+pub struct JobSummary {
+    /// Its id.
+    #[n(0)]
+    pub id: JobId,
+    /// Its name, as given: escape it before showing it.
+    #[n(1)]
+    pub name: String,
+    /// Its kind.
+    #[n(2)]
+    pub kind: JobKind,
+    /// Its state.
+    #[n(3)]
+    pub state: State,
+    /// Its owner.
+    #[n(4)]
+    pub owner: String,
+    /// Its priority among the owner's jobs.
+    #[n(5)]
+    pub priority: i32,
+    /// Its tasks by state.
+    #[n(6)]
+    pub tasks: TaskCounts,
+    /// When it was accepted.
+    #[n(7)]
+    pub submitted: Timestamp,
+    /// When its first task started.
+    #[n(8)]
+    pub started: Option<Timestamp>,
+    /// When it reached a final state.
+    #[n(9)]
+    pub finished: Option<Timestamp>,
+    /// Why it was cancelled, or which jobs it waits for.
+    #[n(10)]
+    pub reason: Option<String>,
+}
+
+/// A job in full.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct JobDetail {
+    /// What listings show.
+    #[serde(flatten)]
+    pub summary: JobSummary,
+    /// The jobs that it follows.
+    pub after: Vec<JobId>,
+    /// The processor time of its finished attempts.
+    pub cpu_time: Span,
+    /// The highest peak of any of its finished attempts.
+    pub peak_memory: Size,
+    /// Its groups, in the order of the job file.
+    pub groups: Vec<GroupView>,
+    /// Its first few failed tasks. Only for the owner and admins.
+    pub failures: Vec<FailureView>,
+}
+
+/// A group of a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct GroupView {
+    /// Its name.
+    pub name: String,
+    /// What it runs. Only for the owner and admins.
+    pub command: Option<Command>,
+    /// Cpus for each task.
+    pub cpus: Cpus,
+    /// Memory for each task.
+    pub memory: Option<Size>,
+    /// The time limit of each attempt.
+    pub time: Option<Span>,
+    /// The groups that it follows as a whole.
+    pub after: Vec<String>,
+    /// The groups that it follows task by task.
+    pub after_each: Vec<String>,
+    /// Its tasks by state.
+    pub tasks: TaskCounts,
+    /// Why no connected node could ever hold one of its waiting tasks, if none could.
+    pub unfit: Option<String>,
+}
+
+/// The last attempt of a failed task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct FailureView {
+    /// The task's group.
+    pub group: String,
+    /// The task's index.
+    pub index: u32,
+    /// The attempt.
+    #[serde(flatten)]
+    pub attempt: AttemptView,
+    /// The end of its standard error, as text: escape it before showing it.
+    pub stderr_tail: String,
+}
+
+/// A task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TaskView {
+    /// Its group.
+    pub group: String,
+    /// Its index.
+    pub index: u32,
+    /// Its state.
+    pub state: State,
+    /// Why it was cancelled.
+    pub reason: Option<String>,
+    /// Its attempts, oldest first.
+    pub attempts: Vec<AttemptView>,
+}
+
+/// One run of a task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct AttemptView {
+    /// Its number, from 1.
+    pub number: u32,
+    /// The node's name.
+    pub node: String,
+    /// Its state.
+    pub state: AttemptState,
+    /// As a shell gives it: 128 + N after signal N, 127 for a missing program.
+    pub exit_code: Option<u8>,
+    /// When it started.
+    pub started: Timestamp,
+    /// When it ended.
+    pub finished: Option<Timestamp>,
+    /// User and system time, once it has ended.
+    pub cpu_time: Option<Span>,
+    /// The most memory that it held, once it has ended.
+    pub peak_memory: Option<Size>,
+    /// Why it failed, where the exit code does not tell. Only for the owner and admins.
+    pub message: Option<String>,
+}
+
+/// Which jobs to list. They come in order of id; a page shorter than `limit` is the last.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobsQuery {
+    /// Include finished jobs.
+    pub all: bool,
+    /// Only jobs in this state, finished or not.
+    pub state: Option<State>,
+    /// Only this user's jobs.
+    pub owner: Option<String>,
+    /// Only jobs with a higher id: the last of the page before.
+    pub after: Option<JobId>,
+    /// The page's length: 10,000 by default and at most.
+    pub limit: Option<usize>,
+}
+
+/// Which tasks to list. They come by group, then index; a page shorter than `limit` is the last.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct TasksQuery {
+    /// Only this group's tasks.
+    pub group: Option<String>,
+    /// Only tasks of this index.
+    pub task: Option<u32>,
+    /// Only tasks in this state.
+    pub state: Option<State>,
+    /// Only tasks past this one, written `GROUP/INDEX`: the last of the page before.
+    pub after: Option<String>,
+    /// The page's length: 10,000 by default and at most.
+    pub limit: Option<usize>,
+}
+
+/// How long to wait for a job to finish.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct WaitQuery {
+    /// After this long the job is returned as it is: 30 seconds by default, 5 minutes at most.
+    pub timeout: Option<Span>,
+}
+
+/// Which output to read. Tasks come in order, each with its last attempt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogsQuery {
+    /// Only this group's tasks.
+    pub group: Option<String>,
+    /// Only tasks of this index.
+    pub task: Option<u32>,
+    /// This attempt of each task, in place of the last.
+    pub attempt: Option<u32>,
+    /// Standard output or standard error.
+    pub stream: Stream,
+    /// Wait for each task to finish, passing its output on as it comes, and that of its retries.
+    pub follow: bool,
+    /// Go on from here: the `next` of the last answer.
+    pub cursor: Option<String>,
+}
+
+/// Headers on an answer with output, whose body is the bytes alone.
+pub mod logs_header {
+    /// The `cursor` for the next request. Absent once everything has been read.
+    pub const NEXT: &str = "muster-next";
+    /// Says, percent-encoded, which output at this point could not be read and why.
+    pub const GAP: &str = "muster-gap";
+}

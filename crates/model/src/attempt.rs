@@ -1,0 +1,148 @@
+//! How one run of a task ended.
+
+use minicbor::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Size, Span};
+
+/// The state of an attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[cbor(index_only)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptState {
+    /// Not ended yet.
+    #[n(0)]
+    Running,
+    /// Exited with status 0.
+    #[n(1)]
+    Succeeded,
+    /// Exited with another status, died of a signal, or could not be started.
+    #[n(2)]
+    Failed,
+    /// Stopped on request.
+    #[n(3)]
+    Cancelled,
+    /// Stopped at its time limit.
+    #[n(4)]
+    TimedOut,
+    /// Killed, in whole or in part, for its use of memory.
+    #[n(5)]
+    OutOfMemory,
+    /// Ended by the node's fault, not the task's. It spends no retry.
+    #[n(6)]
+    Lost,
+}
+
+impl AttemptState {
+    /// The word used in JSON and in tables.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::TimedOut => "timed_out",
+            Self::OutOfMemory => "out_of_memory",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// One of a task's two output streams.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[cbor(index_only)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    /// Standard output.
+    #[default]
+    #[n(0)]
+    Stdout,
+    /// Standard error.
+    #[n(1)]
+    Stderr,
+}
+
+/// Where an attempt's captured output lies among its job's segment files on the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Extent {
+    /// Which of the job's segments. Only the node gives the number meaning.
+    #[n(0)]
+    pub segment: u64,
+    /// The first byte.
+    #[n(1)]
+    pub offset: u64,
+    /// How many bytes.
+    #[n(2)]
+    pub length: u64,
+}
+
+/// What is known of a finished attempt. Fields that are usually absent come last, where they cost nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Ending {
+    /// How it ended.
+    #[n(0)]
+    pub state: AttemptState,
+    /// From the start until no process of it was left.
+    #[n(1)]
+    pub ran: Span,
+    /// User and system time, over all its processes.
+    #[n(2)]
+    pub cpu_time: Span,
+    /// The most memory that it was seen to hold.
+    #[n(3)]
+    pub peak_memory: Size,
+    /// As a shell gives it: 128 + N after signal N, 127 for a missing program, 126 for one that cannot run.
+    #[n(4)]
+    pub exit_code: Option<u8>,
+    /// Captured standard output, if it wrote any.
+    #[n(5)]
+    pub stdout: Option<Extent>,
+    /// Captured standard error, if it wrote any.
+    #[n(6)]
+    pub stderr: Option<Extent>,
+    /// More about a failure.
+    #[n(7)]
+    pub detail: Option<Box<Detail>>,
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Detail {
+    /// The cause in words, where the exit code does not tell it. May be empty.
+    #[n(0)]
+    pub message: String,
+    /// The end of its standard error. Sent only for a job's first few failures on a node.
+    #[cbor(n(1), with = "minicbor::bytes")]
+    pub stderr_tail: Vec<u8>,
+}
+
+impl Ending {
+    /// An ending of which only the state is known.
+    pub fn bare(state: AttemptState) -> Self {
+        Self {
+            state,
+            ran: Span(0),
+            cpu_time: Span(0),
+            peak_memory: Size(0),
+            exit_code: None,
+            stdout: None,
+            stderr: None,
+            detail: None,
+        }
+    }
+
+    /// The same, with its cause in words.
+    pub fn because(mut self, message: impl Into<String>) -> Self {
+        self.detail.get_or_insert_default().message = message.into();
+        self
+    }
+
+    /// Where the output of `stream` lies.
+    pub fn output(&self, stream: Stream) -> Option<Extent> {
+        match stream {
+            Stream::Stdout => self.stdout,
+            Stream::Stderr => self.stderr,
+        }
+    }
+}

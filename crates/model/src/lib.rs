@@ -1,0 +1,34 @@
+//! Muster's vocabulary: ids, units, job specs, and the messages of the API and the agent link.
+//!
+//! Nothing here does I/O. Types with `#[n(..)]` fields are stored or sent as CBOR, so a field's
+//! number is for ever: add numbers, and never reuse one.
+
+pub mod api;
+pub mod codec;
+pub mod limits;
+pub mod wire;
+
+mod array;
+mod attempt;
+mod connection;
+mod ids;
+mod resources;
+mod secret;
+mod spec;
+mod text;
+mod textual;
+mod units;
+
+pub use array::TaskArray;
+pub use attempt::{AttemptState, Detail, Ending, Extent, Stream};
+pub use connection::{Address, ConnectionString};
+pub use ids::{CredentialId, Digest, GroupId, JobId, LaneId, NodeId, Ticket, Tickets, UserId};
+pub use resources::Resources;
+pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
+pub use spec::{Command, Dependencies, Environment, GroupSpec, Groups, JobKind, JobSpec, SpecError};
+pub use text::{OsText, check_name, printable};
+pub use textual::ParseError;
+pub use units::{Cpus, Size, Span, Timestamp};
+
+/// The release of this build.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

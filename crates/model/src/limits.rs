@@ -1,0 +1,44 @@
+//! Every bound on what users send. `docs/limits.md` lists the same figures.
+
+/// Tasks in one job, over all its groups.
+pub const TASKS_PER_JOB: u32 = 100_000_000;
+/// Groups in one job.
+pub const GROUPS_PER_JOB: usize = 200_000;
+/// Comma-separated parts of an array, and indices in an array whose parts interleave.
+pub const ARRAY_PARTS: usize = 1_000_000;
+/// Jobs that one job may wait for.
+pub const JOB_DEPENDENCIES: usize = 10_000;
+/// Retries of one task.
+pub const RETRIES: u16 = 1_000;
+/// Nodes that may be lost under one task before it fails.
+pub const LOSSES_PER_TASK: u8 = 3;
+/// Failed attempts per job whose message and stderr tail are kept in the ledger.
+pub const FAILURES_KEPT: usize = 5;
+/// The end of a failed attempt's stderr that is kept with its result.
+pub const STDERR_TAIL_BYTES: usize = 2 << 10;
+/// An attempt's failure message.
+pub const MESSAGE_BYTES: usize = 1 << 10;
+/// A job's name or request key.
+pub const LABEL_BYTES: usize = 256;
+/// The name of a group, node, user or account.
+pub const NAME_BYTES: usize = 128;
+/// One argument, variable or entry. Linux refuses 128 KiB, counting an entry's variable name.
+pub const STRING_BYTES: usize = (128 << 10) - 32;
+/// A group's command and variables together, and likewise a job's environment.
+pub const LAUNCH_BYTES: usize = 1 << 20;
+/// A job file, and the body of a request that submits one.
+pub const JOB_BYTES: usize = 64 << 20;
+/// One frame on the agent link.
+pub const FRAME_BYTES: usize = 16 << 20;
+/// Results, and ranges of returned tickets, in one report.
+pub const RESULTS_PER_REPORT: usize = 4_096;
+/// Task output in one reply from an agent.
+pub const OUTPUT_READ_BYTES: u64 = 1 << 20;
+/// Jobs in one question from an agent about what was purged.
+pub const JOBS_PER_SWEEP: usize = 4_096;
+/// Jobs or tasks in one page of a listing.
+pub const PAGE_ROWS: usize = 10_000;
+/// Unfinished jobs of one user.
+pub const LIVE_JOBS_PER_USER: u32 = 1_000_000;
+/// A cluster file.
+pub const CLUSTER_FILE_BYTES: usize = 60_000;

@@ -1,0 +1,138 @@
+//! What makes a spec valid. The CLI checks it to name the line, and the server checks it again.
+
+use super::{Command, Dependencies, Environment, GroupSpec, JobSpec};
+use crate::{Cpus, OsText, Size, Span, check_name, holds_secret, limits};
+
+/// What is wrong with a spec, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {message}", crate::printable(&path.join(".")))]
+pub struct SpecError {
+    /// The keys that lead to the fault, such as `groups`, `train`, `after`.
+    pub path: Vec<String>,
+    /// The fault.
+    pub message: String,
+}
+
+impl SpecError {
+    pub(super) fn at(path: &[&str], message: impl ToString) -> Self {
+        Self { path: path.iter().map(|&key| key.into()).collect(), message: message.to_string() }
+    }
+}
+
+/// The key at fault, and the fault.
+type Checked = Result<(), (&'static str, String)>;
+
+fn require(holds: bool, key: &'static str, fault: impl FnOnce() -> String) -> Checked {
+    if holds { Ok(()) } else { Err((key, fault())) }
+}
+
+fn check_strings<'a>(key: &'static str, texts: impl IntoIterator<Item = &'a OsText>) -> Checked {
+    for text in texts {
+        require(!text.0.contains(&0), key, || "a NUL byte cannot be passed to a program".into())?;
+        require(text.0.len() <= limits::STRING_BYTES, key, || {
+            format!("one value has {} bytes, and the limit is {}", text.0.len(), limits::STRING_BYTES)
+        })?;
+    }
+    Ok(())
+}
+
+/// Checks variables, and that they fit the limit beside `other_bytes` of arguments.
+fn check_environment(env: &Environment, other_bytes: usize) -> Checked {
+    let mut bytes = other_bytes;
+    for (name, value) in &env.0 {
+        check_strings("env", [name, value])?;
+        require(!name.0.is_empty() && !name.0.contains(&b'='), "env", || {
+            format!("\"{name}\" cannot name a variable")
+        })?;
+        require(name.0.len() + value.0.len() <= limits::STRING_BYTES, "env", || {
+            format!("{name} is past the limit of {} bytes for one variable", limits::STRING_BYTES)
+        })?;
+        require(!holds_secret(&value.0), "env", || {
+            format!(
+                "{name} holds a token or an invite; a task needs none, as it calls Muster through its agent"
+            )
+        })?;
+        bytes += name.0.len() + value.0.len() + 2;
+    }
+    require(bytes <= limits::LAUNCH_BYTES, if env.is_empty() { "command" } else { "env" }, || {
+        format!("the command and variables take {bytes} bytes, and the limit is {}", limits::LAUNCH_BYTES)
+    })
+}
+
+impl JobSpec {
+    /// Checks everything that can be known without a cluster.
+    pub fn check(&self) -> Result<(), SpecError> {
+        self.check_own_keys().map_err(|(key, fault)| SpecError::at(&[key], fault))?;
+        for (name, group) in &self.groups.0 {
+            check_name("group", name).map_err(|fault| SpecError::at(&["groups", name], fault))?;
+            group.check().map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
+        }
+        Dependencies::of(&self.groups)?.check_pairs_and_cycles(&self.groups)
+    }
+
+    fn check_own_keys(&self) -> Checked {
+        let tasks: u64 = self.groups.0.iter().map(|(_, group)| u64::from(group.tasks())).sum();
+        require(!self.groups.0.is_empty(), "groups", || {
+            "a job needs at least one group, such as [groups.main]".into()
+        })?;
+        require(tasks <= limits::TASKS_PER_JOB.into(), "groups", || {
+            format!("this job has {tasks} tasks, and the limit is {}", limits::TASKS_PER_JOB)
+        })?;
+        require(self.name.as_ref().is_none_or(|name| name.len() <= limits::LABEL_BYTES), "name", || {
+            format!("a job's name may have {} bytes at most", limits::LABEL_BYTES)
+        })?;
+        require(self.after.len() <= limits::JOB_DEPENDENCIES, "after", || {
+            format!("a job may wait for {} others at most", limits::JOB_DEPENDENCIES)
+        })?;
+        check_strings("cwd", &self.cwd)?;
+        require(self.cwd.as_ref().is_none_or(|cwd| cwd.0.starts_with(b"/")), "cwd", || {
+            "the job's folder must be an absolute path".into()
+        })?;
+        check_environment(&self.env, 0)
+    }
+}
+
+impl GroupSpec {
+    fn check(&self) -> Checked {
+        let words = match &self.command {
+            Command::Shell(script) => std::slice::from_ref(script),
+            Command::Program(argv) => argv,
+        };
+        let has_program = words.first().is_some_and(|first| !first.0.trim_ascii().is_empty());
+        require(has_program, "command", || "the command is empty".into())?;
+        check_strings("command", words)?;
+        check_environment(&self.env, words.iter().map(|word| word.0.len() + 1).sum())?;
+        check_strings("entries", self.entries.iter().flatten())?;
+        for (key, path) in [("cwd", &self.cwd), ("stdout", &self.stdout), ("stderr", &self.stderr)] {
+            check_strings(key, path)?;
+            require(path.as_ref().is_none_or(|path| !path.0.is_empty()), key, || "the path is empty".into())?;
+        }
+        self.check_numbers()
+    }
+
+    fn check_numbers(&self) -> Checked {
+        let given = [
+            ("array", self.array.is_some()),
+            ("count", self.count.is_some()),
+            ("entries", self.entries.is_some()),
+        ];
+        let mut given = given.into_iter().filter_map(|(key, given)| given.then_some(key));
+        if let Some(key) = given.next() {
+            require(self.tasks() > 0, key, || "a group needs at least one task".into())?;
+            if let Some(other) = given.next() {
+                return Err((other, format!("give either `{key}` or `{other}`, not both")));
+            }
+        }
+        require(self.cpus != Some(Cpus(0)), "cpus", || "a task needs more than 0 cpus".into())?;
+        require(self.memory.is_none_or(|memory| memory >= Size::MIB), "memory", || {
+            format!("no program runs in {}; give a unit, as in 512M", self.request().memory)
+        })?;
+        require(self.time != Some(Span(0)), "time", || "a time limit must be more than 0".into())?;
+        require(self.max_running != Some(0), "max_running", || {
+            "at least one task must be allowed to run".into()
+        })?;
+        require(self.retries.unwrap_or(0) <= limits::RETRIES, "retries", || {
+            format!("a task may have {} retries at most", limits::RETRIES)
+        })
+    }
+}

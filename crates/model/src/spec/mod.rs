@@ -1,0 +1,252 @@
+//! A job as its owner describes it: the job file, which is also the API's request body.
+
+mod check;
+mod dependencies;
+mod forms;
+
+use std::collections::BTreeMap;
+
+use minicbor::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::{check::SpecError, dependencies::Dependencies};
+use crate::{Cpus, JobId, OsText, Resources, Size, Span, TaskArray};
+
+/// A job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobSpec {
+    /// What listings call it. By default, its first group's program.
+    #[n(0)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// How its tasks are run.
+    #[n(1)]
+    #[serde(default)]
+    pub kind: JobKind,
+    /// Higher goes first among the owner's jobs.
+    #[n(2)]
+    #[serde(default)]
+    pub priority: i32,
+    /// Jobs that must succeed before this one starts.
+    #[n(3)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<JobId>,
+    /// The folder that tasks start in, as an absolute path. By default, the account's home.
+    #[n(4)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<OsText>,
+    /// The variables of every task.
+    #[n(5)]
+    #[serde(default, skip_serializing_if = "Environment::is_empty")]
+    pub env: Environment,
+    /// The groups of tasks, by name.
+    #[n(6)]
+    pub groups: Groups,
+}
+
+/// How a job's tasks are run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[cbor(index_only)]
+#[serde(rename_all = "snake_case")]
+pub enum JobKind {
+    /// Each task runs to its end, independently.
+    #[default]
+    #[n(0)]
+    Batch,
+}
+
+/// A job's groups with their names, in the order of the file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Groups(#[n(0)] pub Vec<(String, GroupSpec)>);
+
+/// Variables. In JSON a table, or a list of name and value pairs when a name is not UTF-8.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Environment(#[n(0)] pub BTreeMap<OsText, OsText>);
+
+/// What a task runs.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Command {
+    /// A script for `sh -c`.
+    #[n(0)]
+    Shell(#[n(0)] OsText),
+    /// A program and its arguments, run as they are.
+    #[n(1)]
+    Program(#[n(0)] Vec<OsText>),
+}
+
+/// Tasks that differ only in their index.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GroupSpec {
+    /// A string is run by `sh`; a list is run as it is.
+    #[n(0)]
+    pub command: Command,
+    /// One task for each of these indices.
+    #[n(1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array: Option<TaskArray>,
+    /// This many tasks, numbered from 0.
+    #[n(2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
+    /// One task for each of these, numbered from 0, which gets it as `MUSTER_ENTRY`.
+    #[n(3)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entries: Option<Vec<OsText>>,
+    /// Groups whose tasks must all succeed first.
+    #[n(4)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
+    /// Groups whose task of the same index must succeed first.
+    #[n(5)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after_each: Vec<String>,
+    /// Variables added to the job's.
+    #[n(6)]
+    #[serde(default, skip_serializing_if = "Environment::is_empty")]
+    pub env: Environment,
+    /// Cpus for each task. Default 1.
+    #[n(7)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<Cpus>,
+    /// Memory for each task. By default neither counted nor limited.
+    #[n(8)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Size>,
+    /// The time limit of each attempt.
+    #[n(9)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Span>,
+    /// How often a failed task is tried again. Default 0.
+    #[n(10)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u16>,
+    /// The time between SIGTERM and SIGKILL. Default 10 seconds.
+    #[n(11)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace: Option<Span>,
+    /// Whether a task may start again after its node is lost. Default true.
+    #[n(12)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<bool>,
+    /// Whether a task is killed when its node loses touch, so that it never runs twice at once. Default false.
+    #[n(13)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence: Option<bool>,
+    /// How many of the tasks may run at once.
+    #[n(14)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_running: Option<u32>,
+    /// The folder that these tasks start in, from the job's.
+    #[n(15)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<OsText>,
+    /// A file for standard output, with `{job}`, `{group}`, `{task}` and `{attempt}` filled in, or
+    /// `none` to discard it. By default it is captured.
+    #[n(16)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdout: Option<OsText>,
+    /// The same for standard error.
+    #[n(17)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<OsText>,
+}
+
+impl JobSpec {
+    /// What listings call the job.
+    pub fn title(&self) -> String {
+        self.name
+            .clone()
+            .or_else(|| Some(self.groups.0.first()?.1.command.program_name()))
+            .unwrap_or_default()
+    }
+}
+
+impl Environment {
+    /// Whether there are no variables.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self::Program(Vec::new())
+    }
+}
+
+impl Command {
+    /// The program and its arguments, as they are executed.
+    pub fn argv(&self) -> Vec<OsText> {
+        match self {
+            Self::Shell(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
+            Self::Program(argv) => argv.clone(),
+        }
+    }
+
+    /// Every user sees a job's name, so a script, which may start with `KEY=secret`, gives none of its text.
+    fn program_name(&self) -> String {
+        let Self::Program(argv) = self else { return "sh".into() };
+        let file = argv.first().and_then(|path| std::path::Path::new(path.as_os_str()).file_name());
+        file.unwrap_or_default().to_string_lossy().chars().take(64).collect()
+    }
+}
+
+impl GroupSpec {
+    /// The name of the only group of a job made from flags.
+    pub const DEFAULT_NAME: &str = "main";
+
+    /// How many tasks the group has.
+    pub fn tasks(&self) -> u32 {
+        let listed = || self.entries.as_ref().map(|entries| entries.len().try_into().unwrap_or(u32::MAX));
+        self.array.as_ref().map(TaskArray::count).or(self.count).or_else(listed).unwrap_or(1)
+    }
+
+    /// The index that users know the task at `position` by.
+    pub fn index_at(&self, position: u32) -> u32 {
+        self.array.as_ref().map_or(position, |array| array.index_at(position))
+    }
+
+    /// The position of the task with `index`, if there is one.
+    pub fn position_of(&self, index: u32) -> Option<u32> {
+        match &self.array {
+            Some(array) => array.position_of(index),
+            None => (index < self.tasks()).then_some(index),
+        }
+    }
+
+    /// Whether both groups are known, without visiting their tasks, to have the same indices.
+    pub fn numbered_like(&self, other: &Self) -> bool {
+        let span = |group: &Self| {
+            let (first, last) = (group.index_at(0), group.index_at(group.tasks() - 1));
+            (last - first == group.tasks() - 1).then_some((first, last))
+        };
+        self.tasks() == other.tasks()
+            && (self.array == other.array || span(self).is_some_and(|own| span(other) == Some(own)))
+    }
+
+    /// What each task asks for.
+    pub fn request(&self) -> Resources {
+        Resources { cpus: self.cpus.unwrap_or(Cpus::ONE), memory: self.memory.unwrap_or_default() }
+    }
+
+    /// The time between SIGTERM and SIGKILL.
+    pub fn grace_period(&self) -> Span {
+        self.grace.unwrap_or(Span::seconds(10))
+    }
+
+    /// Whether a task may start again after its node is lost.
+    pub fn may_rerun(&self) -> bool {
+        self.rerun.unwrap_or(true)
+    }
+
+    /// Whether a task is killed when its node loses touch.
+    pub fn is_fenced(&self) -> bool {
+        self.fence.unwrap_or(false)
+    }
+}

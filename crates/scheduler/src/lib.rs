@@ -1,0 +1,1 @@
+//! Muster's policy: reads the ledger and proposes commands.

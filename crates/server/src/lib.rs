@@ -1,0 +1,1 @@
+//! A Muster server: Raft, storage, agent connections and the HTTP API.
