@@ -1,1 +1,34 @@
-//! How programs find, trust and call a Muster cluster.
+//! How programs find, trust and call a Muster cluster, and the few files that each daemon keeps.
+
+pub mod files;
+pub mod frames;
+pub mod tls;
+
+mod backoff;
+mod calls;
+mod client;
+mod cluster_file;
+mod connection;
+mod credential;
+mod data_folder;
+mod error;
+mod route;
+
+pub use backoff::Backoff;
+pub use calls::LogsPage;
+pub use client::{Client, DEFAULT_CONNECT_TIMEOUT};
+pub use cluster_file::{CLUSTER_FILE, CLUSTER_FILE_VARIABLE, ClusterFile, configuration_folder};
+pub use connection::Upgraded;
+pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
+pub use data_folder::DataFolder;
+pub use error::Error;
+
+/// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.
+pub const SOCKET_VARIABLE: &str = "MUSTER_SOCKET";
+
+/// Random bytes from the operating system, fit for secrets.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    tls::provider().secure_random.fill(&mut bytes).expect("the kernel always has random bytes");
+    bytes
+}

@@ -102,6 +102,9 @@ impl GroupSpec {
         require(has_program, "command", || "the command is empty".into())?;
         check_strings("command", words)?;
         check_environment(&self.env, words.iter().map(|word| word.0.len() + 1).sum())?;
+        require(self.each_line.is_none(), "each_line", || {
+            "only the `muster` command reads files; send the lines as `entries`".into()
+        })?;
         check_strings("entries", self.entries.iter().flatten())?;
         for (key, path) in [("cwd", &self.cwd), ("stdout", &self.stdout), ("stderr", &self.stderr)] {
             check_strings(key, path)?;

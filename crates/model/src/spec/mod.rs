@@ -155,6 +155,11 @@ pub struct GroupSpec {
     #[n(17)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<OsText>,
+    /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
+    #[cbor(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub each_line: Option<OsText>,
 }
 
 impl JobSpec {

@@ -1,0 +1,151 @@
+//! The API, a method to a route.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Method;
+use muster_model::{
+    CredentialId, JobId, JobSpec,
+    api::{
+        AuthorityView, CredentialView, Identity, InviteRequest, Invited, JobDetail, JobSummary, JobsQuery,
+        LogsQuery, NodeView, RemoveNodeQuery, Status, Submitted, TaskView, TasksQuery, UserChange, UserView,
+        WaitQuery, logs_header,
+    },
+};
+
+use crate::{
+    Client, Error,
+    client::{Call, escape},
+};
+
+/// How long a server holds a request that follows output, at most.
+const FOLLOW_HOLD: Duration = Duration::from_secs(30);
+
+/// Some of a job's output.
+#[derive(Clone, Debug)]
+pub struct LogsPage {
+    /// What tasks wrote.
+    pub bytes: Bytes,
+    /// Which output after those bytes could not be read, and why.
+    pub gap: Option<String>,
+    /// The cursor to go on from, unless this is the end.
+    pub next: Option<String>,
+}
+
+impl Client {
+    /// Submits a job. A repeat with the same `key` returns the same id.
+    pub async fn submit(&self, spec: &JobSpec, key: Option<&str>) -> Result<JobId, Error> {
+        let Submitted { id } = self.fetch(Call::new(Method::POST, "/v1/jobs").json(spec).once(key)).await?;
+        Ok(id)
+    }
+
+    /// One page of jobs.
+    pub async fn jobs(&self, query: &JobsQuery) -> Result<Vec<JobSummary>, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/jobs").query(query)).await
+    }
+
+    /// A job in full.
+    pub async fn job(&self, id: JobId) -> Result<JobDetail, Error> {
+        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}"))).await
+    }
+
+    /// A job as soon as it finishes, or as it is after `timeout`.
+    pub async fn wait(&self, id: JobId, timeout: Duration) -> Result<JobSummary, Error> {
+        let query = WaitQuery { timeout: Some(timeout.into()) };
+        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}/wait")).query(&query).held(timeout)).await
+    }
+
+    /// One page of a job's tasks.
+    pub async fn tasks(&self, id: JobId, query: &TasksQuery) -> Result<Vec<TaskView>, Error> {
+        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}/tasks")).query(query)).await
+    }
+
+    /// One page of a job's output.
+    pub async fn logs(&self, id: JobId, query: &LogsQuery) -> Result<LogsPage, Error> {
+        let hold = if query.follow { FOLLOW_HOLD } else { Duration::ZERO };
+        let call = Call::new(Method::GET, format!("/v1/jobs/{id}/logs")).query(query).held(hold);
+        let (head, bytes) = self.send(&call).await?.into_parts();
+        let text = |name| {
+            let value = head.headers.get(name)?;
+            Some(percent_encoding::percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned())
+        };
+        Ok(LogsPage { bytes, gap: text(logs_header::GAP), next: text(logs_header::NEXT) })
+    }
+
+    /// Cancels a job. It finishes once its running tasks have stopped; one that has finished stays as it is.
+    pub async fn cancel(&self, id: JobId) -> Result<JobSummary, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/cancel"))).await
+    }
+
+    /// Runs a job's failed and cancelled tasks again.
+    pub async fn retry(&self, id: JobId) -> Result<JobSummary, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/retry")).once(None)).await
+    }
+
+    /// The cluster at a glance.
+    pub async fn status(&self) -> Result<Status, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/status")).await
+    }
+
+    /// Every node.
+    pub async fn nodes(&self) -> Result<Vec<NodeView>, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/nodes")).await
+    }
+
+    /// Lets a node finish what it runs, and gives it no more.
+    pub async fn drain_node(&self, name: &str) -> Result<NodeView, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/nodes/{}/drain", escape(name)))).await
+    }
+
+    /// Gives a drained node work again.
+    pub async fn resume_node(&self, name: &str) -> Result<NodeView, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/nodes/{}/resume", escape(name)))).await
+    }
+
+    /// Removes a node and revokes its token.
+    pub async fn remove_node(&self, name: &str, force: bool) -> Result<(), Error> {
+        let call = Call::new(Method::DELETE, format!("/v1/nodes/{}", escape(name)))
+            .query(&RemoveNodeQuery { force });
+        self.send(&call).await.map(drop)
+    }
+
+    /// Who the caller is.
+    pub async fn identity(&self) -> Result<Identity, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/identity")).await
+    }
+
+    /// Makes an invite.
+    pub async fn invite(&self, request: &InviteRequest) -> Result<Invited, Error> {
+        self.fetch(Call::new(Method::POST, "/v1/invites").json(request)).await
+    }
+
+    /// Every user.
+    pub async fn users(&self) -> Result<Vec<UserView>, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/users")).await
+    }
+
+    /// Changes a user.
+    pub async fn change_user(&self, name: &str, change: &UserChange) -> Result<UserView, Error> {
+        self.fetch(Call::new(Method::PATCH, format!("/v1/users/{}", escape(name))).json(change)).await
+    }
+
+    /// Removes a user: revokes their tokens and invites, and cancels their jobs.
+    pub async fn remove_user(&self, name: &str) -> Result<(), Error> {
+        self.send(&Call::new(Method::DELETE, format!("/v1/users/{}", escape(name)))).await.map(drop)
+    }
+
+    /// The caller's tokens, or for an admin every token and open invite.
+    pub async fn credentials(&self) -> Result<Vec<CredentialView>, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/tokens")).await
+    }
+
+    /// Revokes a token or an invite.
+    pub async fn revoke(&self, id: CredentialId) -> Result<(), Error> {
+        self.send(&Call::new(Method::DELETE, format!("/v1/tokens/{id}"))).await.map(drop)
+    }
+
+    /// Replaces the certificate authority with a new one, which the old one vouches for.
+    pub async fn rotate_authority(&self) -> Result<AuthorityView, Error> {
+        self.fetch(Call::new(Method::POST, "/v1/cluster/authority")).await
+    }
+}
