@@ -1,0 +1,240 @@
+//! The agent's end of the link.
+//!
+//! A driver says when a connection opens and closes, hands over each message, and sends whatever
+//! [`AgentLink::poll`] gives. It starts tasks in one of two ways:
+//!
+//! - One at a time, with [`AgentLink::start_next`].
+//! - Ahead of time, by queueing the front of each [`Backlog`] for processes that help themselves,
+//!   and saying what they took with [`AgentLink::started`]. Before it hands over a message, such a
+//!   driver takes back what it queued for the lanes that are [`AgentLink::disturbed_by`] it.
+
+mod contact;
+mod lanes;
+mod outbox;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod ticket_set;
+
+use std::sync::Arc;
+
+use muster_model::{
+    Digest, Ending, Environment, GroupId, JobId, LaneId, Ticket, Tickets,
+    wire::{Finished, Grant, Hello, Launch, OutputRead, Refusal, ToAgent, ToLeader, Uptime, Welcome},
+};
+
+use self::{contact::Contact, lanes::Lanes, outbox::Outbox, sweep::Sweep, ticket_set::TicketSet};
+pub use self::{
+    lanes::{Backlog, Recipe, Task},
+    outbox::Bookmark,
+};
+use crate::recent::{ENVIRONMENTS, LAUNCHES, Recent};
+
+/// What a message obliges the driver to do.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// Stop these attempts, and say when each has [`AgentLink::finished`].
+    Stop(Vec<Ticket>),
+    /// Answer with a [`ToLeader::Output`].
+    Read(OutputRead),
+    /// Delete these jobs' output.
+    Delete(Vec<JobId>),
+    /// Close the connection.
+    HangUp(Refusal),
+}
+
+/// Everything that an agent knows of its tickets. It outlives connections.
+#[derive(Debug, Default)]
+pub struct AgentLink {
+    contact: Contact,
+    lanes: Lanes,
+    outbox: Outbox,
+    sweep: Sweep,
+    environments: Recent<Digest, Arc<Environment>, ENVIRONMENTS>,
+    recipes: Recent<GroupId, Arc<Recipe>, LAUNCHES>,
+    /// Open tickets that had already started, ended or been returned at the last welcome. They are
+    /// granted again like any other, and must not start.
+    spent: TicketSet,
+}
+
+impl AgentLink {
+    /// A connection has opened. Returns its first message.
+    pub fn connected(&mut self, hello: Hello, now: Uptime) -> ToLeader {
+        self.contact.connected(now);
+        self.environments = Recent::default();
+        self.recipes = Recent::default();
+        ToLeader::Hello(hello)
+    }
+
+    /// The connection has closed. Tickets go on starting while the lease lasts.
+    pub fn disconnected(&mut self) {
+        self.contact.disconnected();
+    }
+
+    /// Takes in a message from the leader.
+    pub fn handle(&mut self, message: ToAgent, now: Uptime) -> Option<Duty> {
+        match message {
+            ToAgent::Welcome(welcome) => return stopping(self.welcome(&welcome, now)),
+            ToAgent::Refused(refusal) => return Some(Duty::HangUp(refusal)),
+            ToAgent::Environment(digest, variables) => self.environments.insert(digest, variables.into()),
+            ToAgent::Launch(launch) => return self.learn(*launch).err(),
+            ToAgent::Grant(grant) => return self.grant(grant).err(),
+            ToAgent::Recall(tickets) => self.recall(&tickets.into_iter().collect()),
+            ToAgent::Stop(tickets) => return stopping(self.stop(&tickets.into_iter().collect())),
+            ToAgent::Recorded(number) => self.outbox.recorded(number),
+            ToAgent::Pong(sent) => self.contact.answered(sent, now),
+            ToAgent::Read(read) => return Some(Duty::Read(read)),
+            ToAgent::Purged(jobs) => {
+                self.sweep.purged(&jobs);
+                return (!jobs.is_empty()).then_some(Duty::Delete(jobs));
+            }
+        }
+        None
+    }
+
+    /// The next message to send. Whatever finished since the last call travels in one report.
+    pub fn poll(&mut self, now: Uptime) -> Option<ToLeader> {
+        if let Some(ping) = self.contact.ping(now) {
+            return Some(ping);
+        }
+        if !self.contact.is_welcomed() {
+            return None;
+        }
+        let report = self.outbox.report(now).map(ToLeader::Report);
+        report.or_else(|| self.sweep.question(now, self.contact.timeout()).map(ToLeader::Keeping))
+    }
+
+    /// When to call [`Self::poll`] and [`Self::is_unanswered`] if nothing happens before.
+    pub fn deadline(&self) -> Option<Uptime> {
+        self.contact.next_ping()
+    }
+
+    /// Whether the leader has stopped answering, so that it is time to dial again.
+    pub fn is_unanswered(&self, now: Uptime) -> bool {
+        self.contact.is_unanswered(now)
+    }
+
+    /// Until when tasks may start, and fenced tasks may live.
+    pub fn lease(&self) -> Uptime {
+        self.contact.lease()
+    }
+
+    /// Starts the first ticket of a lane that has room.
+    pub fn start_next(&mut self, now: Uptime) -> Option<Task> {
+        self.may_start(now).then(|| self.lanes.start_next()).flatten()
+    }
+
+    /// The lanes whose waiting tickets may start.
+    pub fn backlogs(&self, now: Uptime) -> impl Iterator<Item = Backlog<'_>> {
+        self.may_start(now).then(|| self.lanes.backlogs()).into_iter().flatten()
+    }
+
+    /// The lanes that `message` would take waiting tickets or allocations from.
+    pub fn disturbed_by(&self, message: &ToAgent) -> Vec<LaneId> {
+        let backlogs = self.lanes.backlogs();
+        match message {
+            ToAgent::Welcome(_) => backlogs.map(|backlog| backlog.lane).collect(),
+            ToAgent::Recall(tickets) | ToAgent::Stop(tickets) => {
+                let tickets = tickets.iter().copied().collect();
+                backlogs.filter(|backlog| backlog.meets(&tickets)).map(|backlog| backlog.lane).collect()
+            }
+            ToAgent::Grant(grant) if self.lanes.is_wider_than(grant.lane, grant.width) => vec![grant.lane],
+            _ => Vec::new(),
+        }
+    }
+
+    /// A ticket has started, just now or under an earlier agent. Returns whether it was waiting.
+    pub fn started(&mut self, lane: LaneId, ticket: Ticket, job: JobId) -> bool {
+        self.lanes.start(lane, ticket, job)
+    }
+
+    /// No process of a started ticket is left.
+    pub fn finished(&mut self, result: Finished) {
+        if let Some(job) = self.lanes.finish(result.ticket) {
+            self.outbox.finished(job, result);
+        }
+    }
+
+    /// How `ticket` ended, until the ledger has that.
+    pub fn ending(&self, ticket: Ticket) -> Option<&Ending> {
+        self.outbox.ending(ticket)
+    }
+
+    /// Stands for all results so far.
+    pub fn bookmark(&self) -> Bookmark {
+        self.outbox.bookmark()
+    }
+
+    /// Whether the results that `bookmark` stands for may be forgotten.
+    pub fn is_recorded(&self, bookmark: Bookmark) -> bool {
+        self.outbox.is_recorded(bookmark)
+    }
+
+    /// The node has output of `job`, to be kept until the cluster forgets the job.
+    pub fn keep_output(&mut self, job: JobId) {
+        self.sweep.keep(job);
+    }
+
+    /// Gives up every ticket. Returns the attempts to stop.
+    pub fn abandon(&mut self) -> Vec<Ticket> {
+        self.lanes.keep_only(&TicketSet::default())
+    }
+
+    /// Disowned attempts hold resources that the ledger counts as free, so nothing starts beside them.
+    fn may_start(&self, now: Uptime) -> bool {
+        now < self.lease() && !self.lanes.has_disowned()
+    }
+
+    fn welcome(&mut self, welcome: &Welcome, now: Uptime) -> Vec<Ticket> {
+        self.contact.welcomed(welcome.timeout, now);
+        self.sweep.ask_soon();
+
+        let open = welcome.open.iter().copied().collect();
+        let mut to_stop = self.lanes.keep_only(&open);
+        self.outbox.start_over(&open);
+        self.spent = self.lanes.running().map(Tickets::one).chain(self.outbox.tickets()).collect();
+
+        let stopped: TicketSet = welcome.stop.iter().copied().collect();
+        to_stop.extend(self.stop(&stopped));
+        let unstarted: Vec<_> = stopped.ranges().flat_map(|range| self.spent.outside(range)).collect();
+        for range in unstarted {
+            self.outbox.returned(range);
+            self.spent.insert(range);
+        }
+        to_stop
+    }
+
+    fn learn(&mut self, launch: Launch) -> Result<(), Duty> {
+        let environment =
+            self.environments.get(&launch.environment).ok_or_else(|| out_of_step("an environment"))?;
+        let recipe = Recipe { environment: environment.clone(), launch };
+        self.recipes.insert(recipe.launch.group, recipe.into());
+        Ok(())
+    }
+
+    fn grant(&mut self, grant: Grant) -> Result<(), Duty> {
+        let recipe = self.recipes.get(&grant.group).ok_or_else(|| out_of_step("a launch"))?;
+        self.lanes.grant(grant, recipe.clone(), &self.spent);
+        Ok(())
+    }
+
+    fn recall(&mut self, tickets: &TicketSet) {
+        for range in self.lanes.take_waiting(tickets) {
+            self.outbox.returned(range);
+        }
+    }
+
+    fn stop(&mut self, tickets: &TicketSet) -> Vec<Ticket> {
+        self.recall(tickets);
+        self.lanes.running().filter(|&ticket| tickets.contains(ticket)).collect()
+    }
+}
+
+fn stopping(tickets: Vec<Ticket>) -> Option<Duty> {
+    (!tickets.is_empty()).then_some(Duty::Stop(tickets))
+}
+
+fn out_of_step(missing: &str) -> Duty {
+    let reason = format!("the leader named {missing} that it had not sent");
+    Duty::HangUp(Refusal { reason, permanent: false })
+}
