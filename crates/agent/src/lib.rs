@@ -1,1 +1,34 @@
 //! One Muster node: its inventory, its processes and their output.
+//!
+//! Two kinds of process share this crate. The *agent* talks to the leader and may be restarted at
+//! any time. *Runners* start and watch the tasks, and outlive it.
+//!
+//! | Module | Runs in | Job |
+//! |---|---|---|
+//! | `node` | agent | The loop that joins the link's state machine to everything else |
+//! | `settings`, `inventory` | agent | What the node is called and what it offers |
+//! | `uplink`, `reads`, `gateway` | agent | The connection to the leader, and what travels beside tickets |
+//! | `pool` | agent | Starting, feeding, adopting and burying runners |
+//! | `runner` | runner | Starting one task, and holding it to its limits |
+//! | `protocol` | both | Orders, queues and journals |
+//! | `output` | both | Captured output on disk |
+//! | `os` | both | Processes, cgroups and the clock |
+
+mod gateway;
+mod inventory;
+mod node;
+mod os;
+mod output;
+mod pool;
+mod protocol;
+mod reads;
+mod runner;
+mod settings;
+mod uplink;
+
+pub use node::Agent;
+pub use runner::runner_main;
+pub use settings::{Config, has_joined};
+
+/// The first argument with which an agent starts its own binary again, to run [`runner_main`].
+pub const RUNNER_COMMAND: &str = "runner";

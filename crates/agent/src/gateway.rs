@@ -1,0 +1,131 @@
+//! The socket through which a process inside a job reaches the cluster, with its owner's rights.
+//!
+//! The socket is abstract, so any account can reach it however long or private the data folder's
+//! path is, and the kernel says who calls. An abstract name belongs to whoever binds it first. So
+//! the name is random, and every runner holds the socket open and hands it to the next agent: while
+//! any task knows the name, it is never free.
+
+use std::{
+    io,
+    os::{
+        fd::OwnedFd,
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixListener},
+    },
+    time::Duration,
+};
+
+use muster_client::{Client, Error, Upgraded, random};
+use muster_model::{
+    Ticket,
+    api::{Problem, ProblemCode, path::AGENT_TUNNEL},
+};
+use rustix::net::sockopt;
+use tokio::{
+    io::AsyncWriteExt,
+    net::UnixStream,
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
+
+use crate::os::process::Process;
+
+/// Callers at once. More wait their turn.
+const CALLERS: usize = 4_096;
+/// How long a refused caller has to finish its request, and so to see the refusal.
+const LINGER: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+
+/// Asks which ticket a process belongs to.
+#[derive(Debug)]
+pub struct Inquiry {
+    /// The pids of the process's ancestors.
+    pub ancestors: Vec<i32>,
+    pub answer: oneshot::Sender<Option<Ticket>>,
+}
+
+pub fn bind() -> io::Result<UnixListener> {
+    let name = format!("muster-{:032x}", u128::from_be_bytes(random()));
+    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
+}
+
+/// Takes back a socket that a runner kept, if this account is the one that listened on it.
+pub fn resume(socket: OwnedFd) -> Option<UnixListener> {
+    let is_ours = sockopt::socket_acceptconn(&socket).ok()?
+        && sockopt::socket_peercred(&socket).ok()?.uid == rustix::process::geteuid();
+    Some(UnixListener::from(socket)).filter(|listener| is_ours && address(listener).is_ok())
+}
+
+/// The value of [`muster_client::SOCKET_VARIABLE`].
+pub fn address(listener: &UnixListener) -> io::Result<String> {
+    let address = listener.local_addr()?;
+    let name =
+        address.as_abstract_name().ok_or_else(|| io::Error::other("the gateway has no abstract name"))?;
+    Ok(format!("@{}", String::from_utf8_lossy(name)))
+}
+
+/// Returns the work of serving callers, which never ends.
+pub fn serve(
+    listener: &UnixListener,
+    client: Client,
+    inquiries: mpsc::Sender<Inquiry>,
+) -> io::Result<impl Future<Output = ()> + use<>> {
+    listener.set_nonblocking(true)?;
+    let listener = tokio::net::UnixListener::from_std(listener.try_clone()?)?;
+    Ok(async move {
+        let mut callers = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = listener.accept(), if callers.len() < CALLERS => match accepted {
+                    Ok((caller, _)) => drop(callers.spawn(relay(caller, client.clone(), inquiries.clone()))),
+                    Err(_) => tokio::time::sleep(PAUSE_AFTER_ERROR).await,
+                },
+                Some(_) = callers.join_next() => {}
+            }
+        }
+    })
+}
+
+async fn relay(mut caller: UnixStream, client: Client, inquiries: mpsc::Sender<Inquiry>) -> io::Result<()> {
+    match open_tunnel(&caller, &client, &inquiries).await {
+        Ok(mut tunnel) => tokio::io::copy_bidirectional(&mut caller, &mut tunnel).await.map(drop),
+        Err(problem) => tokio::time::timeout(LINGER, refuse(caller, &problem)).await?,
+    }
+}
+
+async fn open_tunnel(
+    caller: &UnixStream,
+    client: &Client,
+    inquiries: &mpsc::Sender<Inquiry>,
+) -> Result<Upgraded, Problem> {
+    let ticket = identify(caller, inquiries).await.ok_or_else(|| {
+        ProblemCode::Forbidden.because("the agent's socket is only for the processes of a running task")
+    })?;
+    client.upgrade(&format!("{AGENT_TUNNEL}/{ticket}")).await.map_err(|error| match error {
+        Error::Refused(problem) => problem,
+        other => ProblemCode::Unavailable.because(other),
+    })
+}
+
+async fn identify(caller: &UnixStream, inquiries: &mpsc::Sender<Inquiry>) -> Option<Ticket> {
+    let credentials = caller.peer_cred().ok()?;
+    // The caller may have exited since it connected, and left its pid to another account's task.
+    let process = Process::find(credentials.pid()?).filter(|it| it.uid() == Some(credentials.uid()))?;
+    let ancestors = process.ancestors().map(|ancestor| ancestor.pid).collect();
+    let (answer, answered) = oneshot::channel();
+    inquiries.send(Inquiry { ancestors, answer }).await.ok()?;
+    answered.await.ok()?
+}
+
+async fn refuse(mut caller: UnixStream, problem: &Problem) -> io::Result<()> {
+    let body = serde_json::to_string(problem)?;
+    let (status, length) = (problem.code.status(), body.len());
+    let answer = format!(
+        "HTTP/1.1 {status} Refused\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\
+         connection: close\r\n\r\n{body}"
+    );
+    // An HTTP client takes an answer that comes before its request for a broken connection.
+    caller.readable().await?;
+    caller.write_all(answer.as_bytes()).await?;
+    tokio::io::copy(&mut caller, &mut tokio::io::sink()).await.map(drop)
+}

@@ -1,0 +1,285 @@
+//! The agent's one loop, which joins the link to the pool.
+
+use std::{
+    pin::pin,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, anyhow};
+use muster_client::{Client, DataFolder};
+use muster_link::agent::{AgentLink, Duty};
+use muster_model::{
+    Resources, Span, Timestamp, VERSION,
+    api::ProblemCode,
+    printable,
+    wire::{Hello, Refusal, ToAgent, ToLeader, Uptime},
+};
+use tokio::{
+    sync::mpsc,
+    task::{JoinSet, spawn_blocking},
+    time::Instant,
+};
+
+use crate::{
+    gateway::{self, Inquiry},
+    os::{clock, create_private_folder},
+    output::OutputStore,
+    pool::{Pool, Site},
+    reads::Reads,
+    settings::{self, Config, Settings},
+    uplink::{self, Connection},
+};
+
+const TIDY_INTERVAL: Span = Span::seconds(1);
+/// Messages from the leader, or inquiries, that may wait for the loop.
+const INBOX: usize = 256;
+/// A clock that is further off is worth a warning, though nothing here depends on it.
+const TOLERATED_SKEW: Span = Span::seconds(60);
+
+/// One node of a cluster.
+#[derive(Debug)]
+pub struct Agent {
+    hello: Hello,
+    client: Client,
+    link: AgentLink,
+    pool: Pool,
+    output: OutputStore,
+    reads: Reads,
+    connection: Option<Connection>,
+    last_refusal: Option<Refusal>,
+    next_tidy: Uptime,
+    _folder: DataFolder,
+}
+
+/// Why an agent cannot go on.
+enum Fatal {
+    /// The cluster has shut the node out, so nobody wants its tasks.
+    Expelled(String),
+    /// The cluster speaks another protocol. The tasks run on, for an upgraded agent to adopt.
+    Incompatible(String),
+}
+
+impl Agent {
+    /// Locks the data folder, joins the cluster if need be, and adopts the runners of an earlier
+    /// agent. It does not wait for a leader.
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let folder = DataFolder::open(&config.data, "agent")?;
+        let settings = Settings::resolve(&config, folder.path())?;
+        let client = settings::join(config.join.as_ref(), folder.path()).await?;
+        settings.remember(folder.path())?;
+        let shown = folder.path().display().to_string();
+        let assembled = spawn_blocking(move || Self::assemble(folder, settings, client)).await?;
+        assembled.with_context(|| format!("cannot set up the agent in {shown}"))
+    }
+
+    fn assemble(folder: DataFolder, settings: Settings, client: Client) -> anyhow::Result<Self> {
+        let switches_accounts = rustix::process::geteuid().is_root();
+        let capacity = settings.capacity();
+        let output = OutputStore(folder.path().join("output"));
+        create_private_folder(&output.0)?;
+        let mut link = AgentLink::default();
+        output.jobs().into_iter().for_each(|job| link.keep_output(job));
+        let site = Site {
+            node: settings.name.clone(),
+            folder: folder.path().join("runners"),
+            output: output.clone(),
+            output_limit: settings.output_limit(),
+            switches_accounts,
+        };
+        let pool = Pool::open(site, &mut link)?;
+        let hello = Hello {
+            name: settings.name,
+            capacity,
+            journal: pool.journal(),
+            switches_accounts,
+            memory_cgroups: pool.has_memory_cgroups(),
+            version: VERSION.into(),
+        };
+        Ok(Self {
+            hello,
+            client,
+            link,
+            pool,
+            reads: Reads::new(output.clone(), switches_accounts),
+            output,
+            connection: None,
+            last_refusal: None,
+            next_tidy: clock::after(clock::now(), TIDY_INTERVAL),
+            _folder: folder,
+        })
+    }
+
+    /// What the node offers.
+    pub fn capacity(&self) -> Resources {
+        self.hello.capacity
+    }
+
+    /// Runs the node until `shutdown`. Its tasks keep running after that.
+    ///
+    /// It fails if the cluster speaks another protocol, or has shut the node out for good. In that
+    /// last case it stops its tasks first.
+    pub async fn run(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let (event_sender, events) = mpsc::channel(INBOX);
+        let (inquiry_sender, inquiries) = mpsc::channel(INBOX);
+        let mut background = JoinSet::new();
+        background.spawn(gateway::serve(self.pool.gateway(), self.client.clone(), inquiry_sender)?);
+        background.spawn(uplink::maintain(self.client.clone(), event_sender));
+
+        let mut shutdown = pin!(shutdown);
+        let fatal = tokio::select! {
+            biased;
+            () = &mut shutdown => None,
+            fatal = self.work(events, inquiries) => Some(fatal),
+        };
+        background.shutdown().await;
+        if let Some(Fatal::Expelled(_)) = fatal {
+            tokio::select! {
+                () = shutdown => {}
+                () = self.stop_all_tasks() => {}
+            }
+        }
+        self.pool.close(&mut self.link).await;
+        match fatal {
+            None => Ok(()),
+            Some(Fatal::Expelled(why)) => {
+                Err(anyhow!("the cluster has shut this node out: {}", printable(&why)))
+            }
+            Some(Fatal::Incompatible(why)) => Err(anyhow!("{}", printable(&why))),
+        }
+    }
+
+    async fn work(
+        &mut self,
+        mut events: mpsc::Receiver<uplink::Event>,
+        mut inquiries: mpsc::Receiver<Inquiry>,
+    ) -> Fatal {
+        let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
+        let mut alarm_set_for = Uptime(0);
+        let mut arrived = Vec::new();
+        loop {
+            tokio::select! {
+                1.. = events.recv_many(&mut arrived, INBOX) => {
+                    if let Err(fatal) = arrived.drain(..).try_for_each(|event| self.on_uplink(event)) {
+                        return fatal;
+                    }
+                }
+                event = self.pool.next_event() => self.pool.handle(event, &mut self.link),
+                Some(done) = self.reads.next_done() => {
+                    let answer = done.answer(&mut self.pool, &mut self.link);
+                    self.send(answer);
+                }
+                Some(Inquiry { ancestors, answer }) = inquiries.recv() => {
+                    let _ = answer.send(self.pool.ticket_beneath(&ancestors, &mut self.link));
+                }
+                () = &mut alarm => self.on_alarm(),
+            }
+            self.act();
+            let deadline = self.link.deadline().map_or(self.next_tidy, |due| due.min(self.next_tidy));
+            if deadline != alarm_set_for || alarm.is_elapsed() {
+                alarm_set_for = deadline;
+                alarm.as_mut().reset(Instant::now() + clock::until(deadline));
+            }
+        }
+    }
+
+    /// Starts what may start, and sends what is to be said.
+    fn act(&mut self) {
+        self.pool.dispatch(&mut self.link, clock::now());
+        while let Some(message) = self.link.poll(clock::now()) {
+            self.send(message);
+        }
+    }
+
+    fn send(&self, message: ToLeader) {
+        if let Some(connection) = &self.connection {
+            connection.send(message);
+        }
+    }
+
+    fn on_alarm(&mut self) {
+        let now = clock::now();
+        if self.link.is_unanswered(now) {
+            tracing::warn!("the leader has stopped answering");
+            self.hang_up();
+        }
+        if now >= self.next_tidy {
+            self.next_tidy = clock::after(now, TIDY_INTERVAL);
+            self.pool.tidy(&mut self.link);
+        }
+    }
+
+    fn on_uplink(&mut self, event: uplink::Event) -> Result<(), Fatal> {
+        match event {
+            uplink::Event::Opened(connection) => {
+                connection.send(self.link.connected(self.hello.clone(), clock::now()));
+                self.connection = Some(connection);
+            }
+            uplink::Event::Message(message) if self.connection.is_some() => return self.on_message(message),
+            uplink::Event::Message(_) => {}
+            uplink::Event::Closed => self.hang_up(),
+            uplink::Event::Rejected(problem) if problem.code == ProblemCode::Incompatible => {
+                return Err(Fatal::Incompatible(problem.message));
+            }
+            uplink::Event::Rejected(problem) => return Err(Fatal::Expelled(problem.message)),
+        }
+        Ok(())
+    }
+
+    fn on_message(&mut self, message: ToAgent) -> Result<(), Fatal> {
+        if let ToAgent::Welcome(welcome) = &message {
+            tracing::info!("node {} is connected, with {}", self.hello.name, self.hello.capacity);
+            self.last_refusal = None;
+            warn_of_skew(welcome.time);
+        }
+        for lane in self.link.disturbed_by(&message) {
+            self.pool.withdraw(lane, &mut self.link);
+        }
+        match self.link.handle(message, clock::now()) {
+            None => {}
+            Some(Duty::Stop(tickets)) => self.pool.stop(&tickets),
+            Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &mut self.link),
+            Some(Duty::Delete(jobs)) => {
+                let output = self.output.clone();
+                spawn_blocking(move || output.delete(&jobs));
+            }
+            Some(Duty::HangUp(refusal)) => return self.on_refusal(refusal),
+        }
+        Ok(())
+    }
+
+    fn on_refusal(&mut self, refusal: Refusal) -> Result<(), Fatal> {
+        self.hang_up();
+        if refusal.permanent {
+            return Err(Fatal::Expelled(refusal.reason));
+        }
+        if self.last_refusal.as_ref() != Some(&refusal) {
+            tracing::warn!("{}; trying again", printable(&refusal.reason));
+        }
+        self.last_refusal = Some(refusal);
+        Ok(())
+    }
+
+    fn hang_up(&mut self) {
+        self.connection = None;
+        self.link.disconnected();
+        self.reads.forget();
+    }
+
+    async fn stop_all_tasks(&mut self) {
+        self.pool.withdraw_all(&mut self.link);
+        self.pool.stop(&self.link.abandon());
+        while self.pool.is_busy() {
+            let event = self.pool.next_event().await;
+            self.pool.handle(event, &mut self.link);
+        }
+    }
+}
+
+fn warn_of_skew(cluster_time: Timestamp) {
+    let skew = Span(Timestamp::from(SystemTime::now()).0.abs_diff(cluster_time.0));
+    if skew > TOLERATED_SKEW {
+        tracing::warn!(
+            "this machine's clock is {skew} off the cluster's; limits and leases are not affected"
+        );
+    }
+}

@@ -1,0 +1,32 @@
+//! What the agent and its runners need of Linux.
+
+pub mod cgroup;
+pub mod clock;
+pub mod process;
+pub mod raw;
+
+use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::Path};
+
+/// Creates a folder that only this account may enter, unless it is there.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The first number after `label` in a file of labelled lines, as `/proc` and cgroups have them.
+pub fn labelled_number(text: &str, label: &str) -> Option<u64> {
+    let rest =
+        text.lines().find_map(|line| line.strip_prefix(label).filter(|it| it.starts_with([' ', '\t'])));
+    rest?.split_whitespace().next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_matches_whole() {
+        assert_eq!(labelled_number("oom_kill_group 9\noom 1\noom_kill 2\n", "oom_kill"), Some(2));
+        assert_eq!(labelled_number("Uid:\t1000\t0\n", "Uid:"), Some(1000));
+        assert_eq!(labelled_number("Max file locks   unlimited  unlimited\n", "Max file locks"), None);
+    }
+}

@@ -1,0 +1,105 @@
+//! The socket between the agent and one runner, which keeps messages apart and carries descriptors.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use minicbor::{Decode, Encode};
+use muster_model::{OsText, Size, Ticket, codec, wire::Uptime};
+use rustix::{
+    io::retry_on_intr,
+    net::{
+        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+        SendFlags, recvmsg, sendmsg,
+    },
+};
+
+use crate::os::process::Mark;
+
+/// Room for the three paths of a [`Setup`].
+const MESSAGE_BYTES: usize = 16 << 10;
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
+
+/// A runner's first message. The agent's gateway comes with it.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Setup {
+    /// The node's name.
+    #[n(0)]
+    pub node: String,
+    /// Tells this runner from the node's others.
+    #[n(1)]
+    pub slot: u32,
+    #[n(2)]
+    pub journal: OsText,
+    /// The folder of all captured output.
+    #[n(3)]
+    pub output: OsText,
+    #[n(4)]
+    pub output_limit: Size,
+    /// Where tasks find the gateway.
+    #[n(5)]
+    pub gateway: String,
+    #[n(6)]
+    pub mark: Mark,
+    #[n(7)]
+    pub cgroup: Option<OsText>,
+    /// The limit on open files that the agent was started with.
+    #[n(8)]
+    pub open_files: Option<u64>,
+}
+
+/// What the agent says after [`Setup`].
+#[derive(Debug, Encode, Decode)]
+pub enum Order {
+    /// Run tickets until the lane's queue is empty. The queue and the shelf come with it.
+    #[n(0)]
+    Serve {
+        /// The account to become, for good. `None` is the agent's own.
+        #[n(0)]
+        account: Option<String>,
+        #[n(1)]
+        lease: Uptime,
+    },
+    /// Start nothing after this time, and let no fenced task outlive it.
+    #[n(1)]
+    Lease(#[n(0)] Uptime),
+    /// Stop this ticket's task, if it still runs.
+    #[n(2)]
+    Stop(#[n(0)] Ticket),
+}
+
+/// All that a runner says: there is news in its journal. To a new agent it comes with the gateway,
+/// and promises that the runner takes no more tickets from an earlier agent's queue.
+#[derive(Debug, Encode, Decode)]
+pub struct Bell;
+
+/// Sends `message` with `fds`, without waiting for room.
+pub fn send(socket: impl AsFd, message: &impl Encode<()>, fds: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() {
+        control.push(SendAncillaryMessage::ScmRights(fds));
+    }
+    let bytes = codec::encode(message);
+    sendmsg(socket, &[IoSlice::new(&bytes)], &mut control, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+/// Receives one message with its descriptors. It is an error if the other end has closed.
+pub fn receive<T: for<'b> Decode<'b, ()>>(socket: impl AsFd) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut bytes = [0; MESSAGE_BYTES];
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let received = retry_on_intr(|| {
+        recvmsg(&socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let mut fds = Vec::new();
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(rights) = message {
+            fds.extend(rights);
+        }
+    }
+    Ok((codec::decode(&bytes[..received.bytes]).map_err(io::Error::other)?, fds))
+}

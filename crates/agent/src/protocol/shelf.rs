@@ -1,0 +1,107 @@
+//! A lane's shelf: a file in memory where the agent puts what runners need to start its tickets.
+
+use std::{
+    fs::File,
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::FileExt,
+    },
+};
+
+use minicbor::{Decode, Encode};
+use muster_link::agent::Task;
+use muster_model::{Digest, GroupId, OsText, codec};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+/// Where a value lies on a shelf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Place {
+    #[n(0)]
+    pub offset: u32,
+    #[n(1)]
+    pub length: u32,
+}
+
+impl Place {
+    /// Reads the value from `shelf`.
+    pub fn fetch<T: for<'b> Decode<'b, ()>>(self, shelf: &File) -> io::Result<T> {
+        let mut bytes = vec![0; self.length as usize];
+        shelf.read_exact_at(&mut bytes, self.offset.into())?;
+        codec::decode(&bytes).map_err(io::Error::other)
+    }
+}
+
+/// What sets one task apart from the others of its group, and where the rest is.
+#[derive(Debug, Encode, Decode)]
+pub struct Particulars {
+    #[n(0)]
+    pub launch: Place,
+    #[n(1)]
+    pub environment: Place,
+    #[n(2)]
+    pub index: u32,
+    #[n(3)]
+    pub attempt: u32,
+    #[n(4)]
+    pub entry: Option<OsText>,
+}
+
+/// The agent's side of a shelf.
+#[derive(Debug)]
+pub struct Shelf {
+    file: File,
+    written: usize,
+    unwritten: Vec<u8>,
+    last_launch: Option<(GroupId, Place)>,
+    last_environment: Option<(Digest, Place)>,
+}
+
+impl Shelf {
+    /// Nothing is ever taken off a shelf, so past this size a lane moves on to a new one.
+    const FULL_BYTES: usize = 4 << 20;
+
+    pub fn new() -> io::Result<Self> {
+        let file = memfd_create("muster-shelf", MemfdFlags::CLOEXEC)?.into();
+        Ok(Self { file, written: 0, unwritten: Vec::new(), last_launch: None, last_environment: None })
+    }
+
+    /// Adds the [`Particulars`] of `task`, which runners can read after the next [`Self::flush`].
+    pub fn put(&mut self, task: &Task) -> Place {
+        let recipe = task.recipe();
+        let (group, digest) = (recipe.launch.group, recipe.launch.environment);
+        let launch = self.put_once(self.last_launch, group, &recipe.launch);
+        let environment = self.put_once(self.last_environment, digest, &*recipe.environment);
+        self.last_launch = Some((group, launch));
+        self.last_environment = Some((digest, environment));
+        let (index, attempt, entry) = (task.index(), task.attempt(), task.entry().cloned());
+        self.append(&Particulars { launch, environment, index, attempt, entry })
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.file.write_all_at(&self.unwritten, self.written as u64)?;
+        self.written += self.unwritten.len();
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.written + self.unwritten.len() >= Self::FULL_BYTES
+    }
+
+    fn put_once<K: PartialEq>(&mut self, last: Option<(K, Place)>, key: K, value: &impl Encode<()>) -> Place {
+        last.filter(|(last, _)| *last == key).map_or_else(|| self.append(value), |(_, place)| place)
+    }
+
+    fn append(&mut self, value: &impl Encode<()>) -> Place {
+        let start = self.unwritten.len();
+        codec::encode_into(value, &mut self.unwritten);
+        Place { offset: (self.written + start) as u32, length: (self.unwritten.len() - start) as u32 }
+    }
+}
+
+impl AsFd for Shelf {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}

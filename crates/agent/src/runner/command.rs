@@ -1,0 +1,163 @@
+//! A group's program, arguments and variables, made ready once for all its tasks.
+
+use std::{
+    env,
+    ffi::{CStr, CString, OsStr},
+    io,
+    os::{fd::BorrowedFd, unix::ffi::OsStrExt},
+    path::{Path, PathBuf},
+};
+
+use muster_client::SOCKET_VARIABLE;
+use muster_model::{Environment, OsText, wire::Launch};
+use rustix::{fs::Access, io::Errno};
+
+use super::{
+    account::Account,
+    failure::{Failure, shown},
+};
+use crate::{
+    os::raw::{self, Strings},
+    protocol::{orders::Setup, shelf::Particulars},
+};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const SHELL: &CStr = c"/bin/sh";
+/// The variables that differ from task to task. A job submitted from inside a task has stale ones.
+const TASK_VARIABLES: [&str; 3] = ["MUSTER_TASK", "MUSTER_ATTEMPT", "MUSTER_ENTRY"];
+
+pub struct Command {
+    argv: Vec<CString>,
+    variables: Vec<CString>,
+    folder: PathBuf,
+    search_path: OsText,
+    /// Where the program was found for the last task that started.
+    program: Option<CString>,
+}
+
+impl Command {
+    pub fn new(launch: &Launch, job: Environment, account: &Account, setup: &Setup) -> Result<Self, Failure> {
+        let folder =
+            launch.cwd.as_ref().map_or(account.home.clone(), |cwd| account.home.join(cwd.as_os_str()));
+        let Environment(variables) = group_variables(launch, job, account, setup, &folder);
+        Ok(Self {
+            argv: launch
+                .argv
+                .iter()
+                .map(|argument| c_string(argument.0.clone()))
+                .collect::<Result<_, _>>()?,
+            variables: variables
+                .iter()
+                .map(|(name, value)| assign(&name.0, &value.0))
+                .collect::<Result<_, _>>()?,
+            search_path: variables[&"PATH".into()].clone(),
+            folder,
+            program: None,
+        })
+    }
+
+    /// Makes the task's folder this process's, which relative paths then start from. It is done
+    /// for every task, since an earlier one may have replaced the folder.
+    pub fn enter_folder(&self) -> Result<(), Failure> {
+        env::set_current_dir(&self.folder)
+            .map_err(|error| Failure::at("enter the folder", &self.folder, error))
+    }
+
+    /// Starts `task` as `execvp` would, and returns its pid.
+    pub fn spawn(&mut self, task: &Particulars, stdio: [BorrowedFd; 3]) -> Result<i32, Failure> {
+        let program = self.program.take().map_or_else(|| self.find_program(), Ok)?;
+        let own = task_variables(task)?;
+        let envp: Strings = self.variables.iter().chain(&own).map(CString::as_c_str).collect();
+        let argv = self.argv.iter().map(CString::as_c_str);
+        let pid = match raw::spawn(&program, &argv.clone().collect(), &envp, stdio) {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
+                raw::spawn(SHELL, &[SHELL, &program].into_iter().chain(argv.skip(1)).collect(), &envp, stdio)
+            }
+            spawned => spawned,
+        };
+        let pid = pid.map_err(|error| explain(as_path(&program), error))?;
+        self.program = Some(program);
+        Ok(pid)
+    }
+
+    /// `posix_spawnp` would search the runner's `PATH`, not the task's.
+    fn find_program(&self) -> Result<CString, Failure> {
+        let name = self.argv.first().cloned().unwrap_or_default();
+        if name.as_bytes().contains(&b'/') {
+            return Ok(name);
+        }
+        let name = as_path(&name);
+        let places = env::split_paths(self.search_path.as_os_str()).map(|folder| folder.join(name));
+        let mut files = places.filter(|place| place.is_file()).peekable();
+        // Trying a file that may not be run gives a better message than "not found".
+        let first = files.peek().cloned();
+        match files.find(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok()).or(first) {
+            Some(file) => c_string(file.as_os_str().as_bytes().into()),
+            None => {
+                Err(Failure::missing(format!("run {}", shown(name)), "it was not found in the task's PATH"))
+            }
+        }
+    }
+}
+
+fn group_variables(
+    launch: &Launch,
+    job: Environment,
+    account: &Account,
+    setup: &Setup,
+    folder: &Path,
+) -> Environment {
+    let path_text = |path: &Path| OsText::from(path.as_os_str().to_owned());
+    let Environment(mut variables) = job;
+    variables.extend(launch.variables.0.clone());
+    let defaults = [
+        ("PATH", DEFAULT_PATH.into()),
+        ("HOME", path_text(&account.home)),
+        ("USER", account.name.as_str().into()),
+    ];
+    for (name, value) in defaults {
+        variables.entry(name.into()).or_insert(value);
+    }
+    let imposed = [
+        ("PWD", path_text(folder)),
+        ("MUSTER_JOB", launch.group.job.to_string().as_str().into()),
+        ("MUSTER_GROUP", launch.group_name.as_str().into()),
+        ("MUSTER_NODE", setup.node.as_str().into()),
+        (SOCKET_VARIABLE, setup.gateway.as_str().into()),
+    ];
+    variables.extend(imposed.map(|(name, value)| (name.into(), value)));
+    for name in TASK_VARIABLES {
+        variables.remove(&name.into());
+    }
+    Environment(variables)
+}
+
+fn task_variables(task: &Particulars) -> Result<Vec<CString>, Failure> {
+    let (index, attempt) = (task.index.to_string(), task.attempt.to_string());
+    let values =
+        [index.as_bytes(), attempt.as_bytes()].into_iter().chain(task.entry.as_ref().map(|it| &it.0[..]));
+    TASK_VARIABLES.iter().zip(values).map(|(name, value)| assign(name.as_bytes(), value)).collect()
+}
+
+fn explain(program: &Path, error: io::Error) -> Failure {
+    if error.kind() == io::ErrorKind::NotFound && program.exists() {
+        return Failure::missing(
+            format!("run {}", shown(program)),
+            "the interpreter that it names is missing",
+        );
+    }
+    Failure::at("run", program, error)
+}
+
+fn assign(name: &[u8], value: &[u8]) -> Result<CString, Failure> {
+    c_string([name, b"=", value].concat())
+}
+
+fn c_string(bytes: Vec<u8>) -> Result<CString, Failure> {
+    CString::new(bytes)
+        .map_err(|_| Failure::impossible("start the task".into(), "an argument or variable holds a NUL byte"))
+}
+
+fn as_path(text: &CStr) -> &Path {
+    OsStr::from_bytes(text.to_bytes()).as_ref()
+}

@@ -1,0 +1,174 @@
+//! A runner: a small process with one thread, which runs one task at a time and outlives its agent.
+//!
+//! It is a subreaper, so every process that a task leaves behind becomes its child, and it knows
+//! that a task is over when it has no child left.
+
+mod account;
+mod command;
+mod failure;
+mod line;
+mod memory;
+mod streams;
+mod supervisor;
+mod tree;
+
+use std::{fs::File, io, os::fd::OwnedFd, path::Path, process::ExitCode};
+
+use anyhow::Context;
+use muster_model::{
+    AttemptState, Ending,
+    wire::{Finished, Launch},
+};
+use rustix::process::Resource;
+
+use self::{
+    account::Account,
+    command::Command,
+    failure::Failure,
+    line::Line,
+    memory::{KernelLimit, MemoryWatch},
+    streams::{Destination, Streams},
+    supervisor::Supervisor,
+    tree::{ChildSignal, Tree},
+};
+use crate::{
+    os::{cgroup::Cgroup, clock, process, raw},
+    protocol::{
+        journal::{self, Claim, Note},
+        orders::Setup,
+        shelf::{Particulars, Place},
+    },
+};
+
+/// The whole life of a runner. The binary calls it first thing, while it has one thread.
+pub fn runner_main() -> ExitCode {
+    match live() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // The agent keeps these last words, and reports them.
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn live() -> anyhow::Result<()> {
+    let Some((line, setup)) = Line::open().context("a runner is started by an agent, not by hand")? else {
+        return Ok(());
+    };
+    let cgroup = setup.cgroup.as_ref().map(Cgroup::from).filter(|cgroup| cgroup.enter().is_ok());
+    let mut runner = Runner::new(line, setup, cgroup.as_ref()).context("cannot set up the runner")?;
+    while let Some(lane) = runner.line.next_lane() {
+        runner.serve(&lane).context("the runner cannot go on")?;
+    }
+    // The agent is gone, and there may never be another to tidy up.
+    cgroup.inspect(Cgroup::leave);
+    Ok(())
+}
+
+/// A lane as its runners see it.
+struct Lane {
+    account: Option<String>,
+    queue: OwnedFd,
+    shelf: File,
+}
+
+/// What is made once for consecutive tasks of one group.
+struct Prepared {
+    place: Place,
+    launch: Launch,
+    command: Command,
+    streams: Streams,
+}
+
+struct Runner {
+    setup: Setup,
+    line: Line,
+    journal: journal::Writer,
+    child_signal: ChildSignal,
+    kernel_limit: Option<KernelLimit>,
+    /// Taken on with the first task.
+    account: Option<Account>,
+    prepared: Option<Prepared>,
+}
+
+impl Runner {
+    fn new(mut line: Line, setup: Setup, cgroup: Option<&Cgroup>) -> io::Result<Self> {
+        raw::shed_inheritance()?;
+        rustix::process::setsid()?;
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        rustix::thread::set_name(c"muster-runner")?;
+        process::set_soft_limit(Resource::Nofile, setup.open_files)?;
+        // A hard limit on locks forbids the mark, which matters only if this process is killed.
+        let _ = setup.mark.wear();
+        let journal = journal::Writer::open(Path::new(setup.journal.as_os_str()))?;
+        let child_signal = ChildSignal::new()?;
+        let kernel_limit = cgroup.and_then(Cgroup::memory).map(KernelLimit::new);
+        line.ring();
+        Ok(Self { setup, line, journal, child_signal, kernel_limit, account: None, prepared: None })
+    }
+
+    /// Runs tickets until the queue is empty, with no word from the agent in between.
+    fn serve(&mut self, lane: &Lane) -> io::Result<()> {
+        let mut next = self.pull(lane)?;
+        while let Some(claim) = next {
+            let started = clock::now();
+            let ending = self.run(claim, lane).unwrap_or_else(|failure| failure.ending(&self.setup.node));
+            // After a fault of the node, the next ticket would most likely fare no better.
+            let is_fit = ending.state != AttemptState::Lost;
+            self.journal.note(&Note::Ended(Finished { ticket: claim.ticket, started, ending }))?;
+            next = if is_fit { self.pull(lane)? } else { None };
+            if next.is_some() && (self.line.has_been_quiet() || rustix::io::ioctl_fionread(&lane.queue)? == 0)
+            {
+                self.line.ring();
+            }
+        }
+        self.journal.note(&Note::Left)?;
+        self.line.ring();
+        // An idle runner keeps no file open and no folder busy.
+        self.prepared = None;
+        std::env::set_current_dir("/")
+    }
+
+    fn pull(&mut self, lane: &Lane) -> io::Result<Option<Claim>> {
+        if !self.line.may_start() {
+            return Ok(None);
+        }
+        self.line.ring_later();
+        self.journal.pull(&lane.queue)
+    }
+
+    fn run(&mut self, claim: Claim, lane: &Lane) -> Result<Ending, Failure> {
+        let task: Particulars = claim.particulars.fetch(&lane.shelf)?;
+        let account = match &mut self.account {
+            Some(account) => account,
+            none => none.insert(Account::assume(lane.account.as_deref(), &self.setup)?),
+        };
+        let prepared = match &mut self.prepared {
+            Some(prepared) if prepared.place == task.launch => prepared,
+            other => other.insert(Prepared::new(&task, lane, account, &self.setup)?),
+        };
+        let Prepared { launch, command, streams, .. } = prepared;
+
+        command.enter_folder()?;
+        let stdio = streams.open(launch, &task)?;
+        let memory = MemoryWatch::start(launch.request.memory, self.kernel_limit.as_mut());
+        let started = clock::now();
+        let tree = Tree::new(command.spawn(&task, stdio.descriptors())?, &self.child_signal);
+        drop(stdio);
+
+        let (setup, journal) = (&self.setup, &mut self.journal);
+        let capture =
+            streams.capture(Destination { job: claim.job, folder: &account.output, setup, journal });
+        Ok(Supervisor::new(claim.ticket, launch, started, &mut self.line, tree, memory, capture)
+            .see_through())
+    }
+}
+
+impl Prepared {
+    fn new(task: &Particulars, lane: &Lane, account: &Account, setup: &Setup) -> Result<Self, Failure> {
+        let launch = task.launch.fetch(&lane.shelf)?;
+        let command = Command::new(&launch, task.environment.fetch(&lane.shelf)?, account, setup)?;
+        Ok(Self { place: task.launch, launch, command, streams: Streams::new()? })
+    }
+}

@@ -1,0 +1,150 @@
+//! A task's processes: collecting those that end, and ending the rest.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::process::ExitStatusExt,
+    },
+};
+
+use muster_model::{Size, Span, wire::Uptime};
+use nix::sys::{
+    signal::{SigSet, Signal::*},
+    signalfd::{SfdFlags, SignalFd},
+};
+use rustix::process::Signal;
+
+use crate::os::{
+    clock,
+    process::{self, Process},
+    raw::{self, Reaped},
+};
+
+/// How often a tree that is being ended is searched for processes that slipped through.
+const SEARCH_INTERVAL: Span = Span::millis(50);
+
+/// Readable when a child has ended.
+pub struct ChildSignal(SignalFd);
+
+impl ChildSignal {
+    pub fn new() -> io::Result<Self> {
+        // A polite signal to everything named "muster" is meant for the agent, and must stop no task.
+        SigSet::from_iter([SIGCHLD, SIGTERM, SIGINT, SIGHUP]).thread_set_mask()?;
+        Ok(Self(SignalFd::with_flags(&SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?))
+    }
+}
+
+pub struct Tree<'a> {
+    main: i32,
+    child_signal: &'a ChildSignal,
+    termination: Option<Termination>,
+    /// The main process's status, as a shell gives it, once it has ended.
+    pub exit_code: Option<u8>,
+    pub cpu_time: Span,
+    /// The most that any one process had resident.
+    pub largest_process: Size,
+}
+
+struct Termination {
+    kill_at: Uptime,
+    next_search: Uptime,
+    warned: BTreeSet<(i32, u64)>,
+    has_killed: bool,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(main: i32, child_signal: &'a ChildSignal) -> Self {
+        Self {
+            main,
+            child_signal,
+            termination: None,
+            exit_code: None,
+            cpu_time: Span(0),
+            largest_process: Size(0),
+        }
+    }
+
+    /// Collects the children that have ended. Returns whether the whole tree is gone.
+    pub fn reap(&mut self) -> bool {
+        // The signal only wakes us, and one may stand for many children.
+        let _ = self.child_signal.0.read_signal();
+        loop {
+            let exit = match raw::reap() {
+                Reaped::Child(exit) => exit,
+                Reaped::NoneEnded => return false,
+                Reaped::NoneLeft => return true,
+            };
+            self.cpu_time.0 += exit.cpu_time.0;
+            self.largest_process = self.largest_process.max(exit.peak_memory);
+            if exit.pid == self.main && self.exit_code.is_none() {
+                let code = exit.status.code().or(exit.status.signal().map(|signal| 128 + signal));
+                self.exit_code = code.map(|code| code as u8);
+            }
+        }
+    }
+
+    /// Has every process sent SIGTERM, and SIGKILL after `grace`. A later call can only hasten that.
+    pub fn terminate(&mut self, now: Uptime, grace: Span) {
+        let kill_at = clock::after(now, grace);
+        let termination = self.termination.get_or_insert(Termination {
+            kill_at,
+            next_search: now,
+            warned: BTreeSet::new(),
+            has_killed: false,
+        });
+        if kill_at < termination.kill_at {
+            (termination.kill_at, termination.next_search) = (kill_at, now);
+        }
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.termination.is_some()
+    }
+
+    /// Whether SIGKILL is already due at `time`, or has been sent.
+    pub fn is_killed_by(&self, time: Uptime) -> bool {
+        self.termination.as_ref().is_some_and(|it| it.kill_at <= time || it.has_killed)
+    }
+
+    /// When to call [`Self::send_signals`].
+    pub fn deadline(&self) -> Option<Uptime> {
+        self.termination.as_ref().map(|termination| termination.next_search)
+    }
+
+    /// Sends the signals that are due.
+    pub fn send_signals(&mut self, now: Uptime) {
+        let Some(termination) = self.termination.as_mut().filter(|it| now >= it.next_search) else { return };
+        termination.next_search = clock::after(now, SEARCH_INTERVAL);
+        let processes = process::descendants();
+        if now >= termination.kill_at {
+            termination.has_killed = true;
+            processes.iter().for_each(|process| process.signal(Signal::KILL));
+        } else {
+            termination.next_search = termination.next_search.min(termination.kill_at);
+            termination.warn(&processes);
+        }
+    }
+}
+
+impl Termination {
+    /// Each process is warned once. What a warned process starts in order to tidy up is left in
+    /// peace, for as long as its parent lives.
+    fn warn(&mut self, processes: &[Process]) {
+        let is_first_warning = self.warned.is_empty();
+        for process in processes.iter().filter(|it| is_first_warning || it.parent == process::own_pid()) {
+            if self.warned.insert(process.identity()) {
+                process.signal(Signal::TERM);
+                process.signal(Signal::CONT);
+            }
+        }
+    }
+}
+
+/// Readable when there is something to [`Tree::reap`].
+impl AsFd for Tree<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.child_signal.0.as_fd()
+    }
+}

@@ -1,0 +1,128 @@
+//! What an agent is told at its start, and remembers for the next.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use minicbor::{Decode, Encode};
+use muster_client::{CLUSTER_FILE, Client, ClusterFile, files};
+use muster_model::{Cpus, Invite, Resources, Size, check_name, codec};
+
+use crate::inventory;
+
+const FILE: &str = "settings";
+const DEFAULT_OUTPUT_LIMIT: Size = Size(1 << 30);
+
+/// How to start an agent. What is given is remembered, so a restart needs only `data`.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The data folder.
+    pub data: PathBuf,
+    /// The invite to join by. It is ignored if the folder has already joined that cluster.
+    pub join: Option<Invite>,
+    /// The node's name. By default it is the host name at the first start.
+    pub name: Option<String>,
+    /// The cpus to offer. By default they are detected at each start.
+    pub cpus: Option<Cpus>,
+    /// The memory to offer. By default it is detected at each start.
+    pub memory: Option<Size>,
+    /// The most that is captured of one stream of one attempt. By default 1 GiB.
+    pub output_limit: Option<Size>,
+}
+
+#[derive(Debug, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Settings {
+    #[n(0)]
+    pub name: String,
+    #[n(1)]
+    cpus: Option<Cpus>,
+    #[n(2)]
+    memory: Option<Size>,
+    #[n(3)]
+    output_limit: Option<Size>,
+}
+
+impl Settings {
+    /// What `config` gives, and for the rest what `folder` remembers.
+    pub fn resolve(config: &Config, folder: &Path) -> anyhow::Result<Self> {
+        let path = folder.join(FILE);
+        let old = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Self { name: inventory::host_name(), cpus: None, memory: None, output_limit: None }
+            }
+            bytes => codec::decode(&bytes.with_context(|| format!("cannot read {}", path.display()))?)
+                .with_context(|| format!("{} is damaged", path.display()))?,
+        };
+        let settings = Self {
+            name: config.name.clone().unwrap_or(old.name),
+            cpus: config.cpus.or(old.cpus),
+            memory: config.memory.or(old.memory),
+            output_limit: config.output_limit.or(old.output_limit),
+        };
+        check_name("node", &settings.name)?;
+        Ok(settings)
+    }
+
+    pub fn remember(&self, folder: &Path) -> anyhow::Result<()> {
+        Ok(files::write_atomically(&folder.join(FILE), &codec::encode(self), files::PUBLIC)?)
+    }
+
+    pub fn capacity(&self) -> Resources {
+        Resources {
+            cpus: self.cpus.unwrap_or_else(inventory::cpus),
+            memory: self.memory.unwrap_or_else(inventory::memory),
+        }
+    }
+
+    pub fn output_limit(&self) -> Size {
+        self.output_limit.unwrap_or(DEFAULT_OUTPUT_LIMIT)
+    }
+}
+
+/// Whether the agent of the folder `data` has joined a cluster.
+pub fn has_joined(data: &Path) -> bool {
+    data.join(CLUSTER_FILE).exists()
+}
+
+/// A client for the cluster of `folder`, which joins by `invite` if it has none yet.
+pub(crate) async fn join(invite: Option<&Invite>, folder: &Path) -> anyhow::Result<Client> {
+    let shown = folder.display();
+    if !has_joined(folder) {
+        let invite = invite.with_context(|| {
+            format!("the data folder {shown} has not joined a cluster: give --join an invite from `muster invite agent`")
+        })?;
+        Client::join(invite, folder, true).await?;
+    } else if let Some(invite) = invite {
+        let joined = ClusterFile::read(&folder.join(CLUSTER_FILE))?.connection;
+        ensure!(
+            joined.id() == invite.connection.id(),
+            "the data folder {shown} belongs to the cluster {joined}, and the invite is for another, {}: \
+             give each cluster's agent its own folder",
+            invite.connection
+        );
+    }
+    Ok(Client::in_folder(folder)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_given_is_remembered_until_it_is_given_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let start = |config: Config| {
+            let settings = Settings::resolve(&config, folder.path()).unwrap();
+            settings.remember(folder.path()).unwrap();
+            (settings.name, settings.cpus, settings.memory)
+        };
+        start(Config { name: Some("a".into()), cpus: Some(Cpus(8000)), ..Config::default() });
+        assert_eq!(start(Config::default()), ("a".into(), Some(Cpus(8000)), None));
+        assert_eq!(
+            start(Config { cpus: Some(Cpus::ONE), ..Config::default() }),
+            ("a".into(), Some(Cpus::ONE), None)
+        );
+    }
+}
