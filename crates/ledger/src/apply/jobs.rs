@@ -1,0 +1,179 @@
+//! A job's way in, and out to history.
+
+use muster_model::{
+    Dependencies, Digest, JobId, Order, Recipe,
+    api::{Problem, ProblemCode, State},
+    limits,
+};
+
+use crate::{Cause, Effects, Job, Ledger, Record, Reply, Retention, Submission};
+
+/// Bounds the work of one command. The leader sends another if more is due.
+const JOBS_PER_PURGE: usize = 5_000;
+
+impl Ledger {
+    pub(super) fn submit(&mut self, submission: Submission, effects: &mut Effects) -> Result<Reply, Problem> {
+        let Submission { owner, key, spec, environment, environment_bytes } = submission;
+        if let Some(&id) = key.and_then(|key| self.indexes.keys.get(&key)) {
+            return Ok(Reply::Job(id));
+        }
+        let account = self.access().present_user(owner)?.account.clone();
+        if self.live_jobs_of(owner) >= limits::LIVE_JOBS_PER_USER {
+            let limit = limits::LIVE_JOBS_PER_USER;
+            return Err(
+                ProblemCode::TooLarge.because(format!("a user may have {limit} unfinished jobs at most"))
+            );
+        }
+        let dependencies =
+            Dependencies::of(&spec.groups).map_err(|fault| ProblemCode::Invalid.because(fault))?;
+        for &other in &spec.after {
+            self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
+        }
+        if !self.has_environment(&environment) {
+            let Some(bytes) = environment_bytes else { return Ok(Reply::Outdated) };
+            effects.records.push(Record::Environment(environment, bytes.0));
+        }
+
+        self.state.jobs_made += 1;
+        let id = JobId(self.state.jobs_made);
+        let mut job = Job::new(id, owner, Recipe { spec, environment, account }, dependencies, self.time());
+        job.key = key;
+        self.indexes.remember(id, key, environment);
+        self.admit(job, effects);
+        Ok(Reply::Job(id))
+    }
+
+    /// Puts a job into the ledger, and lets it go as far as the jobs that it follows allow.
+    fn admit(&mut self, mut job: Job, effects: &mut Effects) {
+        let id = job.id;
+        job.release_all();
+        for other in job.awaited.clone() {
+            if let Some(tombstone) = self.state.finished.get(&other) {
+                job.hear_of(other, tombstone.state == State::Succeeded);
+            }
+        }
+        self.indexes.add_live(&job);
+        self.state.jobs.insert(id, job.into());
+        self.settle(id, effects);
+    }
+
+    pub(super) fn cancel(&mut self, id: JobId, effects: &mut Effects) -> Result<(), Problem> {
+        self.owner_of(id)?;
+        let Some(job) = self.state.jobs.get_mut(&id).filter(|job| !job.cancelled) else { return Ok(()) };
+        job.cancelled = true;
+        job.cancel_waiting(Cause::Request);
+        for (holder, node) in self.holders(id) {
+            let tickets = node.open().filter(|held| held.group.job == id).map(|held| held.tickets);
+            effects.orders.push((holder, Order::Stop(tickets.collect())));
+        }
+        self.settle(id, effects);
+        Ok(())
+    }
+
+    pub(super) fn retry(
+        &mut self,
+        id: JobId,
+        key: Option<Digest>,
+        archived: Option<Box<Job>>,
+        effects: &mut Effects,
+    ) -> Result<Reply, Problem> {
+        let mut job = match (self.job(id), self.state.finished.get(&id), archived) {
+            (Some(live), ..) => Job::clone(live),
+            (_, Some(tombstone), Some(job)) if job.revision == tombstone.revision => *job,
+            (_, Some(_), _) => return Ok(Reply::Outdated),
+            (None, None, _) => return Err(self.no_such_job(id)),
+        };
+        if key.is_some() && job.retry_key == key {
+            return Ok(Reply::Done);
+        }
+        self.check_retry(&job)?;
+
+        match self.state.finished.remove(&id) {
+            Some(tombstone) => self.indexes.remove_finished(id, &tombstone),
+            None => self.indexes.remove_live(&job),
+        }
+        job.retry_key = key;
+        job.reopen();
+        self.admit(job, effects);
+        Ok(Reply::Done)
+    }
+
+    fn check_retry(&self, job: &Job) -> Result<(), Problem> {
+        let id = job.id;
+        let user = self.access().present_user(job.owner)?;
+        let will_not_succeed = |other: &&JobId| {
+            self.job(**other).is_none()
+                && self.state.finished.get(other).is_none_or(|other| other.state != State::Succeeded)
+        };
+        let obstacle = if job.cancelled && job.finished.is_none() {
+            format!("job {id} is still being cancelled; retry it once it has stopped")
+        } else if !job.has_something_to_retry() {
+            format!("job {id} has no failed or cancelled task to retry")
+        } else if let Some(other) = job.awaited.iter().find(will_not_succeed) {
+            format!("job {id} depends on job {other}, which did not succeed; retry that first")
+        } else if user.account != job.recipe.account {
+            format!(
+                "job {id} ran as the account {}, which is no longer its owner's; submit it anew",
+                job.recipe.account
+            )
+        } else {
+            return Ok(());
+        };
+        Err(ProblemCode::Conflict.because(obstacle))
+    }
+
+    /// Ends every change to a job's tasks: brings the indexes up to date and, if the job has
+    /// finished, moves it to history and tells those that follow it.
+    pub(super) fn settle(&mut self, id: JobId, effects: &mut Effects) {
+        // Iterative, as one failure may cancel a chain of any length.
+        let mut unsettled = Vec::new();
+        let mut next = Some(id);
+        while let Some(id) = next.take().or_else(|| unsettled.pop()) {
+            let Some(job) = self.state.jobs.get_mut(&id) else { continue };
+            for group in std::mem::take(&mut job.touched) {
+                self.indexes.update_waiting(job, group);
+            }
+            let state = job.state();
+            if !state.is_final() {
+                continue;
+            }
+            self.archive(id, effects);
+            let followers = (id, JobId(0))..=(id, JobId(u64::MAX));
+            for (_, follower) in self.indexes.followers.extract_if(followers, |_| true) {
+                if let Some(job) = self.state.jobs.get_mut(&follower) {
+                    job.hear_of(id, state == State::Succeeded);
+                    unsettled.push(follower);
+                }
+            }
+        }
+    }
+
+    fn archive(&mut self, id: JobId, effects: &mut Effects) {
+        let Some(mut job) = self.state.jobs.remove(&id) else { return };
+        job.finished = Some(self.time());
+        let tombstone = job.tombstone(self.time());
+        self.indexes.remove_live(&job);
+        self.indexes.add_finished(id, &tombstone);
+        self.state.finished.insert(id, tombstone);
+        let summary = self.summary(&job).into();
+        effects.records.push(Record::Archive(job, summary));
+    }
+
+    pub(super) fn purge(&mut self, retention: &Retention, effects: &mut Effects) {
+        for _ in 0..JOBS_PER_PURGE {
+            let due = self.next_to_purge(retention, self.time());
+            let Some((id, tombstone)) = due.and_then(|id| self.state.finished.remove_entry(&id)) else {
+                return;
+            };
+            self.indexes.remove_finished(id, &tombstone);
+            if let Some(key) = &tombstone.key {
+                self.indexes.keys.remove(key);
+            }
+            effects.records.push(Record::Purge(id));
+            self.indexes.environments.subtract(tombstone.environment, 1);
+            if !self.has_environment(&tombstone.environment) {
+                effects.records.push(Record::PurgeEnvironment(tombstone.environment));
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Applying commands. Each checks all that could reject it before it changes anything.
+
+mod access;
+mod jobs;
+mod nodes;
+mod tickets;
+
+use muster_model::{Timestamp, api::Problem};
+
+use crate::{Command, Effects, Ledger, Reply};
+
+impl Ledger {
+    /// Applies a command that was logged at `time`, and adds its consequences to `effects`.
+    pub fn apply(
+        &mut self,
+        time: Timestamp,
+        command: Command,
+        effects: &mut Effects,
+    ) -> Result<Reply, Problem> {
+        self.state.time = self.state.time.max(time);
+        match command {
+            Command::Found { admin, account, token } => self.found(admin, account, token)?,
+            Command::Lead => self.lead(effects),
+            Command::SetConnection(connection) => self.state.connection = Some(connection),
+
+            Command::Submit(submission) => return self.submit(*submission, effects),
+            Command::Cancel(job) => self.cancel(job, effects)?,
+            Command::Retry { job, key, archived } => return self.retry(job, key, archived, effects),
+            Command::Purge(retention) => self.purge(&retention, effects),
+
+            Command::Place(placement) => self.place(placement, effects),
+            Command::Recall(node, lane) => self.recall(node, |id| id == lane, effects),
+            Command::Report { node, clock_offset, finished, returned } => {
+                self.report(node, clock_offset, finished, &returned, effects);
+            }
+
+            Command::Register(token, hello) => {
+                return self.register(token, *hello, effects).map(Reply::Registered);
+            }
+            Command::Disconnect(node) => self.disconnect(node, effects),
+            Command::Lose(node) => self.lose(node, effects),
+            Command::Drain(node, draining) => self.drain(node, draining, effects),
+            Command::RemoveNode { node, force } => self.remove_node(node, force, effects)?,
+
+            Command::Invite { issuer, pass, guest, lifetime } => {
+                return self.invite(issuer, pass, guest, lifetime).map(Reply::Invited);
+            }
+            Command::Redeem { pass, token } => self.redeem(pass, token)?,
+            Command::Revoke(id) => self.revoke(id, effects)?,
+            Command::ChangeUser { user, admin, account } => self.change_user(user, admin, account)?,
+            Command::RemoveUser(user) => self.remove_user(user, effects)?,
+        }
+        Ok(Reply::Done)
+    }
+}

@@ -1,0 +1,156 @@
+//! Nodes coming and going.
+
+use muster_model::{
+    Digest, NodeId, Order,
+    api::{Problem, ProblemCode},
+    wire::{Hello, Refusal},
+};
+
+use super::tickets::assignment;
+use crate::{Credential, Effects, Holder, Lane, Ledger, Node, Presence, Record, Registration};
+
+impl Ledger {
+    pub(super) fn lead(&mut self, effects: &mut Effects) {
+        let connected = self.nodes().filter(|(_, node)| node.presence == Presence::Connected);
+        for id in connected.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.disconnect(id, effects);
+        }
+    }
+
+    pub(super) fn register(
+        &mut self,
+        token: Digest,
+        hello: Hello,
+        effects: &mut Effects,
+    ) -> Result<Registration, Problem> {
+        let Some(Credential { holder: Holder::Agent(mandate), invitation: None, .. }) =
+            self.access().credential(&token)
+        else {
+            return Err(ProblemCode::Unauthenticated.because("this agent's token was revoked"));
+        };
+        let users = mandate.users(hello.switches_accounts);
+        let known = self.node_with_token(&token);
+        let namesake = self.node_named(&hello.name).ok().filter(|&id| Some(id) != known);
+        self.check_room_for(&hello, known, namesake)?;
+
+        if let Some(namesake) = namesake {
+            self.expel(namesake, "was replaced by a new node of the same name", effects);
+        }
+        let id = known.unwrap_or_else(|| self.add_node(token, &hello));
+        if let Some(node) = self.state.nodes.get(&id) {
+            self.indexes.remove_names(node);
+            if known.is_none() || node.name() != hello.name {
+                effects.records.push(Record::NodeName(id, hello.name.clone()));
+            }
+        }
+        self.change_node(id, effects, |change| {
+            if change.node.hello.journal != hello.journal {
+                change.lose_tickets("was rebooted, or lost its journal");
+            }
+            change.node.lanes.values_mut().for_each(Lane::forget_recalls);
+            (change.node.hello, change.node.users, change.node.presence) =
+                (hello, users, Presence::Connected);
+        });
+        let node = &self.state.nodes[&id];
+        self.indexes.add_names(id, node);
+        Ok(self.registration(id, node))
+    }
+
+    /// A name passes to a newcomer, such as the same machine reinstalled, only when its bearer is
+    /// gone and holds nothing.
+    fn check_room_for(
+        &self,
+        hello: &Hello,
+        known: Option<NodeId>,
+        namesake: Option<NodeId>,
+    ) -> Result<(), Problem> {
+        let name = &hello.name;
+        let connected = |node: &Node| node.presence == Presence::Connected;
+        let [known, namesake] = [known, namesake].map(|id| self.node(id?));
+        if known.is_some_and(|node| connected(node) && node.hello.journal != hello.journal) {
+            return Err(ProblemCode::Conflict.because(format!(
+                "another agent is connected with the token of {name}; if this data folder is a copy, join with a new one"
+            )));
+        }
+        if namesake.is_some_and(|node| connected(node) || !node.lanes.is_empty()) {
+            return Err(ProblemCode::Conflict.because(format!(
+                "another node is named {name}; give this one a --name, or remove the other"
+            )));
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, token: Digest, hello: &Hello) -> NodeId {
+        self.state.nodes_made += 1;
+        let id = NodeId(self.state.nodes_made);
+        let (hello, presence, lanes) = (hello.clone(), Presence::Away, Default::default());
+        let node = Node { hello, token, users: None, presence, draining: false, lanes, typical: None };
+        self.state.nodes.insert(id, node.into());
+        id
+    }
+
+    fn registration(&self, id: NodeId, node: &Node) -> Registration {
+        let mut registration = Registration { node: id, open: Vec::new(), stop: Vec::new() };
+        for (&lane_id, lane) in &node.lanes {
+            for held in lane.open() {
+                let job = &self.state.jobs[&held.group.job];
+                registration.open.push(assignment(lane_id, lane.width(), held, job));
+                registration.stop.extend(job.cancelled.then_some(held.tickets));
+            }
+        }
+        registration
+    }
+
+    pub(super) fn disconnect(&mut self, id: NodeId, effects: &mut Effects) {
+        self.change_node(id, effects, |change| {
+            if change.node.presence == Presence::Connected {
+                change.node.presence = Presence::Away;
+            }
+        });
+    }
+
+    pub(super) fn lose(&mut self, id: NodeId, effects: &mut Effects) {
+        self.dismiss(id, "was silent past its time-out", false, effects);
+    }
+
+    fn dismiss(&mut self, id: NodeId, why: &str, permanent: bool, effects: &mut Effects) {
+        self.change_node(id, effects, |change| {
+            change.lose_tickets(why);
+            change.node.presence = Presence::Lost;
+        });
+        effects.orders.push((id, Order::Dismiss(Refusal { reason: format!("this node {why}"), permanent })));
+    }
+
+    pub(super) fn drain(&mut self, id: NodeId, draining: bool, effects: &mut Effects) {
+        self.change_node(id, effects, |change| change.node.draining = draining);
+        self.recall(id, |_| draining, effects);
+    }
+
+    pub(super) fn remove_node(
+        &mut self,
+        id: NodeId,
+        force: bool,
+        effects: &mut Effects,
+    ) -> Result<(), Problem> {
+        if let Some(node) =
+            self.node(id).filter(|node| node.presence == Presence::Connected && !node.lanes.is_empty())
+            && !force
+        {
+            let name = node.name();
+            return Err(ProblemCode::Conflict.because(format!(
+                "node {name} is connected and busy; drain it and wait, or remove it with --force"
+            )));
+        }
+        self.expel(id, "was removed", effects);
+        Ok(())
+    }
+
+    /// Removes a node and its token.
+    pub(super) fn expel(&mut self, id: NodeId, why: &str, effects: &mut Effects) {
+        self.dismiss(id, why, true, effects);
+        if let Some(node) = self.state.nodes.remove(&id) {
+            self.indexes.remove_names(&node);
+            self.state.access.credentials.remove(&node.token);
+        }
+    }
+}

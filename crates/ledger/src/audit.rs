@@ -1,0 +1,109 @@
+//! The ledger's invariants, written out for tests and simulations to check after every command.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_model::{Dependencies, GroupId};
+
+use crate::{Job, Ledger, Phase, Presence, index::Indexes};
+
+/// The tasks that nodes hold tickets for, by group and position: whether each is running.
+type Granted = BTreeMap<(GroupId, u32), bool>;
+
+impl Ledger {
+    /// Checks every invariant, visiting every task.
+    ///
+    /// # Panics
+    /// If one does not hold, which is a bug in this crate.
+    pub fn audit(&self) {
+        assert_eq!(self.indexes, Indexes::of(&self.state), "the indexes follow from the state");
+        let mut granted = self.audit_nodes();
+        for job in self.jobs(..) {
+            assert!(!job.state().is_final(), "finished jobs leave");
+            assert!(!self.state.finished.contains_key(&job.id), "a job is live or finished, not both");
+            assert!(
+                job.awaited.iter().all(|&other| self.job(other).is_some()),
+                "a job awaits only live ones"
+            );
+            audit_job(job, &mut granted);
+        }
+        assert!(granted.is_empty(), "every ticket is for a granted task: {granted:?}");
+    }
+
+    fn audit_nodes(&self) -> Granted {
+        let mut granted = Granted::new();
+        let mut tickets = BTreeSet::new();
+        for (_, node) in self.nodes() {
+            assert!(node.presence != Presence::Lost || node.lanes.is_empty(), "a lost node holds nothing");
+            let classes: BTreeSet<_> = node.lanes.values().map(|lane| lane.class).collect();
+            assert_eq!(classes.len(), node.lanes.len(), "a class has one lane on a node");
+            for lane in node.lanes.values() {
+                assert!(lane.width() > 0, "successors follow a running attempt");
+                assert!(
+                    lane.class.queueable || lane.successors().next().is_none(),
+                    "at-most-once tasks never queue"
+                );
+                assert!(
+                    lane.open().is_sorted_by_key(|held| held.tickets.first),
+                    "a lane is in order of ticket"
+                );
+                for (place, held) in (0..).zip(lane.open()) {
+                    assert_eq!(self.state.jobs[&held.group.job].class(held.group.number), lane.class);
+                    assert!(
+                        held.tickets.iter().all(|ticket| tickets.insert(ticket)),
+                        "no ticket is held twice"
+                    );
+                    for position in held.positions() {
+                        let other = granted.insert((held.group, position), place < lane.width());
+                        assert!(other.is_none(), "a task has one ticket at most");
+                    }
+                }
+            }
+        }
+        granted
+    }
+}
+
+fn audit_job(job: &Job, granted: &mut Granted) {
+    let dependencies = Dependencies::of(&job.recipe.spec.groups).expect("checked at submission");
+    let phases =
+        |group: u32, positions| job.groups[group as usize].runs(positions).map(|(_, task)| task.phase);
+    let mut running_in_job = 0;
+    for (number, group) in (0..).zip(&job.groups) {
+        let spec = job.group_spec(number);
+        assert!(group.count(Phase::Granted) <= spec.max_running.unwrap_or(u32::MAX), "caps hold");
+        let mut running = 0;
+        for position in 0..spec.tasks() {
+            let whole = dependencies[number].after.iter().flat_map(|&before| phases(before, 0..u32::MAX));
+            let each = dependencies[number].after_each.iter().flat_map(|&before| {
+                let paired = job
+                    .group_spec(before)
+                    .position_of(spec.index_at(position))
+                    .expect("checked at submission");
+                phases(before, paired..paired + 1)
+            });
+            let needs: Vec<_> = whole.chain(each).collect();
+            let free = job.awaited.is_empty() && needs.iter().all(|&need| need == Phase::Succeeded);
+            let doomed = needs.iter().any(|need| matches!(need, Phase::Failed | Phase::Cancelled(_)));
+            match phases(number, position..position + 1).next().expect("runs cover the group") {
+                Phase::Blocked => {
+                    assert!(!free && !doomed && !job.cancelled, "a blocked task has something to wait for")
+                }
+                Phase::Cancelled(_) => assert!(doomed || job.cancelled, "a cancelled task has a cause"),
+                Phase::Ready => assert!(free && !job.cancelled, "a ready task may run"),
+                Phase::Succeeded | Phase::Failed => assert!(free, "no task ran before its time"),
+                Phase::Granted => {
+                    assert!(free, "no task runs before its time");
+                    let is_running = granted.remove(&(GroupId { job: job.id, number }, position));
+                    running += u64::from(is_running.expect("a granted task has a ticket"));
+                }
+            }
+        }
+        assert_eq!(group.counts().running, running);
+        running_in_job += running;
+    }
+    assert_eq!(job.counts().running, running_in_job);
+    assert_eq!(
+        job.counts().finished(),
+        job.groups.iter().map(|group| group.counts().finished()).sum::<u64>()
+    );
+}

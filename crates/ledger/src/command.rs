@@ -1,0 +1,248 @@
+//! The entries of the log. A variant's or field's number is for ever.
+
+use minicbor::{Decode, Encode};
+use muster_model::{
+    ConnectionString, CredentialId, Digest, GroupId, JobId, JobSpec, LaneId, NodeId, OsText, Span, Tickets,
+    UserId,
+    wire::{Finished, Hello},
+};
+
+use crate::Job;
+
+/// A change to the ledger. Whether its sender may make it is checked before it is logged.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Command {
+    /// Makes the cluster and its first admin.
+    #[n(0)]
+    Found {
+        /// The admin's name.
+        #[n(0)]
+        admin: String,
+        /// The Unix account that made the cluster.
+        #[n(1)]
+        account: String,
+        /// The digest of the admin's secret.
+        #[n(2)]
+        token: Digest,
+    },
+    /// A leader's first command. No agent is connected to it yet.
+    #[n(1)]
+    Lead,
+    /// The voting servers are now these.
+    #[n(2)]
+    SetConnection(#[n(0)] ConnectionString),
+
+    /// Accepts a job.
+    #[n(10)]
+    Submit(#[n(0)] Box<Submission>),
+    /// Cancels a job.
+    #[n(11)]
+    Cancel(#[n(0)] JobId),
+    /// Runs a job's failed and cancelled tasks again.
+    #[n(12)]
+    Retry {
+        /// The job.
+        #[n(0)]
+        job: JobId,
+        /// Makes a repeat change nothing.
+        #[n(1)]
+        key: Option<Digest>,
+        /// The job as history has it, if it has finished.
+        #[n(2)]
+        archived: Option<Box<Job>>,
+    },
+    /// Forgets finished jobs past their retention.
+    #[n(13)]
+    Purge(#[n(0)] Retention),
+
+    /// Gives a node tasks.
+    #[n(20)]
+    Place(#[n(0)] Placement),
+    /// Asks a node for the successors of a lane back.
+    #[n(21)]
+    Recall(#[n(0)] NodeId, #[n(1)] LaneId),
+    /// Records what became of a node's tickets.
+    #[n(22)]
+    Report {
+        /// The node.
+        #[n(0)]
+        node: NodeId,
+        /// Added to a reading of the node's clock, gives the ledger's time.
+        #[n(1)]
+        clock_offset: i64,
+        /// Attempts that ended.
+        #[n(2)]
+        finished: Vec<Finished>,
+        /// Tickets that never started.
+        #[n(3)]
+        returned: Vec<Tickets>,
+    },
+
+    /// The holder of this agent's token has connected.
+    #[n(30)]
+    Register(#[n(0)] Digest, #[n(1)] Box<Hello>),
+    /// A node's connection has ended. Its tasks are presumed to run on.
+    #[n(31)]
+    Disconnect(#[n(0)] NodeId),
+    /// A node has been silent past its time-out.
+    #[n(32)]
+    Lose(#[n(0)] NodeId),
+    /// Starts or ends a node's draining.
+    #[n(33)]
+    Drain(#[n(0)] NodeId, #[n(1)] bool),
+    /// Removes a node and its token.
+    #[n(34)]
+    RemoveNode {
+        /// The node.
+        #[n(0)]
+        node: NodeId,
+        /// Even if it is connected and busy.
+        #[n(1)]
+        force: bool,
+    },
+
+    /// Opens an invite.
+    #[n(40)]
+    Invite {
+        /// The admin who asks.
+        #[n(0)]
+        issuer: UserId,
+        /// The digest of its secret.
+        #[n(1)]
+        pass: Digest,
+        /// Whom it admits.
+        #[n(2)]
+        guest: Guest,
+        /// How long it is good for.
+        #[n(3)]
+        lifetime: Span,
+    },
+    /// Exchanges an invite for a token.
+    #[n(41)]
+    Redeem {
+        /// The digest of the invite's secret.
+        #[n(0)]
+        pass: Digest,
+        /// The digest of the token's secret.
+        #[n(1)]
+        token: Digest,
+    },
+    /// Revokes a token or an invite.
+    #[n(42)]
+    Revoke(#[n(0)] CredentialId),
+    /// Changes a user. What is absent stays.
+    #[n(43)]
+    ChangeUser {
+        /// The user.
+        #[n(0)]
+        user: UserId,
+        /// Whether they are an admin.
+        #[n(1)]
+        admin: Option<bool>,
+        /// Their Unix account.
+        #[n(2)]
+        account: Option<String>,
+    },
+    /// Revokes all that a user holds, and cancels their jobs.
+    #[n(44)]
+    RemoveUser(#[n(0)] UserId),
+}
+
+/// A job to accept.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Submission {
+    /// Whose it is.
+    #[n(0)]
+    pub owner: UserId,
+    /// Makes a repeat return the same id.
+    #[n(1)]
+    pub key: Option<Digest>,
+    /// The job, without its environment. It has passed [`JobSpec::check`].
+    #[n(2)]
+    pub spec: JobSpec,
+    /// The digest of the encoded environment.
+    #[n(3)]
+    pub environment: Digest,
+    /// The encoded environment, unless the ledger was seen to have it already.
+    #[n(4)]
+    pub environment_bytes: Option<OsText>,
+}
+
+/// The scheduler's proposal to give a node a group's next tasks. It is cut down to what still fits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Placement {
+    /// The node.
+    #[n(0)]
+    pub node: NodeId,
+    /// The group.
+    #[n(1)]
+    pub group: GroupId,
+    /// How many tasks.
+    #[n(2)]
+    pub tasks: u32,
+    /// How many new allocations come with them. The rest of the tasks are successors.
+    #[n(3)]
+    pub allocations: u32,
+}
+
+/// Whom an invite admits.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Guest {
+    /// One login of a user, who is created if new.
+    #[n(0)]
+    User {
+        /// The user's name.
+        #[n(0)]
+        name: String,
+        /// Their Unix account, unless it is to stay or to be the name.
+        #[n(1)]
+        account: Option<String>,
+        /// Whether to make them an admin.
+        #[n(2)]
+        admin: bool,
+    },
+    /// Any number of agents, which take only these users' jobs if any are named.
+    #[n(1)]
+    Agent(#[n(0)] Vec<String>),
+}
+
+/// How much history is kept. The oldest finished jobs go once any bound is passed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Retention {
+    /// How long after it finishes a job is kept.
+    #[n(0)]
+    pub age: Span,
+    /// How many finished jobs.
+    #[n(1)]
+    pub jobs: u32,
+    /// How many attempts they may have in all. The newest job is kept whatever its size.
+    #[n(2)]
+    pub attempts: u64,
+}
+
+/// What a command that was not rejected has to say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// Nothing more.
+    Done,
+    /// The id of the job submitted.
+    Job(JobId),
+    /// The command left out what has since left the ledger, or brought an outdated job from
+    /// history. Nothing changed; it must be made afresh.
+    Outdated,
+    /// The invite's id.
+    Invited(CredentialId),
+    /// What a node that has connected holds.
+    Registered(Registration),
+}
+
+/// What a node holds at the moment that it connects.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registration {
+    /// The node.
+    pub node: NodeId,
+    /// Each lane's open tickets, in order.
+    pub open: Vec<muster_model::Assignment>,
+    /// Those that are to be stopped.
+    pub stop: Vec<Tickets>,
+}

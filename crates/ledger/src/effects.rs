@@ -1,0 +1,33 @@
+//! What applying commands asks of the world outside.
+
+use muster_model::{Digest, GroupId, JobId, NodeId, Order, api::JobSummary, codec::Shared};
+
+use crate::{Attempt, Job};
+
+/// The consequences of some commands, each list in the order that they arose.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Effects {
+    /// For every replica's history.
+    pub records: Vec<Record>,
+    /// For the leader to pass on to nodes.
+    pub orders: Vec<(NodeId, Order)>,
+    /// Nodes whose lanes changed, for the scheduler to look at.
+    pub changed_nodes: Vec<NodeId>,
+}
+
+/// A change to the history, which holds what the ledger no longer needs.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Record {
+    /// An attempt ended.
+    Attempt(GroupId, Attempt),
+    /// A job finished and left the ledger.
+    Archive(Shared<Job>, Box<JobSummary>),
+    /// A job and its attempts are forgotten.
+    Purge(JobId),
+    /// An encoded environment is in use.
+    Environment(Digest, Vec<u8>),
+    /// No job uses the environment any more.
+    PurgeEnvironment(Digest),
+    /// A node joined. Its attempts will be shown under this name, also after it is removed.
+    NodeName(NodeId, String),
+}

@@ -1,0 +1,133 @@
+//! How success and failure flow along a job's dependencies.
+
+use std::ops::Range;
+
+use muster_model::JobId;
+
+use super::{Cause, Job, Phase, TaskState};
+
+impl Job {
+    /// Makes every task ready that waits for nothing.
+    pub(crate) fn release_all(&mut self) {
+        (0..self.groups.len() as u32).for_each(|group| self.release(group, self.all(group)));
+    }
+
+    /// Cancels every task that no node holds.
+    pub(crate) fn cancel_waiting(&mut self, cause: Cause) {
+        for group in 0..self.groups.len() as u32 {
+            let waits = |task: TaskState| matches!(task.phase, Phase::Blocked | Phase::Ready);
+            self.change(group, self.all(group), |task| waits(task).then(|| task.to(Phase::Cancelled(cause))));
+        }
+    }
+
+    /// A job that this one follows has finished.
+    pub(crate) fn hear_of(&mut self, other: JobId, succeeded: bool) {
+        if !succeeded {
+            self.let_down_by = Some(other);
+            self.cancel_waiting(Cause::Job);
+        } else if self.awaited.remove(&other) && self.awaited.is_empty() {
+            self.release_all();
+        }
+    }
+
+    /// Whether any task has failed or been cancelled.
+    pub(crate) fn has_something_to_retry(&self) -> bool {
+        self.tally.unsuccessful() > 0
+    }
+
+    /// Lets failed and cancelled tasks wait again, with all their retries.
+    pub(crate) fn reopen(&mut self) {
+        for group in 0..self.groups.len() as u32 {
+            self.change(group, self.all(group), |task| {
+                let afresh = TaskState { attempts: task.attempts, ..TaskState::default() };
+                matches!(task.phase, Phase::Failed | Phase::Cancelled(_)).then_some(afresh)
+            });
+        }
+        self.revision += 1;
+        self.failures.clear();
+        (self.cancelled, self.let_down_by, self.finished) = (false, None, None);
+    }
+
+    pub(super) fn pass_success_on(&mut self, group: u32, position: u32) {
+        let progress = &self.groups[group as usize];
+        let complete = progress.count(Phase::Succeeded) == progress.tasks.all().end;
+        if !complete && self.dependencies[group].before_each.is_empty() {
+            return;
+        }
+        let dependencies = self.dependencies.clone();
+        for &next in &dependencies[group].before_each {
+            for paired in self.paired(group, position..position + 1, next) {
+                self.release(next, paired);
+            }
+        }
+        if complete {
+            for &next in &dependencies[group].before {
+                self.groups[next as usize].unmet -= 1;
+                self.release(next, self.all(next));
+            }
+        }
+    }
+
+    /// Cancels all that depends on a failed task. Iterative, as a chain may be 200,000 groups long.
+    pub(super) fn pass_failure_on(&mut self, failed: u32, position: u32) {
+        let dependencies = self.dependencies.clone();
+        let cancel = |task: TaskState| {
+            (task.phase == Phase::Blocked).then(|| task.to(Phase::Cancelled(Cause::Group(failed))))
+        };
+        let mut fallen = vec![(failed, position..position + 1)];
+        while let Some((group, positions)) = fallen.pop() {
+            let whole = dependencies[group].before.iter().map(|&next| (next, self.all(next)));
+            let each = dependencies[group].before_each.iter().flat_map(|&next| {
+                self.paired(group, positions.clone(), next).into_iter().map(move |paired| (next, paired))
+            });
+            let blocked = |(next, _): &(u32, _)| self.groups[*next as usize].count(Phase::Blocked) > 0;
+            for (next, positions) in whole.chain(each).filter(blocked).collect::<Vec<_>>() {
+                fallen.extend(self.change(next, positions, cancel).into_iter().map(|run| (next, run)));
+            }
+        }
+    }
+
+    /// Makes those of the blocked tasks at `positions` ready that wait for nothing more.
+    fn release(&mut self, group: u32, positions: Range<u32>) {
+        if !self.awaited.is_empty() || self.groups[group as usize].unmet > 0 {
+            return;
+        }
+        let mut free = vec![positions];
+        for &before in &self.dependencies[group].after_each {
+            let earlier = &self.groups[before as usize];
+            if earlier.count(Phase::Succeeded) == 0 {
+                return;
+            }
+            let theirs = free.into_iter().flat_map(|positions| self.paired(group, positions, before));
+            let done = theirs
+                .flat_map(|theirs| earlier.runs(theirs))
+                .filter(|(_, task)| task.phase == Phase::Succeeded);
+            free = done.flat_map(|(run, _)| self.paired(before, run, group)).collect();
+        }
+        for positions in free {
+            self.change(group, positions, |task| {
+                (task.phase == Phase::Blocked).then(|| task.to(Phase::Ready))
+            });
+        }
+    }
+
+    /// The positions in group `to` of the tasks whose indices equal those at `positions` in `from`.
+    fn paired(&self, from: u32, positions: Range<u32>, to: u32) -> Vec<Range<u32>> {
+        let (from, to) = (self.group_spec(from), self.group_spec(to));
+        if positions.len() > 1 && from.numbered_like(to) {
+            return vec![positions];
+        }
+        let mut runs: Vec<Range<u32>> = Vec::new();
+        for position in positions.filter_map(|position| to.position_of(from.index_at(position))) {
+            match runs.last_mut() {
+                Some(run) if run.end == position => run.end += 1,
+                _ => runs.push(position..position + 1),
+            }
+        }
+        runs
+    }
+
+    fn all(&self, group: u32) -> Range<u32> {
+        self.groups[group as usize].tasks.all()
+    }
+}

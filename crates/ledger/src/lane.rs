@@ -1,0 +1,190 @@
+//! Equal allocations on one node, and the tickets that they serve in order.
+
+use std::{collections::VecDeque, ops::Range};
+
+use minicbor::{Decode, Encode};
+use muster_model::{GroupId, Resources, Ticket, Tickets, Timestamp};
+
+use crate::Class;
+
+/// The allocations that a node has set aside for one class of task.
+///
+/// The agent starts a lane's tickets in order, one to an allocation. So the ledger knows without
+/// being told that the oldest open tickets run and the rest are *successors*, which hold nothing.
+/// When an attempt ends, the next successor takes its allocation over; if there is none, the
+/// allocation is freed.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Lane {
+    /// What each of its tasks asks for.
+    #[n(0)]
+    pub class: Class,
+    /// One for each allocation, in order of ticket.
+    #[n(1)]
+    running: VecDeque<Running>,
+    /// The successors, in order of ticket.
+    #[n(2)]
+    queue: VecDeque<Held>,
+    /// Successors below this ticket have been asked for back.
+    #[n(3)]
+    recalled_below: Ticket,
+}
+
+/// A ticket that holds an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Running {
+    #[n(0)]
+    pub(crate) held: Held,
+    /// When the ledger learnt that it had the allocation.
+    #[n(1)]
+    pub since: Timestamp,
+}
+
+/// Consecutive tickets for consecutive tasks of a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Held {
+    #[n(0)]
+    pub tickets: Tickets,
+    #[n(1)]
+    pub group: GroupId,
+    #[n(2)]
+    pub position: u32,
+    #[n(3)]
+    pub attempt: u32,
+}
+
+/// Tickets taken out of a lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Taken {
+    Running(Running),
+    Queued(Held),
+}
+
+impl Held {
+    pub fn positions(self) -> Range<u32> {
+        self.position..self.position + self.tickets.count
+    }
+
+    /// Those of the tickets from `first` up to `end`, if there are any.
+    fn within(self, first: Ticket, end: Ticket) -> Option<Self> {
+        let (first, end) = (first.max(self.tickets.first), end.min(self.tickets.end()));
+        (first < end).then(|| Self {
+            tickets: Tickets { first, count: (end.0 - first.0) as u32 },
+            position: self.position + (first.0 - self.tickets.first.0) as u32,
+            ..self
+        })
+    }
+}
+
+impl Running {
+    /// Its ticket.
+    pub fn ticket(&self) -> Ticket {
+        self.held.tickets.first
+    }
+
+    /// Its task's group.
+    pub fn group(&self) -> GroupId {
+        self.held.group
+    }
+
+    /// Its task's position.
+    pub fn position(&self) -> u32 {
+        self.held.position
+    }
+
+    /// Its attempt's number.
+    pub fn attempt(&self) -> u32 {
+        self.held.attempt
+    }
+}
+
+impl Taken {
+    pub fn held(self) -> Held {
+        match self {
+            Self::Running(Running { held, .. }) | Self::Queued(held) => held,
+        }
+    }
+}
+
+impl Lane {
+    pub(crate) fn new(class: Class) -> Self {
+        Self { class, running: VecDeque::new(), queue: VecDeque::new(), recalled_below: Ticket(0) }
+    }
+
+    /// How many allocations it has.
+    pub fn width(&self) -> u32 {
+        self.running.len() as u32
+    }
+
+    /// What its allocations hold together.
+    pub fn holds(&self) -> Resources {
+        self.class.request.times(self.width())
+    }
+
+    /// The tickets that hold its allocations.
+    pub fn running(&self) -> impl Iterator<Item = &Running> {
+        self.running.iter()
+    }
+
+    /// Its successors: their groups, and how many of each.
+    pub fn successors(&self) -> impl Iterator<Item = (GroupId, u32)> {
+        self.queue.iter().map(|held| (held.group, held.tickets.count))
+    }
+
+    /// Whether it has successors that have not been asked for back.
+    pub fn has_successors_to_recall(&self) -> bool {
+        self.queue.back().is_some_and(|last| last.tickets.end() > self.recalled_below)
+    }
+
+    /// Every open ticket, in order.
+    pub(crate) fn open(&self) -> impl Iterator<Item = Held> {
+        self.running.iter().map(|running| running.held).chain(self.queue.iter().copied())
+    }
+
+    pub(crate) fn enqueue(&mut self, held: Held) {
+        self.queue.push_back(held);
+    }
+
+    /// Gives the next successor an allocation, and returns its group.
+    pub(crate) fn promote(&mut self, now: Timestamp) -> Option<GroupId> {
+        let held = self.take_queued(Tickets::one(self.queue.front()?.tickets.first))?;
+        self.running.push_back(Running { held, since: now });
+        Some(held.group)
+    }
+
+    /// Notes that the successors are asked for back, and returns their tickets.
+    pub(crate) fn recall(&mut self) -> Vec<Tickets> {
+        self.recalled_below = self.queue.back().map_or(self.recalled_below, |last| last.tickets.end());
+        self.queue.iter().map(|held| held.tickets).collect()
+    }
+
+    /// Forgets that successors were asked for back, as a node that connects anew has.
+    pub(crate) fn forget_recalls(&mut self) {
+        self.recalled_below = Ticket(0);
+    }
+
+    /// Takes out some open tickets among `tickets`, successors first, so that none of them is
+    /// promoted on the way out.
+    pub(crate) fn take(&mut self, tickets: Tickets) -> Option<Taken> {
+        if let Some(held) = self.take_queued(tickets) {
+            return Some(Taken::Queued(held));
+        }
+        let at = self.running.partition_point(|running| running.ticket() < tickets.first);
+        self.running.get(at).filter(|running| tickets.contains(running.ticket()))?;
+        self.running.remove(at).map(Taken::Running)
+    }
+
+    fn take_queued(&mut self, tickets: Tickets) -> Option<Held> {
+        let at = self.queue.partition_point(|held| held.tickets.end() <= tickets.first);
+        let whole = *self.queue.get(at)?;
+        let taken = whole.within(tickets.first, tickets.end())?;
+        let before = whole.within(Ticket(0), tickets.first);
+        match whole.within(tickets.end(), Ticket(u64::MAX)) {
+            Some(after) => self.queue[at] = after,
+            None => drop(self.queue.remove(at)),
+        }
+        if let Some(before) = before {
+            self.queue.insert(at, before);
+        }
+        Some(taken)
+    }
+}

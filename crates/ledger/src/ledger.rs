@@ -1,0 +1,212 @@
+//! The ledger's contents, and the ways to read them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Bound, RangeBounds},
+};
+
+use minicbor::{Decode, Encode};
+use muster_model::{
+    ConnectionString, Cpus, Digest, JobId, NodeId, Timestamp, UserId,
+    api::{JobSummary, Problem, ProblemCode},
+    codec::Shared,
+};
+
+use crate::{Access, Class, Job, Misfit, Node, Rank, Retention, Running, Tombstone, index::Indexes};
+
+/// Every fact that matters to the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ledger {
+    pub(crate) state: State,
+    pub(crate) indexes: Indexes,
+}
+
+/// What a snapshot holds. A clone shares its jobs and nodes, so it is quick to take.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct State {
+    #[n(0)]
+    pub(crate) time: Timestamp,
+    #[n(1)]
+    pub(crate) connection: Option<ConnectionString>,
+    #[n(2)]
+    pub(crate) access: Shared<Access>,
+    #[n(3)]
+    pub(crate) jobs: BTreeMap<JobId, Shared<Job>>,
+    #[n(4)]
+    pub(crate) finished: BTreeMap<JobId, Tombstone>,
+    #[n(5)]
+    pub(crate) nodes: BTreeMap<NodeId, Shared<Node>>,
+    #[n(6)]
+    pub(crate) jobs_made: u64,
+    #[n(7)]
+    pub(crate) nodes_made: u32,
+    #[n(8)]
+    pub(crate) tickets_made: u64,
+}
+
+impl From<State> for Ledger {
+    fn from(state: State) -> Self {
+        Self { indexes: Indexes::of(&state), state }
+    }
+}
+
+impl Ledger {
+    /// What a snapshot holds.
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// The time of the latest command. It never runs backwards.
+    pub fn time(&self) -> Timestamp {
+        self.state.time
+    }
+
+    /// The current connection string, once one is set.
+    pub fn connection(&self) -> Option<&ConnectionString> {
+        self.state.connection.as_ref()
+    }
+
+    /// Users and credentials.
+    pub fn access(&self) -> &Access {
+        &self.state.access
+    }
+
+    /// An unfinished job.
+    pub fn job(&self, id: JobId) -> Option<&Shared<Job>> {
+        self.state.jobs.get(&id)
+    }
+
+    /// The unfinished jobs among `ids`, in order.
+    pub fn jobs(&self, ids: impl RangeBounds<JobId>) -> impl Iterator<Item = &Job> {
+        self.state.jobs.range(ids).map(|(_, job)| &**job)
+    }
+
+    /// The finished jobs among `ids`, in order.
+    pub fn finished_jobs(&self, ids: impl RangeBounds<JobId>) -> impl Iterator<Item = (JobId, &Tombstone)> {
+        self.state.finished.range(ids).map(|(&id, tombstone)| (id, tombstone))
+    }
+
+    /// The owner of a job, finished or not.
+    pub fn owner_of(&self, id: JobId) -> Result<UserId, Problem> {
+        let finished = || self.state.finished.get(&id).map(|tombstone| tombstone.owner);
+        self.job(id).map(|job| job.owner).or_else(finished).ok_or_else(|| self.no_such_job(id))
+    }
+
+    /// Whether there was such a job, and it has been forgotten.
+    pub fn is_purged(&self, id: JobId) -> bool {
+        (1..=self.state.jobs_made).contains(&id.0)
+            && !self.state.jobs.contains_key(&id)
+            && !self.state.finished.contains_key(&id)
+    }
+
+    pub(crate) fn no_such_job(&self, id: JobId) -> Problem {
+        ProblemCode::NotFound.because(match self.is_purged(id) {
+            true => format!("job {id} finished, and has since been purged from history"),
+            false => format!("there is no job {id}"),
+        })
+    }
+
+    /// What every user may know of a job.
+    pub fn summary(&self, job: &Job) -> JobSummary {
+        job.summary(self.access().user(job.owner).map_or("", |user| &user.name))
+    }
+
+    /// How many unfinished jobs a user has.
+    pub fn live_jobs_of(&self, user: UserId) -> u32 {
+        self.indexes.live_jobs.get(&user) as u32
+    }
+
+    /// Whether history holds the environment.
+    pub fn has_environment(&self, digest: &Digest) -> bool {
+        self.indexes.environments.get(digest) > 0
+    }
+
+    /// A node.
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.state.nodes.get(&id).map(|node| &**node)
+    }
+
+    /// Every node, in order of joining.
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.state.nodes.iter().map(|(&id, node)| (id, &**node))
+    }
+
+    /// The id of the node of that name.
+    pub fn node_named(&self, name: &str) -> Result<NodeId, Problem> {
+        let found = self.indexes.node_names.get(name).copied();
+        found.ok_or_else(|| ProblemCode::NotFound.because(format!("there is no node {name:?}")))
+    }
+
+    /// The node whose agent holds that token.
+    pub fn node_with_token(&self, token: &Digest) -> Option<NodeId> {
+        self.indexes.node_tokens.get(token).copied()
+    }
+
+    /// The nodes that hold tickets of a job.
+    pub(crate) fn holders(&self, job: JobId) -> impl Iterator<Item = (NodeId, &Node)> {
+        let held = self.indexes.tickets_held.0.range((job, NodeId(0))..=(job, NodeId(u32::MAX)));
+        held.filter_map(|(&(_, id), _)| Some((id, self.node(id)?)))
+    }
+
+    /// A job's running attempts.
+    pub fn running(&self, job: JobId) -> impl Iterator<Item = (NodeId, &Running)> {
+        self.holders(job).flat_map(move |(id, node)| {
+            let running = node.lanes.values().flat_map(|lane| lane.running());
+            running.filter(move |running| running.group().job == job).map(move |running| (id, running))
+        })
+    }
+
+    /// The groups with tasks to place, by class, each class in its owner's order.
+    pub fn waiting(&self) -> &BTreeMap<Class, BTreeSet<Rank>> {
+        &self.indexes.waiting
+    }
+
+    /// The open nodes with at least `cpus` free, the fullest first.
+    pub fn nodes_with_free(&self, cpus: Cpus) -> impl Iterator<Item = (NodeId, &Node)> {
+        let free = self.indexes.free.range((Bound::Included((cpus, NodeId(0))), Bound::Unbounded));
+        free.filter_map(|&(_, id)| Some((id, self.node(id)?)))
+    }
+
+    /// The nodes with successors that could be recalled.
+    pub fn nodes_with_successors(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.indexes.queueing.iter().filter_map(|&id| Some((id, self.node(id)?)))
+    }
+
+    /// The cpus in a user's allocations.
+    pub fn cpus_held_by(&self, user: UserId) -> Cpus {
+        Cpus(self.indexes.cpus_held.get(&user))
+    }
+
+    /// Whether any open node could hold a task of `class` if it held nothing else. If none could,
+    /// the reason of the one that comes closest.
+    pub fn could_ever_fit(&self, class: &Class) -> Result<(), Misfit> {
+        let closeness = |misfit: &Misfit| match *misfit {
+            Misfit::Closed => (0, 0),
+            Misfit::Owner => (1, 0),
+            Misfit::Cpus { available, .. } => (2, available.0),
+            Misfit::Memory { available, .. } => (3, available.0),
+        };
+        let mut closest = Misfit::Closed;
+        for (_, node) in self.nodes() {
+            match node.fit(class, node.hello.capacity) {
+                Ok(_) => return Ok(()),
+                Err(misfit) => closest = std::cmp::max_by_key(closest, misfit, closeness),
+            }
+        }
+        Err(closest)
+    }
+
+    /// The finished job that `retention` would forget next at `now`, if any.
+    pub(crate) fn next_to_purge(&self, retention: &Retention, now: Timestamp) -> Option<JobId> {
+        let &(finished, id) = self.indexes.finish_order.first()?;
+        let kept = self.state.finished.len();
+        let too_many = kept > retention.jobs as usize
+            || (kept > 1 && self.indexes.finished_attempts > retention.attempts);
+        (too_many || now - finished > retention.age).then_some(id)
+    }
+
+    /// Whether a [`crate::Command::Purge`] at `now` would forget a job.
+    pub fn purge_is_due(&self, retention: &Retention, now: Timestamp) -> bool {
+        self.next_to_purge(retention, now).is_some()
+    }
+}
