@@ -230,8 +230,8 @@ pub enum Reply {
     /// The command left out what has since left the ledger, or brought an outdated job from
     /// history. Nothing changed; it must be made afresh.
     Outdated,
-    /// The invite's id.
-    Invited(CredentialId),
+    /// The invite's id, and when it expires.
+    Invited(CredentialId, muster_model::Timestamp),
     /// What a node that has connected holds.
     Registered(Registration),
 }

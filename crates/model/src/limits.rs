@@ -42,3 +42,5 @@ pub const PAGE_ROWS: usize = 10_000;
 pub const LIVE_JOBS_PER_USER: u32 = 1_000_000;
 /// A cluster file.
 pub const CLUSTER_FILE_BYTES: usize = 60_000;
+/// What one node may offer.
+pub const CPUS_PER_NODE: crate::Cpus = crate::Cpus(100_000 * crate::Cpus::ONE.0);

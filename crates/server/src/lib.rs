@@ -1,1 +1,19 @@
 //! A Muster server: Raft, storage, agent connections and the HTTP API.
+//!
+//! A request comes in through `listener` and `api`, and a change goes to the `leader`, which logs
+//! it through `raft`. Once it is committed, every server applies it to its `replica`: the ledger in
+//! memory, and the `history` on disk.
+
+mod api;
+mod authority;
+mod context;
+mod history;
+mod leader;
+mod listener;
+mod raft;
+mod replica;
+mod server;
+mod settings;
+
+pub use server::Server;
+pub use settings::Config;

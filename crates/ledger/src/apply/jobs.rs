@@ -9,7 +9,7 @@ use muster_model::{
 use crate::{Cause, Effects, Job, Ledger, Record, Reply, Retention, Submission};
 
 /// Bounds the work of one command. The leader sends another if more is due.
-const JOBS_PER_PURGE: usize = 5_000;
+const JOBS_PER_PURGE: usize = 10_000;
 
 impl Ledger {
     pub(super) fn submit(&mut self, submission: Submission, effects: &mut Effects) -> Result<Reply, Problem> {

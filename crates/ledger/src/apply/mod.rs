@@ -43,7 +43,10 @@ impl Ledger {
             Command::RemoveNode { node, force } => self.remove_node(node, force, effects)?,
 
             Command::Invite { issuer, pass, guest, lifetime } => {
-                return self.invite(issuer, pass, guest, lifetime).map(Reply::Invited);
+                return Ok(Reply::Invited(
+                    self.invite(issuer, pass, guest, lifetime)?,
+                    self.time() + lifetime,
+                ));
             }
             Command::Redeem { pass, token } => self.redeem(pass, token)?,
             Command::Revoke(id) => self.revoke(id, effects)?,

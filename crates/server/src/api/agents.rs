@@ -1,0 +1,122 @@
+//! The two routes by which an agent leaves HTTP: its link, and tunnels for the processes in its jobs.
+
+use std::time::Duration;
+
+use axum::{
+    extract::Request,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use hyper_util::rt::TokioIo;
+use muster_client::{Upgraded, frames};
+use muster_model::{
+    Digest, Ticket, api, check_name, limits,
+    wire::{Hello, Refusal, ToAgent, ToLeader},
+};
+
+use super::{
+    Answer, Api, Sequel, Shared,
+    caller::{Agent, Tunnel},
+    extract::{Path, invalid},
+};
+use crate::leader::LeaderHandle;
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) async fn link(context: Shared, Agent(token): Agent, request: Request) -> Answer<Response> {
+    let leader = context.leader()?;
+    let timeout = context.settings.node_timeout.into();
+    upgrade(request, async move |stream, _| {
+        converse(stream, token, &leader, timeout).await;
+    })
+}
+
+pub(super) async fn tunnel(
+    context: Shared,
+    Agent(agent): Agent,
+    Path(ticket): Path<Ticket>,
+    request: Request,
+) -> Answer<Response> {
+    let tunnel = Tunnel { agent, ticket };
+    tunnel.owner(&context.replica.read().ledger)?;
+    let leader = context.leader()?;
+    upgrade(request, async move |stream, api| {
+        tokio::select! {
+            _ = api.serve_http(stream, Some(tunnel)) => {}
+            () = leader.deposed() => {}
+        }
+    })
+}
+
+/// Agrees to leave HTTP, and has the connection go on with `then`.
+pub(super) fn upgrade<F: Future<Output = ()> + Send>(
+    mut request: Request,
+    then: impl FnOnce(Upgraded, Api) -> F + Send + 'static,
+) -> Answer<Response> {
+    let (sequel, api): (Sequel, Api) =
+        request.extensions_mut().remove().ok_or_else(|| invalid("this route needs an upgrade"))?;
+    let upgraded = hyper::upgrade::on(request);
+    *sequel.0.lock() = Some(Box::pin(async move {
+        if let Ok(stream) = upgraded.await {
+            then(TokioIo::new(stream), api).await;
+        }
+    }));
+    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, api::header::UPGRADE_TO)];
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
+}
+
+/// Carries frames between an agent and the leader's task, until either has had enough.
+async fn converse(stream: Upgraded, token: Digest, leader: &LeaderHandle, timeout: Duration) -> Option<()> {
+    let (from_agent, to_agent) = tokio::io::split(stream);
+    let (mut reader, mut writer) = (frames::reader(from_agent), frames::writer(to_agent));
+    let Ok(Ok(ToLeader::Hello(hello))) = tokio::time::timeout(HELLO_TIMEOUT, reader.next()).await else {
+        return None;
+    };
+    let welcomed = match check_hello(&hello) {
+        Ok(()) => leader.hello(token, hello).await?,
+        Err(reason) => Err(Refusal { reason, permanent: true }),
+    };
+    let (link, mut outbox) = match welcomed {
+        Ok(welcomed) => welcomed,
+        Err(refusal) => return writer.send(&ToAgent::Refused(refusal)).await.ok(),
+    };
+    let listen = async {
+        while let Ok(message) = reader.next().await
+            && is_within_limits(&message)
+        {
+            leader.deliver(link, message).await;
+        }
+    };
+    let speak = async {
+        while let Some(first) = outbox.recv().await {
+            let waiting = std::iter::from_fn(|| outbox.try_recv().ok());
+            std::iter::once(first).chain(waiting).flatten().for_each(|message| writer.queue(&message));
+            tokio::time::timeout(timeout, writer.flush()).await.ok()?.ok()?;
+        }
+        Some(())
+    };
+    tokio::select! {
+        () = listen => {}
+        _ = speak => {}
+    }
+    leader.hung_up(link).await;
+    Some(())
+}
+
+fn check_hello(hello: &Hello) -> Result<(), String> {
+    check_name("node", &hello.name).map_err(|fault| fault.0)?;
+    if hello.version.len() > limits::NAME_BYTES || hello.capacity.cpus > limits::CPUS_PER_NODE {
+        return Err(format!("a node may offer {} cpus at most", limits::CPUS_PER_NODE));
+    }
+    Ok(())
+}
+
+fn is_within_limits(message: &ToLeader) -> bool {
+    match message {
+        ToLeader::Report(report) => {
+            report.finished.len().max(report.returned.len()) <= limits::RESULTS_PER_REPORT
+        }
+        ToLeader::Keeping(jobs) => jobs.len() <= limits::JOBS_PER_SWEEP,
+        ToLeader::Hello(_) | ToLeader::Ping(_) | ToLeader::Output(..) => true,
+    }
+}

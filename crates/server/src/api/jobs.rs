@@ -1,0 +1,175 @@
+//! Submitting, listing, awaiting, cancelling and retrying jobs.
+
+use std::ops::Bound;
+
+use axum::{body::Body, http::HeaderMap};
+use muster_ledger::{Command, Reply, Submission};
+use muster_model::{
+    Digest, JobId, JobSpec, OsText, Span,
+    api::{JobDetail, JobSummary, JobsQuery, Problem, State, Submitted, WaitQuery},
+    codec, limits,
+};
+
+use super::{
+    Answer, Shared,
+    caller::Member,
+    extract::{Json, Path, Query, invalid, page_length, read_body, request_key},
+    views,
+};
+use crate::replica::internal;
+
+/// A larger job is parsed off the threads that serve everyone else.
+const QUICK_JOB_BYTES: usize = 128 << 10;
+const DEFAULT_WAIT: Span = Span::seconds(30);
+const LONGEST_WAIT: Span = Span::seconds(300);
+
+fn parse_job(body: &[u8]) -> Result<JobSpec, Problem> {
+    let spec: JobSpec = serde_json::from_slice(body).map_err(invalid)?;
+    spec.check().map_err(invalid)?;
+    Ok(spec)
+}
+
+/// Submit a job
+///
+/// The answer comes once the job is durable.
+#[utoipa::path(
+    post, path = "/v1/jobs", tag = "jobs", request_body = JobSpec,
+    params(("Idempotency-Key" = Option<String>, Header, description = "Makes a repeat return the same id")),
+    responses((status = OK, description = "Accepted", body = Submitted))
+)]
+pub(super) async fn submit(
+    context: Shared,
+    caller: Member,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer<Json<Submitted>> {
+    let key = request_key(&headers, caller.id)?;
+    let body = read_body(body, limits::JOB_BYTES).await?;
+    let mut spec = match body.len() {
+        ..=QUICK_JOB_BYTES => parse_job(&body)?,
+        _ => tokio::task::spawn_blocking(move || parse_job(&body))
+            .await
+            .map_err(|error| internal(error.into()))??,
+    };
+    let variables = codec::encode(&std::mem::take(&mut spec.env));
+    let environment = Digest::owned(caller.id, &variables);
+    let mut is_stored = context.replica.read().ledger.has_environment(&environment);
+    loop {
+        let environment_bytes = (!is_stored).then(|| OsText(variables.clone()));
+        let submission =
+            Submission { owner: caller.id, key, spec: spec.clone(), environment, environment_bytes };
+        match context.commit(Command::Submit(submission.into())).await? {
+            Reply::Job(id) => return Ok(Json(Submitted { id })),
+            _ => is_stored = false,
+        }
+    }
+}
+
+/// List jobs
+#[utoipa::path(
+    get, path = "/v1/jobs", tag = "jobs", operation_id = "jobs", params(JobsQuery),
+    responses((status = OK, description = "One page", body = Vec<JobSummary>))
+)]
+pub(super) async fn list(
+    context: Shared,
+    _: Member,
+    Query(query): Query<JobsQuery>,
+) -> Answer<Json<Vec<JobSummary>>> {
+    let length = page_length(query.limit)?;
+    let replica = context.replica.read();
+    let ledger = &replica.ledger;
+    let owner = query.owner.map(|name| ledger.access().user_named(&name)).transpose()?;
+    let wanted = |job_owner, state| {
+        owner.is_none_or(|owner| owner == job_owner) && query.state.is_none_or(|only| only == state)
+    };
+    let ids = (query.after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+
+    let live = ledger.jobs(ids).filter(|job| wanted(job.owner, job.state())).map(|job| job.id);
+    let mut page: Vec<JobId> = live.take(length).collect();
+    if query.state.map_or(query.all, State::is_final) {
+        let finished = ledger.finished_jobs(ids).filter(|(_, job)| wanted(job.owner, job.state));
+        page.extend(finished.map(|(id, _)| id).take(length));
+        page.sort();
+    }
+    Ok(Json(page.into_iter().take(length).map(|id| replica.summary(id)).collect::<Result<_, _>>()?))
+}
+
+/// Show a job
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "job", params(("id" = JobId, Path)),
+    responses((status = OK, description = "The job", body = JobDetail))
+)]
+pub(super) async fn show(context: Shared, caller: Member, Path(id): Path<JobId>) -> Answer<Json<JobDetail>> {
+    let replica = context.replica.read();
+    Ok(Json(views::job_detail(&replica, &*replica.job(id)?, caller)?))
+}
+
+/// Wait for a job to finish
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}/wait", tag = "jobs", params(("id" = JobId, Path), WaitQuery),
+    responses((status = OK, description = "The job, finished unless the time ran out", body = JobSummary))
+)]
+pub(super) async fn wait(
+    context: Shared,
+    _: Member,
+    Path(id): Path<JobId>,
+    Query(query): Query<WaitQuery>,
+) -> Answer<Json<JobSummary>> {
+    let timeout = query.timeout.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
+    let (leader, finishing) = (context.leader()?, context.replica.read().finishing(id));
+    tokio::select! {
+        biased;
+        () = finishing => {}
+        () = tokio::time::sleep(timeout.into()) => {}
+        () = leader.deposed() => return Err(crate::leader::no_leader().into()),
+    }
+    Ok(Json(context.replica.read().summary(id)?))
+}
+
+/// Cancel a job
+///
+/// It finishes once its running tasks have stopped. One that has finished stays as it is.
+#[utoipa::path(
+    post, path = "/v1/jobs/{id}/cancel", tag = "jobs", params(("id" = JobId, Path)),
+    responses((status = OK, description = "The job", body = JobSummary))
+)]
+pub(super) async fn cancel(
+    context: Shared,
+    caller: Member,
+    Path(id): Path<JobId>,
+) -> Answer<Json<JobSummary>> {
+    caller.must_own(&context.replica.read().ledger, id)?;
+    context.commit(Command::Cancel(id)).await?;
+    Ok(Json(context.replica.read().summary(id)?))
+}
+
+/// Run a job's failed and cancelled tasks again
+#[utoipa::path(
+    post, path = "/v1/jobs/{id}/retry", tag = "jobs",
+    params(("id" = JobId, Path), ("Idempotency-Key" = Option<String>, Header, description = "Makes a repeat change nothing")),
+    responses((status = OK, description = "The job", body = JobSummary))
+)]
+pub(super) async fn retry(
+    context: Shared,
+    caller: Member,
+    Path(id): Path<JobId>,
+    headers: HeaderMap,
+) -> Answer<Json<JobSummary>> {
+    let key = request_key(&headers, caller.id)?;
+    loop {
+        let archived = {
+            let replica = context.replica.read();
+            caller.must_own(&replica.ledger, id)?;
+            replica
+                .ledger
+                .job(id)
+                .is_none()
+                .then(|| replica.history.job(id).map(Box::new))
+                .transpose()
+                .map_err(internal)?
+        };
+        if context.commit(Command::Retry { job: id, key, archived }).await? != Reply::Outdated {
+            return Ok(Json(context.replica.read().summary(id)?));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Works out where the next page of a job's output lies.
+
+use std::{fmt, ops::ControlFlow, str::FromStr};
+
+use muster_ledger::Phase;
+use muster_model::{
+    Extent, JobId, NodeId, Ticket,
+    api::{LogsQuery, Problem},
+    limits,
+};
+
+use crate::{
+    api::{
+        extract::invalid,
+        tasks::{Place, Selection, Task},
+    },
+    replica::Replica,
+};
+
+/// Tasks looked at for one page, which bounds how long the ledger is held.
+const TASKS_PER_PAGE: usize = 16_384;
+
+/// A point in a job's output. It is good on any server, so a reader rides through a failover.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Cursor {
+    pub place: Place,
+    /// The attempt being read, or 0 before one is chosen.
+    pub attempt: u32,
+    /// How much of it has been read.
+    pub offset: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub account: String,
+    /// The output of finished attempts, in order.
+    pub stored: Vec<(NodeId, Extent)>,
+    /// What comes after that, unless it is the end.
+    pub then: Option<(Cursor, Then)>,
+}
+
+#[derive(Debug)]
+pub(super) enum Then {
+    /// More, which did not fit this page.
+    More,
+    /// An attempt that is running.
+    Live(NodeId, Ticket),
+    /// A task that has yet to start.
+    Wait,
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}-{}-{}", self.place.group, self.place.position, self.attempt, self.offset)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let parse = || {
+            let [group, position, attempt, offset] = text.split('-').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let place = Place { group: group.parse().ok()?, position: position.parse().ok()? };
+            Some(Self { place, attempt: attempt.parse().ok()?, offset: offset.parse().ok()? })
+        };
+        parse().ok_or_else(|| invalid("this cursor did not come from an earlier page"))
+    }
+}
+
+pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor) -> Result<Plan, Problem> {
+    let job = replica.job(id)?;
+    let mut planner = Planner { query, stored: Vec::new(), room: limits::OUTPUT_READ_BYTES };
+    let may_have_output = |phase, has_run| match phase {
+        Phase::Blocked | Phase::Ready => has_run || query.follow,
+        Phase::Granted => true,
+        _ => has_run,
+    };
+    let mut seen = 0;
+    let then = Selection::new(replica, &job, query.group.as_deref(), query.task)?.walk(
+        from.place,
+        may_have_output,
+        |task| {
+            let cursor = if task.place == from.place {
+                from
+            } else {
+                Cursor { place: task.place, ..Cursor::default() }
+            };
+            seen += 1;
+            Ok(if seen > TASKS_PER_PAGE {
+                ControlFlow::Break((cursor, Then::More))
+            } else {
+                planner.add(&task, cursor)
+            })
+        },
+    )?;
+    Ok(Plan { account: job.recipe.account.clone(), stored: planner.stored, then })
+}
+
+struct Planner<'a> {
+    query: &'a LogsQuery,
+    stored: Vec<(NodeId, Extent)>,
+    room: u64,
+}
+
+impl Planner<'_> {
+    /// Adds what is left of one task's output, or breaks where the page must end.
+    fn add(&mut self, task: &Task<'_>, mut cursor: Cursor) -> ControlFlow<(Cursor, Then)> {
+        let will_run = self.query.follow && !task.state().is_final();
+        if cursor.attempt == 0 {
+            let latest = task.finished.len() as u32 + u32::from(will_run || task.running.is_some());
+            cursor.attempt = self.query.attempt.unwrap_or(latest);
+        }
+        while let Some(attempt) = task.finished.iter().find(|attempt| attempt.number == cursor.attempt) {
+            if let Some(extent) =
+                attempt.ending.output(self.query.stream).filter(|extent| extent.length > cursor.offset)
+            {
+                let length = self.room.min(extent.length - cursor.offset);
+                if length > 0 {
+                    self.stored.push((
+                        attempt.node,
+                        Extent { offset: extent.offset.saturating_add(cursor.offset), length, ..extent },
+                    ));
+                }
+                self.room -= length;
+                cursor.offset += length;
+                if cursor.offset < extent.length {
+                    return ControlFlow::Break((cursor, Then::More));
+                }
+            }
+            if !self.query.follow || self.query.attempt.is_some() {
+                return ControlFlow::Continue(());
+            }
+            (cursor.attempt, cursor.offset) = (cursor.attempt + 1, 0);
+        }
+        match task.running {
+            Some((node, running)) if running.attempt() == cursor.attempt => {
+                ControlFlow::Break((cursor, Then::Live(node, running.ticket())))
+            }
+            _ if will_run => ControlFlow::Break((cursor, Then::Wait)),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The HTTP API. Routes and their OpenAPI document are declared together, so they cannot drift apart.
+
+mod access;
+mod agents;
+mod caller;
+mod cluster;
+mod extract;
+mod jobs;
+mod logs;
+mod tasks;
+mod views;
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::Request,
+    http::{HeaderMap, HeaderValue},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use futures_util::future::BoxFuture;
+use hyper::{body::Incoming, server::conn::http1, service::Service};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use muster_model::{
+    VERSION,
+    api::{Problem, ProblemCode, header, path},
+    wire::PROTOCOL,
+};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+pub(crate) use self::access::make_invite;
+use self::{
+    caller::{Caller, Tunnel},
+    extract::Failure,
+};
+use crate::context::Context;
+
+/// How long a connection may be idle, or take over a request's head.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const HEAD_BYTES: usize = 64 << 10;
+
+type Shared = axum::extract::State<Arc<Context>>;
+type Answer<T> = Result<T, Failure>;
+
+/// Where a route leaves what is to be done with its connection after HTTP. The connection's own task
+/// then does it, so the connection stays counted and ends with the server.
+#[derive(Clone, Default)]
+struct Sequel(Arc<Mutex<Option<BoxFuture<'static, ()>>>>);
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    context: Arc<Context>,
+    router: TowerToHyperService<Router>,
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Muster", description = "Every answer that is not a success is a `Problem`."),
+    components(schemas(Problem, muster_model::Stream)),
+    security(("token" = []))
+)]
+struct Document;
+
+fn documented_routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(jobs::submit, jobs::list))
+        .routes(routes!(jobs::show))
+        .routes(routes!(jobs::wait))
+        .routes(routes!(jobs::cancel))
+        .routes(routes!(jobs::retry))
+        .routes(routes!(tasks::tasks))
+        .routes(routes!(logs::logs))
+        .routes(routes!(cluster::status))
+        .routes(routes!(cluster::rotate_authority))
+        .routes(routes!(cluster::nodes))
+        .routes(routes!(cluster::drain_node))
+        .routes(routes!(cluster::resume_node))
+        .routes(routes!(cluster::remove_node))
+        .routes(routes!(access::identity))
+        .routes(routes!(access::invite))
+        .routes(routes!(access::login))
+        .routes(routes!(access::users))
+        .routes(routes!(access::change_user, access::remove_user))
+        .routes(routes!(access::tokens))
+        .routes(routes!(access::revoke))
+}
+
+async fn document() -> impl IntoResponse {
+    static DOCUMENT: LazyLock<openapi::OpenApi> = LazyLock::new(|| {
+        let mut document = documented_routes().into_openapi();
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", bearer);
+        let problem = openapi::Content::new(Some(openapi::Ref::from_schema_name("Problem")));
+        let failure = openapi::Response::builder()
+            .description("A failure")
+            .content("application/json", problem)
+            .build();
+        for item in document.paths.paths.values_mut() {
+            for operation in
+                [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+            {
+                operation.responses.responses.insert("default".into(), failure.clone().into());
+            }
+        }
+        document
+    });
+    axum::Json(&*DOCUMENT)
+}
+
+impl Api {
+    pub fn new(context: Arc<Context>) -> Self {
+        let no_route =
+            async || Failure(ProblemCode::NotFound.because("there is no such route; see /v1/openapi.json"));
+        let router = Router::from(documented_routes())
+            .route("/v1/openapi.json", get(document))
+            .route(path::AGENT_LINK, get(agents::link))
+            .route(&format!("{}/{{ticket}}", path::AGENT_TUNNEL), get(agents::tunnel))
+            .fallback(no_route)
+            .method_not_allowed_fallback(no_route)
+            .with_state(context.clone());
+        Self { context, router: TowerToHyperService::new(router) }
+    }
+
+    /// Serves requests until the connection ends, or is turned over to what is returned.
+    pub async fn serve_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        tunnel: Option<Tunnel>,
+    ) -> Option<BoxFuture<'static, ()>> {
+        let sequel = Sequel::default();
+        let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
+            if request.headers().contains_key(axum::http::header::UPGRADE) {
+                request.extensions_mut().insert((sequel.clone(), self.clone()));
+            }
+            self.answer(request.map(Body::new), tunnel)
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(HEAD_BYTES)
+            .auto_date_header(false);
+        http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok()?;
+        sequel.0.lock().take()
+    }
+
+    async fn answer(&self, mut request: Request, tunnel: Option<Tunnel>) -> Result<Response, Infallible> {
+        let mut response = match self.admit(request.headers(), tunnel) {
+            Ok(caller) => {
+                request.extensions_mut().insert(caller);
+                self.router.call(request).await?
+            }
+            Err(problem) => Failure(problem).into_response(),
+        };
+        let authority =
+            HeaderValue::try_from(self.context.certifier.fingerprint().to_string()).expect("hexadecimal");
+        let headers = response.headers_mut();
+        headers.insert(header::VERSION, HeaderValue::from_static(VERSION));
+        headers.insert(header::PROTOCOL, PROTOCOL.into());
+        headers.insert(header::AUTHORITY, authority);
+        Ok(response)
+    }
+
+    fn admit(&self, headers: &HeaderMap, tunnel: Option<Tunnel>) -> Result<Caller, Problem> {
+        check_protocol(headers)?;
+        self.context.leader()?;
+        Caller::identify(&self.context.replica.read().ledger, headers, tunnel)
+    }
+}
+
+fn check_protocol(headers: &HeaderMap) -> Result<(), Problem> {
+    let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    match text(header::PROTOCOL) {
+        Some(theirs) if theirs.parse() != Ok(PROTOCOL) => Err(ProblemCode::Incompatible.because(format!(
+            "the server is Muster {VERSION} and speaks protocol {PROTOCOL}, but the caller is Muster {} and speaks \
+             protocol {theirs}; upgrade the older one",
+            text(header::VERSION).unwrap_or("of an unknown version".into()),
+        ))),
+        _ => Ok(()),
+    }
+}

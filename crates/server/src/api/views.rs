@@ -1,0 +1,112 @@
+//! Jobs and attempts as the API shows them.
+
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
+
+use muster_ledger::{Attempt, Job, Misfit, Phase, Running};
+use muster_model::{
+    AttemptState, NodeId,
+    api::{AttemptView, FailureView, GroupView, JobDetail, Problem},
+};
+
+use super::caller::Member;
+use crate::replica::{Replica, internal};
+
+/// Shows the attempts of one job to one caller.
+pub(super) struct AttemptViewer<'a> {
+    replica: &'a Replica,
+    /// Messages name paths and programs, which are the owner's business.
+    shows_messages: bool,
+    node_names: HashMap<NodeId, String>,
+}
+
+impl<'a> AttemptViewer<'a> {
+    pub fn new(replica: &'a Replica, job: &Job, caller: Member) -> Self {
+        Self { replica, shows_messages: caller.speaks_for(job.owner), node_names: HashMap::new() }
+    }
+
+    pub fn finished(&mut self, attempt: &Attempt) -> Result<AttemptView, Problem> {
+        let Attempt { number, started, ref ending, .. } = *attempt;
+        let message = ending.detail.as_ref().map(|detail| &detail.message);
+        Ok(AttemptView {
+            number,
+            node: self.node_name(attempt.node)?,
+            state: ending.state,
+            exit_code: ending.exit_code,
+            started,
+            finished: Some(started + ending.ran),
+            cpu_time: Some(ending.cpu_time),
+            peak_memory: Some(ending.peak_memory),
+            message: message.filter(|message| self.shows_messages && !message.is_empty()).cloned(),
+        })
+    }
+
+    pub fn running(&mut self, node: NodeId, running: &Running) -> Result<AttemptView, Problem> {
+        Ok(AttemptView {
+            number: running.attempt(),
+            node: self.node_name(node)?,
+            state: AttemptState::Running,
+            exit_code: None,
+            started: running.since,
+            finished: None,
+            cpu_time: None,
+            peak_memory: None,
+            message: None,
+        })
+    }
+
+    fn node_name(&mut self, node: NodeId) -> Result<String, Problem> {
+        Ok(match self.node_names.entry(node) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => {
+                unknown.insert(self.replica.history.node_name(node).map_err(internal)?).clone()
+            }
+        })
+    }
+}
+
+pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result<JobDetail, Problem> {
+    let is_owner = caller.speaks_for(job.owner);
+    let mut fits = BTreeMap::new();
+    let groups = (0..).zip(&job.groups).map(|(number, group)| {
+        let (spec, class) = (job.group_spec(number), job.class(number));
+        let waits = group.count(Phase::Ready) + group.count(Phase::Blocked) > 0;
+        let fit = waits.then(|| *fits.entry(class).or_insert_with(|| replica.ledger.could_ever_fit(&class)));
+        GroupView {
+            name: job.group_name(number).into(),
+            command: is_owner.then(|| spec.command.clone()),
+            cpus: class.request.cpus,
+            memory: spec.memory,
+            time: spec.time,
+            after: spec.after.clone(),
+            after_each: spec.after_each.clone(),
+            tasks: group.counts(),
+            unfit: fit.and_then(Result::err).map(explain_misfit),
+        }
+    });
+    let mut viewer = AttemptViewer::new(replica, job, caller);
+    let failures = job.failures.iter().filter(|_| is_owner).map(|(group, attempt)| {
+        let tail = attempt.ending.detail.as_ref().map(|detail| String::from_utf8_lossy(&detail.stderr_tail));
+        Ok(FailureView {
+            group: job.group_name(*group).into(),
+            index: job.group_spec(*group).index_at(attempt.position),
+            attempt: viewer.finished(attempt)?,
+            stderr_tail: tail.unwrap_or_default().into(),
+        })
+    });
+    Ok(JobDetail {
+        summary: replica.ledger.summary(job),
+        after: job.recipe.spec.after.clone(),
+        cpu_time: job.cpu_time,
+        peak_memory: job.peak_memory,
+        groups: groups.collect(),
+        failures: failures.collect::<Result<_, Problem>>()?,
+    })
+}
+
+fn explain_misfit(closest: Misfit) -> String {
+    match closest {
+        Misfit::Closed => "no node is ready".into(),
+        Misfit::Owner => "no node takes this user's jobs".into(),
+        short => format!("no node is large enough: {short} on the one that comes closest"),
+    }
+}

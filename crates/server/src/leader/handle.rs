@@ -1,0 +1,86 @@
+//! How the rest of the server reaches the leader's task.
+
+use muster_ledger::{Command, Reply};
+use muster_model::{
+    Digest, NodeId,
+    api::{Problem, ProblemCode},
+    wire::{Hello, OutputRead, Refusal, ToAgent, ToLeader},
+};
+use tokio::sync::{mpsc, oneshot};
+
+/// Batches of messages that may wait for one agent. One that reads so slowly is cut off.
+const OUTBOX_BATCHES: usize = 1_024;
+
+pub(super) enum Event {
+    Commit(Command, oneshot::Sender<Result<Reply, Problem>>),
+    Hello(Digest, Hello, Newcomer),
+    Message(LinkId, ToLeader),
+    HungUp(LinkId),
+    Read(NodeId, OutputRead, OutputReply),
+}
+
+/// Takes the bytes, or why the node cannot read them. Dropped if the node is not connected.
+pub(super) type OutputReply = oneshot::Sender<Result<Vec<u8>, String>>;
+/// Takes an agent's connection, with the messages to send on it, or the refusal.
+pub(super) type Newcomer = oneshot::Sender<Result<(LinkId, Outbox), Refusal>>;
+type Outbox = mpsc::Receiver<Vec<ToAgent>>;
+
+/// One connection of one node. What an earlier connection still delivers is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LinkId {
+    pub(super) node: NodeId,
+    pub(super) serial: u64,
+}
+
+/// The leader of one term. Once that is over, every call fails.
+#[derive(Clone, Debug)]
+pub(crate) struct LeaderHandle(mpsc::Sender<Event>);
+
+pub(crate) fn no_leader() -> Problem {
+    ProblemCode::Unavailable.because("the cluster has no leader just now")
+}
+
+pub(super) fn outbox() -> (mpsc::Sender<Vec<ToAgent>>, Outbox) {
+    mpsc::channel(OUTBOX_BATCHES)
+}
+
+impl LeaderHandle {
+    pub(super) fn new(events: usize) -> (Self, mpsc::Receiver<Event>) {
+        let (sender, inbox) = mpsc::channel(events);
+        (Self(sender), inbox)
+    }
+
+    /// Logs a command, and returns its reply once it is durable and applied.
+    pub async fn commit(&self, command: Command) -> Result<Reply, Problem> {
+        self.ask(|reply| Event::Commit(command, reply)).await.unwrap_or_else(|| Err(no_leader()))
+    }
+
+    /// Registers the node of the agent that holds `token`.
+    pub async fn hello(&self, token: Digest, hello: Hello) -> Option<Result<(LinkId, Outbox), Refusal>> {
+        self.ask(|reply| Event::Hello(token, hello, reply)).await
+    }
+
+    pub async fn deliver(&self, link: LinkId, message: ToLeader) {
+        let _ = self.0.send(Event::Message(link, message)).await;
+    }
+
+    pub async fn hung_up(&self, link: LinkId) {
+        let _ = self.0.send(Event::HungUp(link)).await;
+    }
+
+    /// Reads output from a node, or nothing if it is not connected.
+    pub async fn read_output(&self, node: NodeId, read: OutputRead) -> Option<Result<Vec<u8>, String>> {
+        self.ask(|reply| Event::Read(node, read, reply)).await
+    }
+
+    /// Resolves when the term is over.
+    pub async fn deposed(&self) {
+        self.0.closed().await;
+    }
+
+    async fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Event) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(event(reply)).await.ok()?;
+        answer.await.ok()
+    }
+}

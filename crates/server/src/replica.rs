@@ -1,0 +1,150 @@
+//! This server's copy of the cluster's state: the ledger and the history, at one index of the log.
+
+use std::{collections::HashMap, path::Path, sync::Arc};
+
+use anyhow::{Result, ensure};
+use muster_ledger::{Command, Effects, Job, Ledger, Record, Tombstone};
+use muster_model::{
+    JobId, Timestamp,
+    api::{JobSummary, Problem, ProblemCode},
+    codec::Shared,
+};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::watch;
+
+use crate::{
+    history::{Checkpoint, History, HistoryFile, Stored},
+    raft::{Outcome, SnapshotMeta},
+};
+
+const HISTORY_FILE: &str = "history.redb";
+
+pub(crate) struct Replica {
+    pub ledger: Ledger,
+    pub history: History,
+    /// The last entry applied, and the membership as of then.
+    pub applied: SnapshotMeta,
+    /// Closed when the job finishes.
+    waiters: Mutex<HashMap<JobId, watch::Sender<()>>>,
+    /// The finished job read last, since its tasks and output are read a page at a time.
+    last_read: Mutex<Option<(Tombstone, Shared<Job>)>>,
+}
+
+/// The replica, for all who read it and the one who applies to it. No lock is held across a wait.
+#[derive(Clone)]
+pub(crate) struct SharedReplica(Arc<(RwLock<Replica>, Mutex<HistoryFile>)>);
+
+/// Makes a failure of the server's own into an answer.
+pub(crate) fn internal(error: anyhow::Error) -> Problem {
+    tracing::error!("{error:#}");
+    ProblemCode::Internal.because(format!("{error:#}"))
+}
+
+impl Replica {
+    fn at(stored: Stored) -> Result<Self> {
+        Ok(Self {
+            ledger: stored.ledger()?.into(),
+            applied: stored.meta().clone(),
+            history: History::new(stored),
+            waiters: Mutex::default(),
+            last_read: Mutex::default(),
+        })
+    }
+
+    pub fn apply(&mut self, time: Timestamp, commands: Vec<Command>) -> Outcome {
+        let mut effects = Effects::default();
+        let mut replies = Vec::with_capacity(commands.len());
+        for command in commands {
+            let earlier = effects.orders.len();
+            let reply = self.ledger.apply(time, command, &mut effects);
+            replies.push((reply, effects.orders.len() - earlier));
+            for record in effects.records.drain(..) {
+                if let Record::Archive(job, _) = &record {
+                    self.waiters.get_mut().remove(&job.id);
+                }
+                self.history.record(record);
+            }
+        }
+        Outcome { replies, orders: effects.orders, changed_nodes: effects.changed_nodes }
+    }
+
+    pub fn begin_checkpoint(&mut self) -> Arc<Checkpoint> {
+        self.history.begin_checkpoint(self.applied.clone(), self.ledger.state().clone())
+    }
+
+    /// A job, finished or not. Drop it with the lock, or the next change to the job must copy it.
+    pub fn job(&self, id: JobId) -> Result<Shared<Job>, Problem> {
+        self.ledger.owner_of(id)?;
+        let Some((_, &tombstone)) = self.ledger.finished_jobs(id..=id).next() else {
+            return Ok(self.ledger.job(id).expect("it has an owner and has not finished").clone());
+        };
+        let mut last_read = self.last_read.lock();
+        last_read.take_if(|(old, job)| (job.id, *old) != (id, tombstone));
+        if let Some((_, job)) = &*last_read {
+            return Ok(job.clone());
+        }
+        let job = self.history.job(id).map_err(internal)?;
+        Ok(last_read.insert((tombstone, job.into())).1.clone())
+    }
+
+    /// A job's summary, finished or not.
+    pub fn summary(&self, id: JobId) -> Result<JobSummary, Problem> {
+        match self.ledger.job(id) {
+            Some(job) => Ok(self.ledger.summary(job)),
+            None => self.ledger.owner_of(id).and_then(|_| self.history.summary(id).map_err(internal)),
+        }
+    }
+
+    /// Resolves once the job is no longer the unfinished one that it is now: at once, if it is none.
+    pub fn finishing(&self, id: JobId) -> impl Future<Output = ()> + use<> {
+        let waiter = self.ledger.job(id).map(|_| self.waiters.lock().entry(id).or_default().subscribe());
+        async {
+            if let Some(mut waiter) = waiter {
+                let _ = waiter.changed().await;
+            }
+        }
+    }
+}
+
+impl SharedReplica {
+    /// The replica as of the last checkpoint in `folder`.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let mut file = HistoryFile::at(&folder.join(HISTORY_FILE));
+        Ok(Self(Arc::new((Replica::at(file.stored()?)?.into(), file.into()))))
+    }
+
+    pub fn read(&self) -> RwLockReadGuard<'_, Replica> {
+        self.0.0.read()
+    }
+
+    pub fn write(&self) -> RwLockWriteGuard<'_, Replica> {
+        self.0.0.write()
+    }
+
+    /// Writes a checkpoint, unless the file is already past it. Blocks.
+    pub fn write_checkpoint(&self, checkpoint: &Checkpoint) -> Result<Stored> {
+        let mut file = self.0.1.lock();
+        // A write that seemed to fail may have landed, and must not be added twice.
+        let is_new = file.stored()?.meta().last_log_id < checkpoint.meta.last_log_id;
+        let written = if is_new { file.write(checkpoint) } else { Ok(()) };
+        let stored = file.stored()?;
+        self.write().history.rebase(stored.clone());
+        written.map(|()| stored)
+    }
+
+    /// Replaces everything with another server's checkpoint. Blocks.
+    pub fn install(&self, meta: &SnapshotMeta, other: &Stored) -> Result<()> {
+        ensure!(meta == other.meta(), "the snapshot is not the one announced");
+        let mut file = self.0.1.lock();
+        file.replace(other.records()?)?;
+        let replica = Replica::at(file.stored()?)?;
+        let old = std::mem::replace(&mut *self.write(), replica);
+        drop(old);
+        Ok(())
+    }
+
+    /// Lets go of the history file. Blocks while a checkpoint is being written.
+    pub fn close(&self) {
+        self.0.1.lock().close();
+    }
+}

@@ -1,0 +1,109 @@
+//! What a server is told at start, and remembers so that a restart needs only its data folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use muster_client::files;
+use muster_ledger::Retention;
+use muster_model::{Address, Span};
+use serde::{Deserialize, Serialize};
+
+const SETTINGS_FILE: &str = "settings.json";
+const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7700);
+const SHORTEST_NODE_TIMEOUT: Span = Span::seconds(1);
+/// Bounds history on disk to about a gigabyte, however large the jobs.
+const ATTEMPTS_KEPT: u64 = 20_000_000;
+
+/// How to start a server. What is absent stays as it was last given.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The data folder.
+    pub data: PathBuf,
+    /// Where to listen. Port 0 picks a free port, which is then remembered.
+    pub listen: Option<Address>,
+    /// The address that others dial, where it is not the one listened on.
+    pub advertise: Option<Address>,
+    /// How long a node may be silent before it is lost.
+    pub node_timeout: Option<Span>,
+    /// How long finished jobs are kept.
+    pub keep_for: Option<Span>,
+    /// How many finished jobs are kept.
+    pub keep_jobs: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// This server's name in Raft. Random, so that a wiped server can never pass for its old self.
+    pub id: u64,
+    pub listen: Address,
+    pub advertise: Option<Address>,
+    pub node_timeout: Span,
+    pub keep_for: Span,
+    pub keep_jobs: u32,
+}
+
+impl Settings {
+    /// What `folder` remembers, overridden by `config`.
+    pub fn load(folder: &Path, config: &Config) -> Result<Self> {
+        let path = folder.join(SETTINGS_FILE);
+        let old = match std::fs::read(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::fresh(),
+            read => {
+                let parsed = read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+                parsed.with_context(|| format!("cannot read {}", path.display()))?
+            }
+        };
+        let settings = Self {
+            id: old.id,
+            listen: config.listen.clone().unwrap_or(old.listen),
+            advertise: config.advertise.clone().or(old.advertise),
+            node_timeout: config.node_timeout.unwrap_or(old.node_timeout),
+            keep_for: config.keep_for.unwrap_or(old.keep_for),
+            keep_jobs: config.keep_jobs.unwrap_or(old.keep_jobs),
+        };
+        ensure!(
+            settings.node_timeout >= SHORTEST_NODE_TIMEOUT,
+            "--node-timeout must be at least {SHORTEST_NODE_TIMEOUT}"
+        );
+        ensure!(settings.keep_jobs > 0, "--keep-jobs must be at least 1");
+        Ok(settings)
+    }
+
+    fn fresh() -> Self {
+        Self {
+            // Small enough to survive any JSON tool.
+            id: u64::from_be_bytes(muster_client::random()) >> 16,
+            listen: Address::Ip(DEFAULT_LISTEN.into()),
+            advertise: None,
+            node_timeout: Span::seconds(60),
+            keep_for: Span::seconds(30 * 86_400),
+            keep_jobs: 200_000,
+        }
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        Ok(files::write_atomically(
+            &folder.join(SETTINGS_FILE),
+            &serde_json::to_vec_pretty(self)?,
+            files::PUBLIC,
+        )?)
+    }
+
+    /// The address that others dial. For a server that listens everywhere, that is its host name.
+    pub fn address(&self) -> Result<Address> {
+        match (&self.advertise, &self.listen) {
+            (Some(address), _) => Ok(address.clone()),
+            (None, Address::Ip(socket)) if socket.ip().is_unspecified() => {
+                let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+                format!("{host}:{}", socket.port())
+                    .parse()
+                    .context("give the address that others dial with --advertise")
+            }
+            (None, address) => Ok(address.clone()),
+        }
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention { age: self.keep_for, jobs: self.keep_jobs, attempts: ATTEMPTS_KEPT }
+    }
+}
