@@ -1,1 +1,22 @@
-fn main() {}
+//! The `muster` command: the daemons, and a client of the same API that anyone may call.
+
+mod commands;
+mod daemon;
+mod exit;
+mod invite;
+mod job;
+mod process;
+mod show;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    // A runner must stay small and have one thread, so it starts before anything else does.
+    if std::env::args_os().nth(1).is_some_and(|word| word == muster_agent::RUNNER_COMMAND) {
+        return muster_agent::runner_main();
+    }
+    commands::Cli::parse().execute().unwrap_or_else(|error| exit::report(&error))
+}

@@ -1,0 +1,98 @@
+//! The cluster and its nodes: `status`, `nodes`, `node` and `cluster`.
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Target, examples};
+use crate::{
+    exit::{DONE, Outcome},
+    show::{self, Format},
+};
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum NodeCommand {
+    /// Let a node finish what it runs, and give it no more
+    #[command(after_help = examples!["muster node drain n1"])]
+    Drain(OneNode),
+    /// Give a drained node work again
+    #[command(after_help = examples!["muster node resume n1"])]
+    Resume(OneNode),
+    /// Remove a node and revoke its token
+    #[command(after_help = examples!["muster node remove n1", "muster node remove n1 --force"])]
+    Remove {
+        /// The node
+        name: String,
+        /// Remove it even if it is connected and busy; its tasks count as lost
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct OneNode {
+    /// The node
+    name: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum ClusterCommand {
+    /// Print the cluster file's canonical connection string, without using the network
+    #[command(after_help = examples!["muster cluster check --cluster-file ./muster.cluster"])]
+    Check(Format),
+    /// Replace the certificate authority; clients and agents follow by themselves
+    #[command(after_help = examples!["muster cluster rotate-authority"])]
+    RotateAuthority(Format),
+}
+
+pub async fn status(target: &Target, format: Format) -> Outcome {
+    let status = target.client()?.status().await?;
+    format.print(&status, || show::status::page(&status))?;
+    DONE
+}
+
+pub async fn nodes(target: &Target, format: Format) -> Outcome {
+    format.list(&target.client()?.nodes().await?, "no nodes; `muster invite agent` lets some join")?;
+    DONE
+}
+
+impl NodeCommand {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let client = target.client()?;
+        let (node, format) = match self {
+            Self::Drain(OneNode { name, format }) => (client.drain_node(&name).await?, format),
+            Self::Resume(OneNode { name, format }) => (client.resume_node(&name).await?, format),
+            Self::Remove { name, force } => {
+                client.remove_node(&name, force).await?;
+                show::note(format_args!("node {name} is removed"));
+                return DONE;
+            }
+        };
+        let tasks = show::plural(node.running.into(), "task");
+        format.confirm(
+            &node,
+            format_args!("node {} is {}, and runs {tasks}", node.name, node.state.as_str()),
+        )?;
+        DONE
+    }
+}
+
+impl ClusterCommand {
+    pub async fn run(self, target: &Target) -> Outcome {
+        match self {
+            Self::Check(format) => {
+                let file = target.cluster_file()?;
+                let view = json!({ "connection": file.connection, "file": file.path.to_string_lossy() });
+                format.print(&view, || format!("{}\n", file.connection))?;
+            }
+            Self::RotateAuthority(format) => {
+                let authority = target.client()?.rotate_authority().await?;
+                format.print(&authority, || format!("{}\n", authority.fingerprint))?;
+            }
+        }
+        DONE
+    }
+}

@@ -1,0 +1,145 @@
+//! Looking at jobs and changing them: `jobs`, `job`, `tasks`, `cancel` and `retry`.
+
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use muster_client::Error;
+use muster_model::{
+    JobId,
+    api::{JobSummary, JobsQuery, State, TaskView, TasksQuery},
+};
+
+use super::Target;
+use crate::{
+    exit::{self, DONE, Outcome},
+    show::{self, Format},
+};
+
+#[derive(Args)]
+pub struct JobsArgs {
+    /// Include finished jobs
+    #[arg(short, long)]
+    all: bool,
+    /// Only jobs in this state, finished or not
+    #[arg(long, value_parser = state())]
+    state: Option<State>,
+    /// Only this user's jobs
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct OneJob {
+    /// The job
+    id: JobId,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct TasksArgs {
+    /// The job
+    id: JobId,
+    /// Only this group's tasks
+    #[arg(long)]
+    group: Option<String>,
+    /// Only tasks of this index
+    #[arg(long, value_name = "N")]
+    task: Option<u32>,
+    /// Only tasks in this state
+    #[arg(long, value_parser = state())]
+    state: Option<State>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct CancelArgs {
+    /// The jobs
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<JobId>,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn state() -> impl TypedValueParser<Value = State> {
+    let states = [State::Pending, State::Running, State::Succeeded, State::Failed, State::Cancelled];
+    PossibleValuesParser::new(states.map(State::as_str)).try_map(|word| serde_json::from_value(word.into()))
+}
+
+impl JobsArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let client = target.client()?;
+        let mut query =
+            JobsQuery { all: self.all, state: self.state, owner: self.user, ..JobsQuery::default() };
+        let fetch = async |last: Option<JobSummary>| {
+            query.after = last.map(|job| job.id);
+            client.jobs(&query).await
+        };
+        let sees_finished = self.all || self.state.is_some();
+        let if_empty =
+            if sees_finished { "no jobs" } else { "no unfinished jobs; --all lists finished ones too" };
+        self.format.list_pages(fetch, if_empty).await?;
+        DONE
+    }
+}
+
+impl OneJob {
+    pub async fn show(self, target: &Target) -> Outcome {
+        let job = target.client()?.job(self.id).await?;
+        self.format.print(&job, || show::job::page(&job))?;
+        DONE
+    }
+
+    pub async fn retry(self, target: &Target) -> Outcome {
+        let job = target.client()?.retry(self.id).await?;
+        let tasks = show::plural(job.tasks.pending + job.tasks.running, "task");
+        self.format.confirm(&job, format_args!("job {} has {tasks} to run", job.id))?;
+        DONE
+    }
+}
+
+impl TasksArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let Self { id, group, task, state, format } = self;
+        let client = target.client()?;
+        let mut query = TasksQuery { group, task, state, ..TasksQuery::default() };
+        let fetch = async |last: Option<TaskView>| {
+            query.after = last.map(|task| format!("{}/{}", task.group, task.index));
+            client.tasks(id, &query).await
+        };
+        format.list_pages(fetch, "no such tasks").await?;
+        DONE
+    }
+}
+
+impl CancelArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let client = target.client()?;
+        let mut outcome = DONE;
+        let mut jobs = Vec::new();
+        for id in self.ids {
+            match client.cancel(id).await {
+                Ok(job) => jobs.push(job),
+                // One wrong id must not leave the other jobs running.
+                Err(refusal @ Error::Refused(_)) => outcome = Ok(exit::report(&refusal.into())),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.format.confirm(&jobs, jobs.iter().map(cancellation).collect::<String>())?;
+        outcome
+    }
+}
+
+fn cancellation(job: &JobSummary) -> String {
+    match job.state {
+        State::Cancelled => format!("job {} is cancelled\n", job.id),
+        State::Succeeded | State::Failed => format!("job {} had already {}\n", job.id, job.state.as_str()),
+        State::Pending | State::Running => {
+            format!("job {} is stopping {}\n", job.id, show::plural(job.tasks.running, "task"))
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The command line: every command with its help, and the module that carries it out.
+//!
+//! The `Args` structs have no doc comments, because clap would put those in place of the help here.
+
+mod access;
+mod cluster;
+mod jobs;
+mod logs;
+mod run;
+mod submit;
+mod target;
+mod wait;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use tracing::Level;
+
+use self::target::Target;
+use crate::{
+    daemon,
+    exit::{DONE, Outcome},
+    process::{as_client, as_daemon},
+    show::{self, Format},
+};
+
+/// The closing section of a command's help.
+macro_rules! examples {
+    ($($line:literal),+ $(,)?) => {
+        concat!("Examples:", $("\n  ", $line),+)
+    };
+}
+use examples;
+
+/// Runs jobs on a group of machines, or just on this one
+#[derive(Parser)]
+#[command(name = "muster", version, max_term_width = 110, after_help = examples![
+    "muster run --count 4 -- sh -c 'echo task $MUSTER_TASK'    # needs no set-up",
+    "muster up                                                 # a lasting cluster on this machine",
+    "muster submit pipeline.toml",
+])]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+// Deferred, so that starting one command does not pay for building the flags of all.
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Run a job, show its output and wait for it; with no cluster, run it on this machine
+    #[command(
+        override_usage = "muster run [OPTIONS] JOBFILE\n       muster run [OPTIONS] -- COMMAND...",
+        after_help = examples![
+            "muster run pipeline.toml",
+            "muster run --cpus 4 --memory 8G --time 1h -- make test",
+            "ls *.log | muster run --each-line - -- sh -c 'gzip \"$MUSTER_ENTRY\"'",
+        ],
+    )]
+    Run(run::RunArgs),
+    /// Submit a job and print its id
+    #[command(
+        override_usage = "muster submit [OPTIONS] JOBFILE\n       muster submit [OPTIONS] -- COMMAND...",
+        after_help = examples![
+            "muster submit pipeline.toml",
+            "muster submit --array 1-100%4 --retries 2 -- sh -c './simulate --seed $MUSTER_TASK'",
+            "muster submit --after 12 --wait -- ./report.sh",
+        ],
+    )]
+    Submit(submit::SubmitArgs),
+    /// List unfinished jobs, or all
+    #[command(after_help = examples!["muster jobs", "muster jobs --state failed --user ada --json"])]
+    Jobs(jobs::JobsArgs),
+    /// Show a job, its groups and its first failures
+    #[command(after_help = examples!["muster job 12", "muster job 12 --json"])]
+    Job(jobs::OneJob),
+    /// List a job's tasks
+    #[command(after_help = examples!["muster tasks 12", "muster tasks 12 --group train --state failed"])]
+    Tasks(jobs::TasksArgs),
+    /// Print what a job's tasks wrote, unchanged and in task order
+    #[command(after_help = examples!["muster logs 12 -f", "muster logs 12 --group train --task 7 --stderr"])]
+    Logs(logs::LogsArgs),
+    /// Wait for jobs to finish; exit with 0 only if all succeeded
+    #[command(after_help = examples!["muster wait 12 13", "muster wait 12 --timeout 10m"])]
+    Wait(wait::WaitArgs),
+    /// Cancel jobs
+    #[command(after_help = examples!["muster cancel 12 13"])]
+    Cancel(jobs::CancelArgs),
+    /// Run a job's failed and cancelled tasks again
+    #[command(after_help = examples!["muster retry 12 && muster wait 12"])]
+    Retry(jobs::OneJob),
+    /// Run a server and an agent on this machine
+    #[command(after_help = examples!["muster up", "muster up --data /srv/muster --listen 10.0.0.1:7700 --cpus 8"])]
+    Up(daemon::UpArgs),
+    /// Run a server
+    #[command(after_help = examples![
+        "muster server --data /srv/muster --listen 10.0.0.1:7700",
+        "muster server --data /srv/muster    # a restart",
+    ])]
+    Server(daemon::ServerArgs),
+    /// Run an agent, which makes this machine a node
+    #[command(after_help = examples![
+        "muster agent --data /var/lib/muster --join - < invite.txt",
+        "muster agent --data /var/lib/muster    # a restart",
+    ])]
+    Agent(daemon::AgentArgs),
+    /// Show the cluster at a glance
+    #[command(after_help = examples!["muster status", "muster status --json"])]
+    Status(Format),
+    /// List the nodes
+    #[command(after_help = examples!["muster nodes", "muster nodes --json"])]
+    Nodes(Format),
+    /// Drain, resume or remove a node
+    #[command(subcommand, after_help = examples!["muster node drain n1", "muster node resume n1"])]
+    Node(cluster::NodeCommand),
+    /// Check the cluster file, or replace the certificate authority
+    #[command(subcommand, after_help = examples!["muster cluster check"])]
+    Cluster(cluster::ClusterCommand),
+    /// Print an invite for a user or for agents
+    #[command(subcommand, after_help = examples!["muster invite user ada", "muster invite agent"])]
+    Invite(access::InviteCommand),
+    /// Exchange an invite for a token, and save it with the cluster file
+    #[command(after_help = examples!["muster login muster-invite-...", "muster login - < invite.txt"])]
+    Login(access::LoginArgs),
+    /// List the users
+    #[command(after_help = examples!["muster users"])]
+    Users(Format),
+    /// Change or remove a user
+    #[command(subcommand, after_help = examples!["muster user set ada --admin true", "muster user remove ada"])]
+    User(access::UserCommand),
+    /// List your tokens, or as an admin all tokens and open invites
+    #[command(after_help = examples!["muster tokens"])]
+    Tokens(Format),
+    /// Revoke a token or an invite
+    #[command(subcommand, after_help = examples!["muster token revoke 4"])]
+    Token(access::TokenCommand),
+    /// Print a shell's completion script
+    #[command(after_help = examples![
+        "source <(muster completions bash)",
+        "muster completions fish > ~/.config/fish/completions/muster.fish",
+    ])]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+impl Cli {
+    /// Carries out the command.
+    pub fn execute(self) -> Outcome {
+        let target = &self.target;
+        match self.command {
+            Command::Run(args) => args.run(target),
+            Command::Submit(args) => as_client(args.run(target)),
+            Command::Jobs(args) => as_client(args.run(target)),
+            Command::Job(job) => as_client(job.show(target)),
+            Command::Tasks(args) => as_client(args.run(target)),
+            Command::Logs(args) => as_client(args.run(target)),
+            Command::Wait(args) => as_client(args.run(target)),
+            Command::Cancel(args) => as_client(args.run(target)),
+            Command::Retry(job) => as_client(job.retry(target)),
+            Command::Up(args) => as_daemon(Level::INFO, args.run()),
+            Command::Server(args) => as_daemon(Level::INFO, args.run()),
+            Command::Agent(args) => as_daemon(Level::INFO, args.run()),
+            Command::Status(format) => as_client(cluster::status(target, format)),
+            Command::Nodes(format) => as_client(cluster::nodes(target, format)),
+            Command::Node(command) => as_client(command.run(target)),
+            Command::Cluster(command) => as_client(command.run(target)),
+            Command::Invite(command) => as_client(command.run(target)),
+            Command::Login(args) => as_client(args.run(target)),
+            Command::Users(format) => as_client(access::users(target, format)),
+            Command::User(command) => as_client(command.run(target)),
+            Command::Tokens(format) => as_client(access::tokens(target, format)),
+            Command::Token(command) => as_client(command.run(target)),
+            Command::Completions { shell } => completions(shell),
+        }
+    }
+}
+
+fn completions(shell: Shell) -> Outcome {
+    // Through a buffer, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
+    show::print(script)?;
+    DONE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_well_formed_and_has_examples() {
+        fn check(command: &clap::Command) {
+            assert!(command.get_about().is_some() && command.get_after_help().is_some(), "{command}");
+            command.get_subcommands().filter(|command| command.get_name() != "help").for_each(check);
+        }
+        let mut root = Cli::command();
+        root.build();
+        check(&root);
+    }
+}

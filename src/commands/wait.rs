@@ -1,0 +1,70 @@
+//! `muster wait`.
+
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use muster_client::{Client, Error};
+use muster_model::{
+    JobId, Span,
+    api::{JobSummary, State},
+};
+
+use super::Target;
+use crate::{
+    exit::{self, Outcome},
+    show::{self, Format, job::Stderr},
+    watch,
+};
+
+#[derive(Args)]
+pub struct WaitArgs {
+    /// The jobs
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<JobId>,
+    /// Give up after this long, with exit status 4; the jobs carry on
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl WaitArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let client = target.client()?;
+        let deadline = self.timeout.map(|timeout| Instant::now() + Duration::from(timeout));
+        // A mistyped id should not come to light only after the jobs before it have finished.
+        for &id in &self.ids[1..] {
+            client.wait(id, Duration::ZERO).await?;
+        }
+        let mut jobs = Vec::new();
+        for id in self.ids {
+            jobs.push(and_explain(&client, id, deadline).await?);
+        }
+        self.format.print(&jobs, String::new)?;
+        Ok(status(&jobs))
+    }
+}
+
+/// Waits for a job until the `deadline`, and says on stderr how it went.
+pub async fn and_explain(client: &Client, id: JobId, deadline: Option<Instant>) -> Result<JobSummary, Error> {
+    let job = watch::until_finished(client, id, deadline).await?;
+    if job.tasks.failed > 0 {
+        show::eprint(show::job::failures(&client.job(id).await?, Stderr::Quote));
+    }
+    show::eprint(show::job::verdict(&job));
+    Ok(job)
+}
+
+/// The exit status of having waited for `jobs`.
+pub fn status(jobs: &[JobSummary]) -> ExitCode {
+    if jobs.iter().any(|job| !job.state.is_final()) {
+        exit::TIMED_OUT.into()
+    } else if jobs.iter().any(|job| job.state != State::Succeeded) {
+        exit::FAILED.into()
+    } else {
+        ExitCode::SUCCESS
+    }
+}

@@ -1,0 +1,69 @@
+//! The cluster that `run` brings along where there is no other. It leaves nothing behind.
+
+use std::{
+    fs::Permissions,
+    net::{Ipv4Addr, SocketAddr},
+    os::unix::fs::PermissionsExt,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use muster_client::{Client, Error};
+use muster_model::{Address, JobSpec, Resources, api::JobsQuery, limits};
+
+use super::{flags::NodeFlags, machine::Machine};
+use crate::{
+    exit::{BadInput, Outcome},
+    watch,
+};
+
+/// How long leftover tasks are waited for. One that ignores SIGTERM longer is still killed, by its
+/// runner, at the end of its grace period.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Starts a cluster for `spec`, hands `work` a client of it, and removes it again.
+pub async fn with_cluster(spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
+    let folder = tempfile::Builder::new()
+        .prefix("muster-run-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .context("cannot make a folder for the embedded cluster")?;
+    let listen = Some(Address::Ip(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))));
+    let config = muster_server::Config { data: folder.path().into(), listen, ..Default::default() };
+    let machine = Machine::start(config, NodeFlags::default()).await?;
+    let capacity = machine.agent.capacity();
+    let work = async {
+        check_fit(spec, capacity)?;
+        let client = Client::in_folder(folder.path())?;
+        let outcome = work(&client).await;
+        let cancelled = cancel_leftovers(&client).await;
+        outcome.and_then(|status| Ok(cancelled.map(|()| status)?))
+    };
+    machine.serve_during(work).await?
+}
+
+/// No other node will ever join, so what does not fit now would wait for ever.
+fn check_fit(spec: &JobSpec, capacity: Resources) -> Result<(), BadInput> {
+    spec.groups.0.iter().try_for_each(|(name, group)| match muster_ledger::fit(group.request(), capacity) {
+        Ok(_) => Ok(()),
+        Err(misfit) => Err(BadInput(format!("group {name} can never run on this machine: {misfit}"))),
+    })
+}
+
+/// Tasks outlive their agent, so whatever still runs is stopped first: a job that was given up on,
+/// or one that a task submitted.
+async fn cancel_leftovers(client: &Client) -> Result<(), Error> {
+    loop {
+        let jobs = client.jobs(&JobsQuery::default()).await?;
+        for job in &jobs {
+            client.cancel(job.id).await?;
+        }
+        let deadline = Instant::now() + FAREWELL;
+        for job in &jobs {
+            watch::until_finished(client, job.id, Some(deadline)).await?;
+        }
+        if jobs.len() < limits::PAGE_ROWS {
+            return Ok(());
+        }
+    }
+}

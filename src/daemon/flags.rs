@@ -1,0 +1,61 @@
+//! The settings of a server and of a node, which `up` takes both of.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use muster_model::{Address, Cpus, Invite, ParseError, Size, Span, check_name};
+
+#[derive(Args)]
+#[command(next_help_heading = "Server (remembered across restarts)")]
+pub struct ServerFlags {
+    /// Where to listen; port 0 picks a free one [default: 127.0.0.1:7700]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<Address>,
+    /// The address that others dial, if it is not the one listened on
+    #[arg(long, value_name = "ADDR")]
+    advertise: Option<Address>,
+    /// How long a node may be silent before its tasks run elsewhere [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    node_timeout: Option<Span>,
+    /// How long finished jobs are kept [default: 30d]
+    #[arg(long, value_name = "DURATION")]
+    keep_for: Option<Span>,
+    /// How many finished jobs are kept [default: 200000]
+    #[arg(long, value_name = "N")]
+    keep_jobs: Option<u32>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Node (remembered across restarts)")]
+pub struct NodeFlags {
+    /// The node's name [default: the host's]
+    #[arg(long, value_parser = node_name)]
+    name: Option<String>,
+    /// The cpus to offer, which may exceed the hardware [default: detected]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    cpus: Option<Cpus>,
+    /// The memory to offer, which may exceed the hardware [default: detected]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// The most output kept of one attempt's stream; past it, the middle is dropped [default: 1G]
+    #[arg(long, value_name = "SIZE")]
+    output_limit: Option<Size>,
+}
+
+fn node_name(name: &str) -> Result<String, ParseError> {
+    check_name("node", name).map(|()| name.into())
+}
+
+impl ServerFlags {
+    pub fn into_config(self, data: PathBuf) -> muster_server::Config {
+        let Self { listen, advertise, node_timeout, keep_for, keep_jobs } = self;
+        muster_server::Config { data, listen, advertise, node_timeout, keep_for, keep_jobs }
+    }
+}
+
+impl NodeFlags {
+    pub fn into_config(self, data: PathBuf, join: Option<Invite>) -> muster_agent::Config {
+        let Self { name, cpus, memory, output_limit } = self;
+        muster_agent::Config { data, join, name, cpus, memory, output_limit }
+    }
+}

@@ -1,0 +1,72 @@
+//! The commands that stay in the foreground and are the cluster.
+
+mod flags;
+mod machine;
+mod up;
+
+pub mod embedded;
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use muster_agent::Agent;
+use muster_server::Server;
+
+use self::flags::{NodeFlags, ServerFlags};
+pub use self::up::UpArgs;
+use crate::{
+    exit::{BadInput, DONE, Outcome},
+    invite,
+    process::StopSignals,
+    show,
+};
+
+#[derive(Args)]
+pub struct ServerArgs {
+    /// The folder for the cluster's state, created if need be
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    data: PathBuf,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(Args)]
+pub struct AgentArgs {
+    /// The folder for the node's token and its tasks' output, created if need be
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    data: PathBuf,
+    /// An invite from `muster invite agent`, or - to read it from stdin; needed the first time only
+    #[arg(long, value_name = "INVITE")]
+    join: Option<String>,
+    #[command(flatten)]
+    node: NodeFlags,
+}
+
+impl ServerArgs {
+    pub async fn run(self) -> Outcome {
+        let stop = StopSignals::catch()?;
+        let server = Server::start(self.server.into_config(self.data)).await?;
+        server.run(stop.first()).await?;
+        DONE
+    }
+}
+
+impl AgentArgs {
+    pub async fn run(self) -> Outcome {
+        let join = self.join.as_deref().map(invite::read).transpose()?;
+        if join.is_none() && !muster_agent::has_joined(&self.data) {
+            let folder = show::path(&self.data);
+            let fault =
+                format!("{folder} has joined no cluster: give --join an invite from `muster invite agent`");
+            return Err(BadInput(fault).into());
+        }
+        let mut stop = StopSignals::catch()?;
+        // Joining waits for a server, which may take long enough for someone to give up.
+        let agent = tokio::select! {
+            agent = Agent::start(self.node.into_config(self.data, join)) => agent?,
+            () = stop.next() => return DONE,
+        };
+        agent.run(stop.first()).await?;
+        DONE
+    }
+}

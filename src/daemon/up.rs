@@ -1,0 +1,78 @@
+//! `muster up`: a lasting cluster on this machine, which a second terminal can find.
+
+use std::{
+    env,
+    path::{self, Path, PathBuf},
+};
+
+use clap::{Args, ValueHint};
+use muster_client::{
+    CLUSTER_FILE, CLUSTER_FILE_VARIABLE, Client, ClusterFile, TOKEN_FILE, configuration_folder, read_token,
+};
+
+use super::{
+    flags::{NodeFlags, ServerFlags},
+    machine::Machine,
+};
+use crate::{
+    exit::{BadInput, DONE, Outcome},
+    process::StopSignals,
+    show,
+};
+
+#[derive(Args)]
+pub struct UpArgs {
+    /// The folder for the cluster's state [default: $XDG_DATA_HOME/muster]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerFlags,
+    #[command(flatten)]
+    node: NodeFlags,
+}
+
+impl UpArgs {
+    pub async fn run(self) -> Outcome {
+        let stop = StopSignals::catch()?;
+        let is_default = self.data.is_none();
+        let data = self.data.or_else(default_folder);
+        let data = path::absolute(data.ok_or(BadInput("there is no home folder, so give --data".into()))?)?;
+        let machine = Machine::start(self.server.into_config(data.clone()), self.node).await?;
+        let is_saved = is_default && save_login(&data).inspect_err(|why| show::note(why)).is_ok();
+        show::note(format_args!(
+            "Muster is up at {}, with {}. Ctrl-C stops it. In another terminal:",
+            machine.server.address(),
+            machine.agent.capacity()
+        ));
+        if !is_saved {
+            let file = show::quoted(&data.join(CLUSTER_FILE).into_os_string().into());
+            show::note(format_args!("  export {CLUSTER_FILE_VARIABLE}={file}"));
+        }
+        show::note("  muster run -- echo hello");
+        machine.serve_during(stop.first()).await?;
+        DONE
+    }
+}
+
+fn default_folder() -> Option<PathBuf> {
+    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("muster"))
+}
+
+/// Makes the admin of the cluster in `data` the saved login, unless there is another.
+fn save_login(data: &Path) -> anyhow::Result<()> {
+    let Some(folder) = configuration_folder() else {
+        anyhow::bail!("there is no home folder to save a login in")
+    };
+    let token = read_token(&data.join(TOKEN_FILE))?;
+    let is_vacant =
+        [CLUSTER_FILE, TOKEN_FILE].iter().all(|file| folder.join(file).symlink_metadata().is_err());
+    // Our own login is saved again, since the address may have changed.
+    let is_ours = read_token(&folder.join(TOKEN_FILE)).is_ok_and(|saved| saved.secret == token.secret);
+    anyhow::ensure!(
+        is_vacant || is_ours,
+        "{} holds another login, which stays as it is.",
+        show::path(&folder)
+    );
+    Ok(Client::save(&folder, &ClusterFile::read(&data.join(CLUSTER_FILE))?.connection, &token)?)
+}

@@ -1,0 +1,169 @@
+//! The flags that mirror a job file's keys.
+
+use std::{ffi::OsString, os::unix::ffi::OsStrExt, str::FromStr};
+
+use clap::{
+    Args, ValueHint,
+    builder::{OsStringValueParser, TypedValueParser},
+};
+use muster_model::{
+    Command, Cpus, GroupSpec, JobId, JobSpec, OsText, ParseError, Size, Span, SpecError, TaskArray,
+};
+
+use crate::exit::BadInput;
+
+#[derive(Args)]
+#[command(next_help_heading = "Job (these override a job file)")]
+pub struct JobFlags {
+    /// What listings call the job [default: its program]
+    #[arg(long)]
+    name: Option<String>,
+    /// Higher goes first among your jobs [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Start only after these jobs have succeeded
+    #[arg(long, value_name = "JOB,...", value_delimiter = ',')]
+    after: Vec<JobId>,
+    /// Set a variable, on top of your environment
+    #[arg(long, value_name = "NAME=VALUE", value_parser = OsStringValueParser::new().try_map(variable))]
+    env: Vec<(OsText, OsText)>,
+    /// The folder that tasks start in [default: this one]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    cwd: Option<OsString>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Tasks (with a command only)")]
+pub struct GroupFlags {
+    /// One task for each index, as in 1-100:2,200; 1-100%4 runs four at a time
+    #[arg(long, value_name = "INDICES", conflicts_with_all = ["count", "each_line"])]
+    array: Option<CappedArray>,
+    /// This many tasks, numbered from 0
+    #[arg(long, value_name = "N", conflicts_with = "each_line", allow_negative_numbers = true)]
+    count: Option<u32>,
+    /// One task for each line of FILE (- is stdin), which gets it as MUSTER_ENTRY
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    each_line: Option<OsString>,
+    /// How many tasks may run at once
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_running: Option<u32>,
+    /// Cpus for each task; fractions are allowed [default: 1]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    cpus: Option<Cpus>,
+    /// Memory for each task, as in 512M or 4G [default: not counted and not limited]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// The time limit of each attempt, as in 90s, 1h30m or HH:MM:SS
+    #[arg(long, value_name = "DURATION")]
+    time: Option<Span>,
+    /// The time between SIGTERM and SIGKILL [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    grace: Option<Span>,
+    /// How often a failed task is tried again [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    retries: Option<u16>,
+    /// Never start a task again after its node is lost
+    #[arg(long)]
+    no_rerun: bool,
+    /// Kill a task whose node loses touch, so that it never runs twice at once
+    #[arg(long)]
+    fence: bool,
+    /// Write standard output to a file on the node, with {job}, {group}, {task} and {attempt}
+    /// filled in; `none` discards it [default: captured for `muster logs`]
+    #[arg(long, value_name = "PATTERN")]
+    stdout: Option<OsString>,
+    /// The same for standard error
+    #[arg(long, value_name = "PATTERN")]
+    stderr: Option<OsString>,
+}
+
+/// An array with Slurm's optional `%N`, the most tasks that may run at once.
+#[derive(Clone)]
+struct CappedArray(TaskArray, Option<u32>);
+
+impl FromStr for CappedArray {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let Some((indices, cap)) = text.split_once('%') else { return Ok(Self(text.parse()?, None)) };
+        let cap = cap.parse().map_err(|_| ParseError("`%` takes a number of tasks, as in 1-100%4".into()))?;
+        Ok(Self(indices.parse()?, Some(cap)))
+    }
+}
+
+fn variable(pair: OsString) -> Result<(OsText, OsText), &'static str> {
+    let bytes = pair.as_bytes();
+    let equals = bytes.iter().position(|&byte| byte == b'=').ok_or("write it as NAME=VALUE")?;
+    Ok((OsText(bytes[..equals].into()), OsText(bytes[equals + 1..].into())))
+}
+
+impl JobFlags {
+    /// Overrides what `spec` says with what was given.
+    pub fn apply(self, spec: &mut JobSpec) {
+        spec.name = self.name.or(spec.name.take());
+        spec.priority = self.priority.unwrap_or(spec.priority);
+        spec.cwd = self.cwd.map(OsText::from).or(spec.cwd.take());
+        spec.env.0.extend(self.env);
+        if !self.after.is_empty() {
+            spec.after = self.after;
+        }
+    }
+}
+
+impl GroupFlags {
+    /// The group that runs `command` as the flags say.
+    pub fn into_group(self, command: Vec<OsString>) -> Result<GroupSpec, BadInput> {
+        let (array, cap) = self.array.map_or((None, None), |CappedArray(array, cap)| (Some(array), cap));
+        if cap.is_some() && self.max_running.is_some() {
+            return Err(BadInput("give either --max-running or `%` in --array, not both".into()));
+        }
+        Ok(GroupSpec {
+            command: Command::Program(command.into_iter().map(OsText::from).collect()),
+            array,
+            count: self.count,
+            each_line: self.each_line.map(OsText::from),
+            max_running: self.max_running.or(cap),
+            cpus: self.cpus,
+            memory: self.memory,
+            time: self.time,
+            grace: self.grace,
+            retries: self.retries,
+            rerun: self.no_rerun.then_some(false),
+            fence: self.fence.then_some(true),
+            stdout: self.stdout.map(OsText::from),
+            stderr: self.stderr.map(OsText::from),
+            ..GroupSpec::default()
+        })
+    }
+
+    /// A file may have many groups, so there is no telling which one a flag is meant for.
+    pub fn refuse_beside_file(self) -> Result<(), BadInput> {
+        // Only the keys that were set are serialized, so no second list of the flags is needed.
+        let group = serde_json::json!(self.into_group(Vec::new())?);
+        let mut given = group.as_object().into_iter().flatten();
+        match given.find_map(|(key, _)| Some((key, flag_for(key)?))) {
+            Some((key, flag)) => {
+                Err(BadInput(format!("{flag} cannot be used with a job file: set `{key}` in its groups")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The flag that sets a job file's `key`, if one does.
+fn flag_for(key: &str) -> Option<String> {
+    match key {
+        "command" | "groups" => None,
+        "entries" => Some("--each-line".into()),
+        "rerun" => Some("--no-rerun".into()),
+        _ => Some(format!("--{}", key.replace('_', "-"))),
+    }
+}
+
+/// Words a fault in a spec in terms of the flag behind it.
+pub fn blame(error: SpecError) -> BadInput {
+    match error.path.last().and_then(|key| flag_for(key)) {
+        Some(flag) => BadInput(format!("{flag}: {}", error.message)),
+        None => BadInput(error.message),
+    }
+}

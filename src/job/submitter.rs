@@ -1,0 +1,55 @@
+//! What a job inherits from whoever submits it: a folder and an environment.
+
+use std::{ffi::OsString, path::Path};
+
+use muster_client::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE};
+use muster_model::{Environment, JobSpec, OsText, SpecError, holds_secret};
+
+/// How the submitter reaches the cluster, and which task it is if it is one. A task gets its own.
+const NOT_INHERITED: [&str; 9] = [
+    TOKEN_VARIABLE,
+    CLUSTER_FILE_VARIABLE,
+    SOCKET_VARIABLE,
+    "MUSTER_JOB",
+    "MUSTER_GROUP",
+    "MUSTER_TASK",
+    "MUSTER_ATTEMPT",
+    "MUSTER_NODE",
+    "MUSTER_ENTRY",
+];
+
+/// Makes the job's folder absolute, from the working folder. Links are not followed, since the
+/// path need only exist on the nodes.
+pub fn resolve_folder(spec: &mut JobSpec) -> Result<(), SpecError> {
+    let given = spec.cwd.as_ref().map_or(Path::new("."), |cwd| Path::new(cwd.as_os_str()));
+    let folder = std::path::absolute(given).map_err(|error| SpecError {
+        path: vec!["cwd".into()],
+        message: format!("cannot tell which folder tasks should start in: {error}"),
+    })?;
+    spec.cwd = Some(folder.into_os_string().into());
+    Ok(())
+}
+
+/// Adds the submitter's `variables` beneath those that `env` already has.
+pub fn inherit(env: &mut Environment, variables: impl Iterator<Item = (OsString, OsString)>) {
+    for (name, value) in variables {
+        let value = OsText::from(value);
+        if !NOT_INHERITED.iter().any(|own| name == *own) && !holds_secret(&value.0) {
+            env.0.entry(name.into()).or_insert(value);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_and_the_submitters_own_task_stay_behind() {
+        let secret = format!("Bearer muster-token-{}", "x".repeat(80));
+        let variables = [("A", "shell"), ("B", "shell"), ("MUSTER_TASK", "7"), ("HEADER", &secret)];
+        let mut env = Environment([("A".into(), "file".into())].into());
+        inherit(&mut env, variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        assert_eq!(env.0, [("A".into(), "file".into()), ("B".into(), "shell".into())].into());
+    }
+}

@@ -1,0 +1,82 @@
+//! What a command needs around it: a runtime, a log and signals.
+
+use std::{io, thread};
+
+use tokio::{
+    runtime::Builder,
+    signal::unix::{Signal, SignalKind, signal},
+};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::exit::Outcome;
+
+/// Runs a client's `work` on this thread alone, since starting others takes longer than most commands.
+pub fn as_client(work: impl Future<Output = Outcome>) -> Outcome {
+    log_to_stderr(Level::WARN);
+    block_on(Builder::new_current_thread(), work)
+}
+
+/// Runs a daemon's `work` with half of the cores at most, leaving the rest to tasks.
+pub fn as_daemon(level: Level, work: impl Future<Output = Outcome>) -> Outcome {
+    log_to_stderr(level);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let mut runtime = Builder::new_multi_thread();
+    runtime.worker_threads((cores / 2).max(1));
+    block_on(runtime, work)
+}
+
+fn block_on(mut runtime: Builder, work: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A thread may be stuck writing to a pipe that nobody reads.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn log_to_stderr(level: Level) {
+    // Without `log_internal_errors(false)`, a closed stderr would be reported on stderr, by a panic.
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+    let filter = Targets::new().with_default(level).with_target("openraft", Level::WARN);
+    tracing_subscriber::registry().with(lines.with_target(false)).with(filter).init();
+}
+
+/// Requests to stop. From the moment that this is made, they no longer kill the process.
+pub struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+    hangup: Option<Signal>,
+}
+
+impl StopSignals {
+    /// Catches SIGINT, SIGTERM and, unless the process runs under `nohup`, SIGHUP.
+    pub fn catch() -> io::Result<Self> {
+        let hangup = SignalKind::hangup();
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: (!is_ignored(hangup)).then(|| signal(hangup)).transpose()?,
+        })
+    }
+
+    /// Waits for the next one.
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+        }
+    }
+
+    /// Waits for the first one.
+    pub async fn first(mut self) {
+        self.next().await;
+    }
+}
+
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (kind.as_raw_value() - 1)) != 0)
+}

@@ -1,0 +1,130 @@
+//! One job: its page, how it ended, and why its tasks failed.
+
+use muster_model::{
+    AttemptState,
+    api::{FailureView, JobDetail, JobSummary, TaskCounts},
+    printable,
+};
+
+use super::{
+    escaped_lines,
+    listing::{fields, table},
+    words::{self, commas, elapsed, local_time, plural, tally},
+};
+
+/// How many lines of a failed task's stderr are shown.
+const TAIL_LINES: usize = 10;
+
+/// Whether a report of failures quotes the end of each task's stderr.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stderr {
+    Quote,
+    AlreadyShown,
+}
+
+/// The page that `muster job` prints.
+pub fn page(job: &JobDetail) -> String {
+    let summary = &job.summary;
+    let head = fields(&[
+        ("Job", summary.id.to_string()),
+        ("Name", summary.name.clone()),
+        ("Owner", summary.owner.clone()),
+        ("State", summary.state.as_str().into()),
+        ("Reason", summary.reason.clone().unwrap_or_default()),
+        ("Tasks", words::tasks(&summary.tasks)),
+        ("Priority", summary.priority.to_string()),
+        ("After", commas(&job.after)),
+        ("Submitted", local_time(summary.submitted)),
+        ("Started", summary.started.map(local_time).unwrap_or_default()),
+        ("Finished", summary.finished.map(local_time).unwrap_or_default()),
+        ("Used", usage(job).unwrap_or_default()),
+    ]);
+    let parts =
+        [head, table(&job.groups), unfit(job).map(escaped_lines).collect(), failures(job, Stderr::Quote)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// What the job's finished attempts used, if there are any.
+fn usage(job: &JobDetail) -> Option<String> {
+    let used = job.cpu_time.0 > 0 || job.peak_memory.0 > 0;
+    used.then(|| format!("{} of cpu time, and {} at most in one task", job.cpu_time, job.peak_memory))
+}
+
+/// A sentence for each group that no node could hold.
+pub fn unfit(job: &JobDetail) -> impl Iterator<Item = String> {
+    job.groups.iter().filter_map(|group| {
+        Some(format!("group {} waits for a node that can hold it: {}", group.name, group.unfit.as_ref()?))
+    })
+}
+
+/// What a progress bar says beside the count of finished tasks.
+pub fn progress(tasks: &TaskCounts) -> String {
+    tally(&[(tasks.running, "running"), (tasks.failed, "failed"), (tasks.cancelled, "cancelled")])
+}
+
+/// One line for stderr on where a job stands.
+pub fn verdict(job: &JobSummary) -> String {
+    let state = job.state.as_str();
+    let verb = if job.state.is_final() { "" } else { "is " };
+    let time = job.started.map(|started| format!(" after {}", elapsed(started, job.finished)));
+    let reason = job.reason.as_ref().map(|reason| format!(": {}", printable(reason)));
+    format!(
+        "job {} {verb}{}{} (tasks: {}){}\n",
+        job.id,
+        words::colour(state).for_stderr().apply_to(state),
+        time.unwrap_or_default(),
+        words::tasks(&job.tasks),
+        reason.unwrap_or_default(),
+    )
+}
+
+/// Which tasks failed and why, for the first few.
+pub fn failures(job: &JobDetail, stderr: Stderr) -> String {
+    let mut text: String = job.failures.iter().map(|failure| explain(failure, stderr)).collect();
+    let untold = job.summary.tasks.failed.saturating_sub(job.failures.len() as u64);
+    if untold > 0 && !job.failures.is_empty() {
+        text += &format!("{} failed\n", plural(untold, "more task"));
+    }
+    text
+}
+
+fn explain(failure: &FailureView, stderr: Stderr) -> String {
+    let FailureView { group, index, attempt, stderr_tail } = failure;
+    let ending = match (attempt.state, attempt.exit_code) {
+        (AttemptState::TimedOut, _) => "timed out".into(),
+        (AttemptState::OutOfMemory, _) => "ran out of memory".into(),
+        (AttemptState::Lost, _) => "was lost".into(),
+        (_, Some(code)) => format!("failed with exit code {code}"),
+        (_, None) => "failed".into(),
+    };
+    let mut text = format!("task {group}/{index} {ending} on {}", attempt.node);
+    if attempt.number > 1 {
+        text += &format!(", in attempt {}", attempt.number);
+    }
+    if let Some(message) = attempt.message.as_ref().filter(|message| !message.is_empty()) {
+        text += &format!(": {}", printable(message));
+    }
+    if stderr == Stderr::Quote {
+        let tail = stderr_tail.trim_end();
+        let surplus = tail.lines().count().saturating_sub(TAIL_LINES);
+        text.extend(tail.lines().skip(surplus).map(|line| format!("\n  | {line}")));
+    }
+    escaped_lines(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_names_the_task_the_node_and_the_cause() {
+        let failure: FailureView = serde_json::from_value(serde_json::json!({
+            "group": "train", "index": 7, "number": 2, "node": "n1", "state": "out_of_memory",
+            "started": "2027-01-01T00:00:00Z", "message": "over 1 GiB", "stderr_tail": "a\n\u{1b}[2Jb\n",
+        }))
+        .unwrap();
+        let cause = "task train/7 ran out of memory on n1, in attempt 2: over 1 GiB\n";
+        assert_eq!(explain(&failure, Stderr::AlreadyShown), cause);
+        assert_eq!(explain(&failure, Stderr::Quote), format!("{cause}  | a\n  | \\u{{1b}}[2Jb\n"));
+    }
+}

@@ -1,0 +1,137 @@
+//! The columns of each table.
+
+use muster_model::{
+    AttemptState,
+    api::{
+        CredentialView, GroupView, JobSummary, NodeView, ServerRole, ServerView, State, TaskView, UserView,
+    },
+};
+
+use super::{
+    listing::Row,
+    words::{self, commas, elapsed, local_time, or_dash},
+};
+
+/// How much of a job's name or a group's command a table shows.
+const TEXT_WIDTH: usize = 60;
+
+fn shortened(text: &str) -> String {
+    console::truncate_str(&muster_model::printable(text), TEXT_WIDTH, "...").into_owned()
+}
+
+impl Row for JobSummary {
+    const HEADINGS: &[&str] = &["ID", "NAME", "OWNER", "STATE", "SUBMITTED", "TIME", "TASKS"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.id.to_string(),
+            shortened(&self.name),
+            self.owner.clone(),
+            self.state.as_str().into(),
+            local_time(self.submitted),
+            or_dash(self.started.map(|started| elapsed(started, self.finished))),
+            words::tasks(&self.tasks),
+        ]
+    }
+}
+
+impl Row for GroupView {
+    const HEADINGS: &[&str] = &["GROUP", "TASKS", "CPUS", "MEMORY", "LIMIT", "AFTER", "COMMAND"];
+
+    fn cells(&self) -> Vec<String> {
+        let each = self.after_each.iter().map(|group| format!("each {group}"));
+        let after = commas(self.after.iter().cloned().chain(each));
+        vec![
+            self.name.clone(),
+            words::tasks(&self.tasks),
+            self.cpus.to_string(),
+            or_dash(self.memory),
+            or_dash(self.time),
+            or_dash((!after.is_empty()).then(|| shortened(&after))),
+            or_dash(self.command.as_ref().map(|command| shortened(&words::command(command)))),
+        ]
+    }
+}
+
+/// A task is shown by its last attempt.
+impl Row for TaskView {
+    const HEADINGS: &[&str] =
+        &["GROUP", "TASK", "STATE", "ATTEMPTS", "NODE", "EXIT", "TIME", "CPU", "MEMORY", "NOTE"];
+
+    fn cells(&self) -> Vec<String> {
+        let last = self.attempts.last();
+        // `timed_out` says more than `failed`.
+        let cause = last.filter(|last| self.state == State::Failed && last.state != AttemptState::Succeeded);
+        vec![
+            self.group.clone(),
+            self.index.to_string(),
+            cause.map_or(self.state.as_str(), |last| last.state.as_str()).into(),
+            self.attempts.len().to_string(),
+            or_dash(last.map(|last| &last.node)),
+            or_dash(last.and_then(|last| last.exit_code)),
+            or_dash(last.map(|last| elapsed(last.started, last.finished))),
+            or_dash(last.and_then(|last| last.cpu_time)),
+            or_dash(last.and_then(|last| last.peak_memory)),
+            self.reason.clone().or_else(|| last?.message.clone()).unwrap_or_default(),
+        ]
+    }
+}
+
+impl Row for NodeView {
+    const HEADINGS: &[&str] = &["NAME", "STATE", "CONNECTED", "TASKS", "CPUS", "MEMORY", "USERS", "VERSION"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.name.clone(),
+            self.state.as_str().into(),
+            if self.connected { "yes" } else { "no" }.into(),
+            self.running.to_string(),
+            format!("{} of {}", self.cpus_used, self.cpus),
+            format!("{} of {}", self.memory_used, self.memory),
+            self.users.as_ref().map_or("all".into(), commas),
+            self.version.clone(),
+        ]
+    }
+}
+
+impl Row for ServerView {
+    const HEADINGS: &[&str] = &["SERVER", "ROLE"];
+
+    fn cells(&self) -> Vec<String> {
+        let role = match self.role {
+            ServerRole::Leader => "leader",
+            ServerRole::Follower => "follower",
+        };
+        vec![self.address.to_string(), role.into()]
+    }
+}
+
+impl Row for UserView {
+    const HEADINGS: &[&str] = &["NAME", "ROLE", "ACCOUNT", "TOKENS", "JOBS"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.name.clone(),
+            self.role.as_str().into(),
+            self.account.clone(),
+            self.tokens.to_string(),
+            self.jobs.to_string(),
+        ]
+    }
+}
+
+impl Row for CredentialView {
+    const HEADINGS: &[&str] = &["ID", "KIND", "ROLE", "HOLDER", "CREATED", "EXPIRES", "NOTE"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.id.to_string(),
+            if self.expires.is_some() { "invite" } else { "token" }.into(),
+            self.role.as_str().into(),
+            or_dash(self.holder.as_ref()),
+            local_time(self.created),
+            or_dash(self.expires.map(local_time)),
+            if self.current { "in use here" } else { "" }.into(),
+        ]
+    }
+}
