@@ -1,12 +1,10 @@
 //! `muster run`: a job that behaves like a command in the foreground.
 
-use std::process::ExitCode;
-
 use clap::Args;
 use muster_client::{Client, Error};
 use muster_model::{
     JobSpec,
-    api::{JobDetail, State},
+    api::{JobSummary, State, TasksQuery},
 };
 use tracing::Level;
 
@@ -55,32 +53,29 @@ impl Run {
     async fn on(&self, client: &Client, mut signals: StopSignals) -> Outcome {
         let submit = client.submit(&self.spec, self.key.as_deref());
         let with_output = !self.format.json;
-        match Foreground::new(client, with_output).attend(submit, &mut signals).await? {
-            Ending::Finished(id) => self.conclude(&client.job(id).await?),
-            Ending::Unread(id) => match client.job(id).await? {
-                job if job.summary.state != State::Cancelled => self.conclude(&job),
-                _ => {
-                    show::note(format_args!("job {id} is cancelled, since its output was no longer read"));
-                    DONE
-                }
-            },
-            Ending::Left => Ok(exit::FAILED.into()),
+        let ending = Foreground::new(client, with_output).attend(submit, &mut signals).await?;
+        let Ending::Finished { id, unread } = ending else { return Ok(exit::FAILED.into()) };
+        let job = client.job(id).await?;
+        if unread && job.summary.state == State::Cancelled {
+            show::note(format_args!("job {id} is cancelled, since its output was no longer read"));
+            return DONE;
         }
-    }
-
-    fn conclude(&self, job: &JobDetail) -> Outcome {
-        let stderr = if self.format.json { Stderr::Quote } else { Stderr::AlreadyShown };
-        show::eprint(show::job::failures(job, stderr) + &show::job::verdict(&job.summary));
-        self.format.print(job, String::new)?;
-        Ok(status(job))
+        let stderr = if with_output { Stderr::AlreadyShown } else { Stderr::Quote };
+        show::eprint(show::job::failures(&job, stderr) + &show::job::verdict(&job.summary));
+        self.format.print(&job, String::new)?;
+        status(client, &job.summary).await
     }
 }
 
 /// A lone task's own status, unless it failed without one, as when a child was killed for memory.
-fn status(job: &JobDetail) -> ExitCode {
-    if job.summary.state == State::Succeeded {
-        return ExitCode::SUCCESS;
+async fn status(client: &Client, job: &JobSummary) -> Outcome {
+    if job.state == State::Succeeded {
+        return DONE;
     }
-    let lone = job.failures.first().filter(|_| job.summary.tasks.total() == 1);
-    lone.and_then(|failure| failure.attempt.exit_code).unwrap_or(0).max(exit::FAILED).into()
+    if job.tasks.total() > 1 {
+        return Ok(exit::FAILED.into());
+    }
+    let tasks = client.tasks(job.id, &TasksQuery::default()).await?;
+    let code = tasks.first().and_then(|task| task.attempts.last()?.exit_code);
+    Ok(code.filter(|&code| code != 0).unwrap_or(exit::FAILED).into())
 }

@@ -37,9 +37,11 @@ pub async fn with_cluster(spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Out
         let client = Client::in_folder(folder.path())?;
         let outcome = work(&client).await;
         let cancelled = cancel_leftovers(&client).await;
-        outcome.and_then(|status| Ok(cancelled.map(|()| status)?))
+        let status = outcome?;
+        cancelled?;
+        Ok(status)
     };
-    machine.serve_during(work).await?
+    machine.serve_during(work, Err).await?
 }
 
 /// No other node will ever join, so what does not fit now would wait for ever.

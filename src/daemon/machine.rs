@@ -8,7 +8,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::flags::NodeFlags;
 
 /// The agent's data folder, inside the server's.
-const AGENT_FOLDER: &str = "agent";
+pub const AGENT_FOLDER: &str = "agent";
 
 /// A whole cluster on this machine.
 pub struct Machine {
@@ -27,14 +27,24 @@ impl Machine {
         Ok(Self { server, agent })
     }
 
-    /// Serves until `work` is done or either daemon fails. The agent stops first, so that it does
-    /// not see its server vanish.
-    pub async fn serve_during<T>(self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+    /// Serves until `work` is done, the server fails, or the agent fails and `on_agent_failure` passes
+    /// the error on. The agent stops first, so that it does not see its server vanish.
+    pub async fn serve_during<T>(
+        self,
+        work: impl Future<Output = T>,
+        on_agent_failure: impl FnOnce(anyhow::Error) -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let Self { server, agent } = self;
         let (stop_agent, stop_server) = (CancellationToken::new(), CancellationToken::new());
-        let agent = self.agent.run(stop_agent.clone().cancelled_owned());
-        let server = self.server.run(stop_server.clone().cancelled_owned());
-        let agent = tokio::spawn(then_cancel(agent, stop_server.drop_guard()));
+        let server = server.run(stop_server.clone().cancelled_owned());
         let server = tokio::spawn(then_cancel(server, stop_agent.clone().drop_guard()));
+        let stop = stop_agent.clone();
+        let agent = async move {
+            agent.run(stop.cancelled()).await.or_else(on_agent_failure)?;
+            stop.cancelled().await;
+            Ok(())
+        };
+        let agent = tokio::spawn(then_cancel(agent, stop_server.drop_guard()));
         let done = stop_agent.run_until_cancelled(work).await;
         stop_agent.cancel();
         let (server, agent) = tokio::try_join!(server, agent)?;

@@ -12,7 +12,7 @@ use muster_client::{
 
 use super::{
     flags::{NodeFlags, ServerFlags},
-    machine::Machine,
+    machine::{AGENT_FOLDER, Machine},
 };
 use crate::{
     exit::{BadInput, DONE, Outcome},
@@ -39,19 +39,31 @@ impl UpArgs {
         let data = path::absolute(data.ok_or(BadInput("there is no home folder, so give --data".into()))?)?;
         let machine = Machine::start(self.server.into_config(data.clone()), self.node).await?;
         let is_saved = is_default && save_login(&data).inspect_err(|why| show::note(why)).is_ok();
-        show::note(format_args!(
-            "Muster is up at {}, with {}. Ctrl-C stops it. In another terminal:",
-            machine.server.address(),
-            machine.agent.capacity()
-        ));
-        if !is_saved {
-            let file = show::quoted(&data.join(CLUSTER_FILE).into_os_string().into());
-            show::note(format_args!("  export {CLUSTER_FILE_VARIABLE}={file}"));
-        }
-        show::note("  muster run -- echo hello");
-        machine.serve_during(stop.first()).await?;
+        greet(&machine, (!is_saved).then(|| data.join(CLUSTER_FILE)));
+        // Other nodes still need the server after this one was removed.
+        let serve_on = move |error| {
+            let folder = show::path(&data.join(AGENT_FOLDER));
+            tracing::warn!(
+                "{error:#}; the server carries on. To join as a new node, remove {folder} and restart"
+            );
+            Ok(())
+        };
+        machine.serve_during(stop.first(), serve_on).await?;
         DONE
     }
+}
+
+/// Says how to run a first job, which takes naming the `cluster_file` if it would not be found.
+fn greet(machine: &Machine, cluster_file: Option<PathBuf>) {
+    let (address, capacity) = (machine.server.address(), machine.agent.capacity());
+    show::note(format_args!(
+        "Muster is up at {address}, with {capacity}. Ctrl-C stops it. In another terminal:"
+    ));
+    if let Some(file) = cluster_file {
+        let file = show::quoted(&file.into_os_string().into());
+        show::note(format_args!("  export {CLUSTER_FILE_VARIABLE}={file}"));
+    }
+    show::note("  muster run -- echo hello");
 }
 
 fn default_folder() -> Option<PathBuf> {
@@ -67,12 +79,16 @@ fn save_login(data: &Path) -> anyhow::Result<()> {
     let token = read_token(&data.join(TOKEN_FILE))?;
     let is_vacant =
         [CLUSTER_FILE, TOKEN_FILE].iter().all(|file| folder.join(file).symlink_metadata().is_err());
-    // Our own login is saved again, since the address may have changed.
-    let is_ours = read_token(&folder.join(TOKEN_FILE)).is_ok_and(|saved| saved.secret == token.secret);
+    // Our own login is saved again, since the address may have changed. Its token may pin a newer authority.
+    let ours = read_token(&folder.join(TOKEN_FILE)).ok().filter(|saved| saved.secret == token.secret);
     anyhow::ensure!(
-        is_vacant || is_ours,
+        is_vacant || ours.is_some(),
         "{} holds another login, which stays as it is.",
         show::path(&folder)
     );
-    Ok(Client::save(&folder, &ClusterFile::read(&data.join(CLUSTER_FILE))?.connection, &token)?)
+    Ok(Client::save(
+        &folder,
+        &ClusterFile::read(&data.join(CLUSTER_FILE))?.connection,
+        &ours.unwrap_or(token),
+    )?)
 }

@@ -25,9 +25,11 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// How attending a job ended.
 pub enum Ending {
     /// The job reached a final state.
-    Finished(JobId),
-    /// The same, but stdout was closed first, which cancels a job as it stops a pipeline's writer.
-    Unread(JobId),
+    Finished {
+        id: JobId,
+        /// Stdout was closed, which cancels a job as it stops a pipeline's writer.
+        unread: bool,
+    },
     /// The user would not wait for the job to stop.
     Left,
 }
@@ -79,7 +81,7 @@ impl<'a> Foreground<'a> {
             shown = show_all => drop(shown?),
             cancelled = self.cancel_once_unwanted(id) => cancelled?,
         }
-        Ok(if self.unread.get() { Ending::Unread(id) } else { Ending::Finished(id) })
+        Ok(Ending::Finished { id, unread: self.unread.get() })
     }
 
     async fn cancel_once_unwanted(&self, id: JobId) -> Result<(), Error> {
