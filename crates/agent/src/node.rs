@@ -188,6 +188,7 @@ impl Agent {
         while let Some(message) = self.link.poll(clock::now()) {
             self.send(message);
         }
+        self.pool.delete_recorded_journals(&self.link);
     }
 
     fn send(&self, message: ToLeader) {
@@ -204,7 +205,7 @@ impl Agent {
         }
         if now >= self.next_tidy {
             self.next_tidy = clock::after(now, TIDY_INTERVAL);
-            self.pool.tidy(&mut self.link);
+            self.pool.tidy();
         }
     }
 

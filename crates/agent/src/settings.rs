@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use minicbor::{Decode, Encode};
-use muster_client::{CLUSTER_FILE, Client, ClusterFile, files};
+use muster_client::{CLUSTER_FILE, Client, ClusterFile, TOKEN_FILE, files, read_token};
 use muster_model::{Cpus, Invite, Resources, Size, check_name, codec};
 
 use crate::inventory;
@@ -96,8 +96,10 @@ pub(crate) async fn join(invite: Option<&Invite>, folder: &Path) -> anyhow::Resu
         Client::join(invite, folder, true).await?;
     } else if let Some(invite) = invite {
         let joined = ClusterFile::read(&folder.join(CLUSTER_FILE))?.connection;
+        // The id changes with the servers and the authority when it is rotated, so either will do.
+        let authority = read_token(&folder.join(TOKEN_FILE))?.authority;
         ensure!(
-            joined.id() == invite.connection.id(),
+            joined.id() == invite.connection.id() || authority == invite.pass.authority,
             "the data folder {shown} belongs to the cluster {joined}, and the invite is for another, {}: \
              give each cluster's agent its own folder",
             invite.connection

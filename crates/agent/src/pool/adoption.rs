@@ -53,7 +53,7 @@ impl Pool {
         for (slot, runner) in found {
             pool.adopt(slot, runner, link)?;
         }
-        pool.tidy(link);
+        pool.tidy();
         Ok(pool)
     }
 

@@ -35,6 +35,7 @@ pub struct Handle {
     pub socket: Option<OwnedFd>,
     /// `None` if an earlier agent started it.
     child: Option<Child>,
+    /// `None` unless it is alive, as far as is known.
     pub pid: Option<i32>,
     /// Whether it has ever answered.
     pub came_up: bool,
@@ -76,7 +77,6 @@ impl Handle {
             .arg(RUNNER_COMMAND)
             .env_clear()
             .current_dir("/")
-            .process_group(0)
             .stdin(listener)
             .stdout(Stdio::null())
             .stderr(quarters.create_stderr()?)
@@ -121,6 +121,7 @@ impl Handle {
     pub fn hear(&mut self) -> bool {
         let rang = self.socket.as_ref().is_some_and(|socket| orders::receive::<Bell>(socket).is_ok());
         self.came_up |= rang;
+        self.pid.take_if(|_| !rang);
         rang
     }
 
@@ -176,7 +177,9 @@ impl Handle {
 
     /// Lets go of the runner, and returns what has to be cleared away.
     pub fn release(&mut self, mark: Mark) -> Remains {
-        let may_have_task = self.lane.is_some() || (self.child.is_none() && self.socket.is_some());
+        // A dead runner's journal has been read to its end, but a live one's may be growing.
+        let may_be_working = self.pid.is_some() && (self.lane.is_some() || self.child.is_none());
+        let may_have_task = self.task.is_some() || may_be_working;
         (self.socket, self.pid) = (None, None);
         Remains {
             child: self.child.take(),

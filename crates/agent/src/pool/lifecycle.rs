@@ -16,9 +16,8 @@ const FAREWELL: Duration = Duration::from_secs(2);
 
 impl Pool {
     /// The chores that are in no hurry. Call this about once a second.
-    pub fn tidy(&mut self, link: &mut AgentLink) {
+    pub fn tidy(&mut self) {
         self.resting = false;
-        self.delete_recorded_journals(link);
         // One runner that can serve any account is kept warm, so that a lone job waits for no start.
         let spare = self.idle.iter().rev().copied().find(|slot| self.runners[slot].account.is_none());
         for slot in self.idle.clone() {
@@ -116,7 +115,8 @@ impl Pool {
         self.buried.insert(slot, link.bookmark());
     }
 
-    fn delete_recorded_journals(&mut self, link: &AgentLink) {
+    /// Deletes the journals of buried runners, once the ledger has all that they say.
+    pub fn delete_recorded_journals(&mut self, link: &AgentLink) {
         for (slot, _) in self.buried.extract_if(.., |_, bookmark| link.is_recorded(*bookmark)) {
             Quarters::of(&self.site.folder, slot).remove();
         }

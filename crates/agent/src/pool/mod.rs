@@ -12,6 +12,7 @@ mod staffing;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    io,
     os::{fd::OwnedFd, unix::net::UnixListener},
     path::PathBuf,
 };
@@ -22,7 +23,10 @@ use rustix::{
     buffer::spare_capacity,
     event::{Timespec, epoll},
 };
-use tokio::{io::unix::AsyncFd, task::JoinSet};
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    task::JoinSet,
+};
 
 use self::{
     epoch::Epoch,
@@ -206,14 +210,13 @@ fn tell(runner: &Handle, order: &Order) {
     }
 }
 
+/// Waits until some of the `runners` have a readable socket, and returns those.
 async fn stirred(bells: &AsyncFd<OwnedFd>, runners: usize) -> Vec<Slot> {
-    let mut events = Vec::with_capacity(runners + 1);
-    while let Ok(mut readiness) = bells.readable().await {
-        let found = epoll::wait(bells, spare_capacity(&mut events), Some(&Timespec::default()));
-        match found {
-            Ok(0) => readiness.clear_ready(),
-            _ => break,
-        }
-    }
-    events.iter().map(|event| { event.data }.u64() as Slot).collect()
+    let look = |bells: &OwnedFd| {
+        let mut events = Vec::with_capacity(runners + 1);
+        epoll::wait(bells, spare_capacity(&mut events), Some(&Timespec::default()))?;
+        let slots = Vec::from_iter(events.into_iter().map(|epoll::Event { data, .. }| data.u64() as Slot));
+        if slots.is_empty() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(slots) }
+    };
+    bells.async_io(Interest::READABLE, look).await.unwrap_or_default()
 }
