@@ -4,6 +4,8 @@ pub(crate) mod formats;
 mod log;
 mod machine;
 mod network;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt, path::Path, sync::Arc};
 

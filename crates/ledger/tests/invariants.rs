@@ -1,0 +1,280 @@
+//! Throws seeded streams of commands, sensible or not, at a ledger, and audits it after each.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use muster_ledger::{Command, Effects, Guest, Job, Ledger, Placement, Record, Retention, State, Submission};
+use muster_model::{
+    AttemptState, Cpus, CredentialId, Digest, Ending, GroupId, GroupSpec, Groups, JobId, JobSpec, LaneId,
+    NodeId, Order, OsText, Resources, Size, Span, Tickets, Timestamp, UserId, api, codec,
+    wire::{Finished, Hello, Uptime},
+};
+
+const AGENTS: u8 = 3;
+
+struct Trial {
+    random: Rng,
+    ledger: Ledger,
+    /// Every grant ever made, so that late and repeated reports are among those sent.
+    granted: Vec<(NodeId, LaneId, Tickets)>,
+    archived: Vec<Job>,
+    /// Each attempt recorded, as its group, position and number.
+    attempts: BTreeSet<(GroupId, u32, u32)>,
+    successes: BTreeSet<(GroupId, u32)>,
+    log: Vec<(Timestamp, Vec<u8>)>,
+    jobs: u64,
+}
+
+fn secret(number: u8) -> Digest {
+    Digest::of(&[number])
+}
+
+impl Trial {
+    fn new(seed: u64) -> Self {
+        let mut trial = Self {
+            random: Rng::with_seed(seed),
+            ledger: Ledger::default(),
+            granted: Vec::new(),
+            archived: Vec::new(),
+            attempts: BTreeSet::new(),
+            successes: BTreeSet::new(),
+            log: Vec::new(),
+            jobs: 0,
+        };
+        let invite = |pass, guest| Command::Invite {
+            issuer: UserId(0),
+            pass: secret(pass),
+            guest,
+            lifetime: Span::seconds(9999),
+        };
+        trial.apply(Command::Found { admin: "admin".into(), account: "admin".into(), token: secret(100) });
+        trial.apply(invite(101, Guest::Agent(Vec::new())));
+        trial.apply(invite(102, Guest::User { name: "other".into(), account: None, admin: false }));
+        (0..AGENTS)
+            .for_each(|agent| trial.apply(Command::Redeem { pass: secret(101), token: secret(agent) }));
+        trial
+    }
+
+    fn apply(&mut self, command: Command) {
+        // Leaders' clocks differ, so times are not quite in order.
+        let time = Timestamp(self.log.len() as u64 * 1_000 + self.random.u64(..3_000));
+        self.log.push((time, codec::encode(&command)));
+        let (before, mut effects) = (self.ledger.clone(), Effects::default());
+        let rejected = self.ledger.apply(time, command, &mut effects).is_err();
+        self.ledger.audit();
+        assert!(self.ledger.time() >= before.time());
+        if rejected {
+            let mut only_time_passed = before.clone();
+            only_time_passed.apply(time, Command::Disconnect(NodeId(0)), &mut Effects::default()).unwrap();
+            assert_eq!(
+                (&self.ledger, &effects),
+                (&only_time_passed, &Effects::default()),
+                "a rejection changes nothing"
+            );
+        }
+        for (id, node) in self.ledger.nodes().filter(|(_, node)| node.is_overfull()) {
+            let grew = node.used().minus(before.node(id).unwrap().used());
+            assert_eq!(grew, Resources::default(), "a node is overfull only by coming back smaller");
+        }
+        self.observe(effects);
+    }
+
+    fn observe(&mut self, effects: Effects) {
+        for (node, order) in effects.orders {
+            if let Order::Run(assignment) = order {
+                self.granted.push((node, assignment.lane, assignment.tickets));
+            }
+        }
+        for record in effects.records {
+            match record {
+                Record::Attempt(group, attempt) => {
+                    let task = (group, attempt.position);
+                    assert!(!self.successes.contains(&task), "nothing runs after it has succeeded");
+                    assert!(
+                        self.attempts.insert((group, attempt.position, attempt.number)),
+                        "an attempt has one result"
+                    );
+                    self.successes.extend((attempt.ending.state == AttemptState::Succeeded).then_some(task));
+                }
+                Record::Archive(job, summary) => {
+                    let recorded = self.successes.iter().filter(|(group, _)| group.job == job.id).count();
+                    assert_eq!(summary.tasks.succeeded, recorded as u64);
+                    assert_eq!(
+                        summary.state == api::State::Succeeded,
+                        summary.tasks.succeeded == summary.tasks.total()
+                    );
+                    self.archived.push(Job::clone(&job));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn sometimes<T>(&mut self, one_in: u32, value: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+        (self.random.u32(..one_in) == 0).then(|| value(&mut self.random))
+    }
+
+    fn some_job(&mut self) -> JobId {
+        JobId(self.random.u64(self.jobs.saturating_sub(6)..=self.jobs + 1))
+    }
+
+    fn some_node(&mut self) -> NodeId {
+        NodeId(self.random.u32(1..=u32::from(AGENTS) + 1))
+    }
+
+    fn submission(&mut self) -> Command {
+        let groups = (0..self.random.u32(1..5)).map(|number| {
+            let mut earlier = || {
+                (0..number).filter(|_| self.random.u8(..3) == 0).map(|other| format!("g{other}")).collect()
+            };
+            let group = GroupSpec {
+                command: muster_model::Command::Shell("true".into()),
+                after: earlier(),
+                after_each: earlier(),
+                array: self.random.choice(["0-5", "0-5", "1-5:2", "3"]).map(|array| array.parse().unwrap()),
+                cpus: self.sometimes(3, |random| Cpus(500 * random.u64(1..5))),
+                memory: self.sometimes(4, |random| Size(random.u64(1..4) << 30)),
+                retries: self.sometimes(3, |random| random.u16(..3)),
+                rerun: self.sometimes(5, Rng::bool),
+                max_running: self.sometimes(4, |random| random.u32(1..3)),
+                ..GroupSpec::default()
+            };
+            (format!("g{number}"), group)
+        });
+        let groups = Groups(groups.collect());
+        let after = (0..self.random.u8(..8).saturating_sub(5)).map(|_| self.some_job()).collect();
+        let spec = JobSpec { groups, after, priority: self.random.i32(..3), ..JobSpec::default() };
+        if spec.check().is_err() {
+            return self.submission();
+        }
+        self.jobs = self
+            .ledger
+            .finished_jobs(..)
+            .map(|(id, _)| id.0)
+            .chain(self.ledger.jobs(..).map(|job| job.id.0))
+            .max()
+            .unwrap_or(0);
+        Command::Submit(Box::new(Submission {
+            owner: UserId(self.random.u32(..2)),
+            key: self.sometimes(3, |random| secret(random.u8(..8))),
+            spec,
+            environment: secret(self.random.u8(..3)),
+            environment_bytes: (self.random.u8(..8) > 0).then(OsText::default),
+        }))
+    }
+
+    fn placement(&mut self) -> Command {
+        let waiting: Vec<_> = self.ledger.waiting().values().flatten().map(|rank| rank.group).collect();
+        let any = GroupId { job: self.some_job(), number: self.random.u32(..6) };
+        let group = self.random.choice(waiting).filter(|_| self.random.u8(..10) > 0).unwrap_or(any);
+        Command::Place(Placement {
+            node: self.some_node(),
+            group,
+            tasks: self.random.u32(..8),
+            allocations: self.random.u32(..4),
+        })
+    }
+
+    fn some_grant(&mut self) -> (NodeId, LaneId, Tickets) {
+        let recent = &self.granted[self.granted.len().saturating_sub(8)..];
+        let none = (NodeId(1), LaneId(1), Tickets::one(Default::default()));
+        let (node, lane, tickets) = self.random.choice(recent).copied().unwrap_or(none);
+        (if self.random.u8(..10) == 0 { self.some_node() } else { node }, lane, tickets)
+    }
+
+    fn report(&mut self) -> Command {
+        let (node, _, tickets) = self.some_grant();
+        let (mut finished, mut returned) = (Vec::new(), Vec::new());
+        for ticket in tickets.iter() {
+            let state = match self.random.u8(..24) {
+                0..4 => continue,
+                4 | 5 => {
+                    returned.push(Tickets { first: ticket, count: self.random.u32(..4) });
+                    continue;
+                }
+                6 => AttemptState::Failed,
+                7 => self
+                    .random
+                    .choice([AttemptState::Lost, AttemptState::Cancelled, AttemptState::TimedOut])
+                    .unwrap(),
+                _ => AttemptState::Succeeded,
+            };
+            let ending = Ending {
+                ran: Span(self.random.u64(..)),
+                cpu_time: Span(self.random.u64(..)),
+                ..Ending::bare(state)
+            };
+            finished.push(Finished { ticket, started: Uptime(self.random.u64(..)), ending });
+        }
+        self.random.shuffle(&mut finished);
+        Command::Report { node, clock_offset: self.random.i64(..), finished, returned }
+    }
+
+    fn registration(&mut self) -> Command {
+        let agent = self.random.u8(..AGENTS);
+        let hello = Hello {
+            name: format!("node{}", self.sometimes(20, |random| random.u8(..AGENTS)).unwrap_or(agent)),
+            capacity: Resources { cpus: Cpus(1000 * self.random.u64(1..5)), memory: Size(4 << 30) },
+            journal: self.random.u64(..9) / 8,
+            switches_accounts: self.random.u8(..8) > 0,
+            memory_cgroups: false,
+            version: String::new(),
+        };
+        Command::Register(secret(agent), hello.into())
+    }
+
+    fn retry(&mut self) -> Command {
+        let job = self.some_job();
+        let archived =
+            self.archived.iter().rfind(|old| old.id == job && self.random.u8(..5) > 0).cloned().map(Box::new);
+        Command::Retry { job, key: self.sometimes(2, |random| secret(random.u8(..3))), archived }
+    }
+
+    fn command(&mut self) -> Command {
+        match self.random.u32(..1000) {
+            0..70 => self.submission(),
+            70..400 => self.placement(),
+            400..780 => self.report(),
+            780..850 => self.registration(),
+            850..890 => self.retry(),
+            890..910 => Command::Cancel(self.some_job()),
+            910..940 => {
+                let (node, lane, _) = self.some_grant();
+                Command::Recall(node, lane)
+            }
+            940..950 => Command::Disconnect(self.some_node()),
+            950..965 => Command::Lose(self.some_node()),
+            965..980 => Command::Drain(self.some_node(), self.random.u8(..4) == 0),
+            980..990 => Command::Purge(Retention { age: Span::millis(100), jobs: 3, attempts: 40 }),
+            990..996 => Command::Lead,
+            996..998 => Command::RemoveNode { node: self.some_node(), force: self.random.bool() },
+            998 => Command::Revoke(CredentialId(self.random.u64(..8))),
+            _ => Command::RemoveUser(UserId(self.random.u32(..3))),
+        }
+    }
+}
+
+#[test]
+fn invariants_hold_and_any_replay_gives_the_live_state() {
+    let mut succeeded = 0;
+    for seed in 0..40 {
+        println!("seed {seed}");
+        let mut trial = Trial::new(seed);
+        for _ in 0..400 {
+            let command = trial.command();
+            trial.apply(command);
+        }
+        succeeded += trial.successes.len();
+
+        let snapshot_at = trial.random.usize(..trial.log.len());
+        let mut replica = Ledger::default();
+        for (index, (time, command)) in trial.log.iter().enumerate() {
+            if index == snapshot_at {
+                replica = codec::decode::<State>(&codec::encode(replica.state())).unwrap().into();
+            }
+            let _ = replica.apply(*time, codec::decode(command).unwrap(), &mut Effects::default());
+        }
+        assert_eq!(replica, trial.ledger);
+    }
+    assert!(succeeded > 1_000, "the streams must get real work done, but only {succeeded} tasks succeeded");
+}
