@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use muster_agent::Agent;
+use muster_client::{CLUSTER_FILE, ClusterFile};
 use muster_server::Server;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -19,10 +20,18 @@ pub struct Machine {
 impl Machine {
     /// Starts both, inviting the agent if it is new.
     pub async fn start(config: muster_server::Config, node: NodeFlags) -> anyhow::Result<Self> {
-        let agent_data = config.data.join(AGENT_FOLDER);
+        let (agent_data, cluster_file) = (config.data.join(AGENT_FOLDER), config.data.join(CLUSTER_FILE));
         let server = Server::start(config).await?;
-        let join =
-            if muster_agent::has_joined(&agent_data) { None } else { Some(server.agent_invite().await?) };
+        let join = if muster_agent::has_joined(&agent_data) {
+            // The server may have moved, and nothing is left at the old address to say so.
+            ClusterFile::write(
+                &agent_data.join(CLUSTER_FILE),
+                &ClusterFile::read(&cluster_file)?.connection,
+            )?;
+            None
+        } else {
+            Some(server.agent_invite().await?)
+        };
         let agent = Agent::start(node.into_config(agent_data, join)).await?;
         Ok(Self { server, agent })
     }
