@@ -1,0 +1,143 @@
+//! Who may do what.
+
+use std::{collections::BTreeSet, fs};
+
+use muster_model::{
+    Invite,
+    api::{CredentialView, Role},
+};
+
+use crate::harness::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Caller {
+    Admin,
+    User,
+    Agent,
+    /// Holds an invite.
+    Guest,
+}
+
+const ADMINS: &[Caller] = &[Caller::Admin];
+const MEMBERS: &[Caller] = &[Caller::Admin, Caller::User];
+
+const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
+    ("GET /v1/jobs", MEMBERS),
+    ("POST /v1/jobs", MEMBERS),
+    ("GET /v1/jobs/{id}", MEMBERS),
+    ("GET /v1/jobs/{id}/wait", MEMBERS),
+    ("GET /v1/jobs/{id}/tasks", MEMBERS),
+    ("GET /v1/jobs/{id}/logs", MEMBERS),
+    ("POST /v1/jobs/{id}/cancel", MEMBERS),
+    ("POST /v1/jobs/{id}/retry", MEMBERS),
+    ("GET /v1/status", MEMBERS),
+    ("POST /v1/cluster/authority", ADMINS),
+    ("GET /v1/nodes", MEMBERS),
+    ("POST /v1/nodes/{name}/drain", ADMINS),
+    ("POST /v1/nodes/{name}/resume", ADMINS),
+    ("DELETE /v1/nodes/{name}", ADMINS),
+    ("GET /v1/identity", &[Caller::Admin, Caller::User, Caller::Agent]),
+    ("POST /v1/invites", ADMINS),
+    ("POST /v1/login", &[Caller::Guest]),
+    ("GET /v1/users", MEMBERS),
+    ("PATCH /v1/users/{name}", ADMINS),
+    ("DELETE /v1/users/{name}", ADMINS),
+    ("GET /v1/tokens", MEMBERS),
+    ("DELETE /v1/tokens/{id}", MEMBERS),
+];
+
+const OTHER_ROUTES: &[(&str, &[Caller])] = &[
+    ("GET /v1/openapi.json", &[Caller::Admin, Caller::User, Caller::Agent, Caller::Guest]),
+    ("GET /v1/agent/link", &[Caller::Agent]),
+    ("GET /v1/agent/tunnel/{name}", &[Caller::Agent]),
+];
+
+/// Every route, aimed at nothing that exists, with whom it admits.
+fn routes() -> impl Iterator<Item = (String, &'static [Caller])> {
+    let routes = DOCUMENTED_ROUTES.iter().chain(OTHER_ROUTES);
+    routes.map(|&(route, admitted)| (route.replace("{id}", "999").replace("{name}", "nothing"), admitted))
+}
+
+#[test]
+fn the_table_of_routes_is_complete() {
+    let cluster = Cluster::without_nodes("");
+    let document = cluster.http().bearing(&cluster.token()).get("/v1/openapi.json");
+    let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    let listed = DOCUMENTED_ROUTES.iter().map(|(route, _)| route.to_string());
+    assert_eq!(BTreeSet::from_iter(served), BTreeSet::from_iter(listed));
+}
+
+#[test]
+fn no_route_answers_without_a_token() {
+    let cluster = Cluster::without_nodes("");
+    let http = cluster.http();
+    for (route, _) in routes() {
+        assert_eq!(http.call(&route, "").0, 401, "{route}");
+    }
+    assert_eq!(http.bearing("nonsense").call("GET /v1/status", "").0, 401);
+}
+
+#[test]
+fn every_route_admits_only_its_roles() {
+    let mut cluster = Cluster::with_node("");
+    let agent = fs::read_to_string(cluster.agent("a").data.join("muster.token")).unwrap();
+    let guest = cluster.invite("user bob --admin").parse::<Invite>().unwrap().pass;
+    for (caller, token) in [
+        (Caller::Admin, cluster.token()),
+        (Caller::User, cluster.add_user("ada").token()),
+        (Caller::Agent, agent.trim_end().into()),
+        (Caller::Guest, guest.to_string()),
+    ] {
+        let http = cluster.http().bearing(&token);
+        for (route, admitted) in routes() {
+            let expected: &[u16] = if admitted.contains(&caller) { &[200, 400, 404] } else { &[403] };
+            let (status, body) = http.call(&route, "");
+            assert!(expected.contains(&status), "{route} as {caller:?} gave {status}: {body}");
+        }
+    }
+}
+
+#[test]
+fn a_jobs_command_output_and_fate_are_for_its_owner_and_the_admins() {
+    let mut cluster = Cluster::without_nodes("");
+    let [ada, bob] = ["ada", "bob"].map(|name| cluster.add_user(name));
+    cluster.add_node_by(cluster.sandbox.launcher(), &cluster.invite("agent --user ada"), "a", "");
+    let job = ada.submit("--name shared --env WORD=private", "echo $WORD; echo private >&2; false");
+    job.ends(State::Failed);
+    for command in ["logs", "logs --stderr", "cancel", "retry"] {
+        bob.job(job.id).muster(command).fails(1, "another user's");
+    }
+    for command in ["job --json", "tasks --json"] {
+        let shown = bob.job(job.id).muster(command).succeeds();
+        assert!(shown.contains("failed") && !shown.contains("private"), "{shown}");
+    }
+    assert_eq!(cluster.job(job.id).logs(), "private\n");
+}
+
+#[test]
+fn a_user_can_neither_see_nor_revoke_anothers_token() {
+    let cluster = Cluster::without_nodes("");
+    let ada = cluster.add_user("ada");
+    let [admins, adas]: [CredentialView; 2] = cluster.muster("tokens").json();
+    assert_eq!(
+        (admins.role, ada.muster("tokens").json::<[CredentialView; 1]>()[0].id),
+        (Role::Admin, adas.id)
+    );
+    ada.muster(&format!("token revoke {}", admins.id)).fails(1, "that you may revoke");
+    cluster.muster("status").succeeds();
+}
+
+#[test]
+fn admins_make_admins_and_the_last_one_cannot_step_down() {
+    let cluster = Cluster::without_nodes("");
+    let ada = cluster.add_user("ada");
+    let step_down = cluster.muster(&format!("user set {} --admin false", cluster.account()));
+    ada.muster("user set ada --admin true").fails(1, "only an admin");
+    step_down.fails(1, "no admin");
+    cluster.muster("user set ada --admin true").succeeds();
+    step_down.succeeds();
+    ada.invite("agent");
+    cluster.muster("invite agent").fails(1, "only an admin");
+}
