@@ -46,7 +46,8 @@ fn the_checked_in_openapi_document_is_the_one_served() {
 fn a_job_submitted_with_curl_runs_once_for_its_key() {
     let cluster = Cluster::with_node("");
     let http = cluster.http().bearing(&cluster.token()).header("Idempotency-Key: once");
-    let job = json!({ "groups": { "main": { "command": "echo $MUSTER_TASK", "count": 2 } } }).to_string();
+    let group = json!({ "command": "echo $MUSTER_TASK", "count": 2 });
+    let job = json!({ "cwd": cluster.path(""), "groups": { "main": group } }).to_string();
     for _ in 0..2 {
         assert_eq!(http.call("POST /v1/jobs", &job), (200, json!({ "id": 1 })));
     }
