@@ -2,12 +2,16 @@
 
 use std::{io, thread};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::Builder,
     signal::unix::{Signal, SignalKind, signal},
 };
 use tracing::Level;
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 use crate::exit::Outcome;
 
@@ -37,8 +41,16 @@ fn block_on(mut runtime: Builder, work: impl Future<Output = Outcome>) -> Outcom
 fn log_to_stderr(level: Level) {
     // Without `log_internal_errors(false)`, a closed stderr would be reported on stderr, by a panic.
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-    let filter = Targets::new().with_default(level).with_target("openraft", Level::WARN);
+    // openraft reports each call to a server that is down; Muster says once what matters of that.
+    let filter = Targets::new().with_default(level).with_target("openraft", LevelFilter::OFF);
     tracing_subscriber::registry().with(lines.with_target(false)).with(filter).init();
+}
+
+/// Raises the limit on open files as far as it goes. Not for a process that starts tasks, which
+/// would inherit it.
+pub fn allow_many_connections() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 /// Requests to stop. From the moment that this is made, they no longer kill the process.

@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use muster_client::{Client, Error, configuration_folder};
 use muster_model::{
     CredentialId, Span,
-    api::{Guest, InviteRequest, UserChange},
+    api::{Guest, InviteRequest, Role, UserChange},
 };
 
 use super::{Target, examples};
@@ -28,6 +28,17 @@ pub enum InviteCommand {
         /// Take only this user's jobs [default: everyone's if the agent is root, and otherwise yours]
         #[arg(long = "user", value_name = "NAME")]
         users: Vec<String>,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Invite any number of servers
+    #[command(after_help = examples![
+        "muster invite server | ssh s2 muster server --data muster-data --listen s2:7700 --join -",
+    ])]
+    Server {
+        /// Admit only servers that do not vote, and so never hold the authority's key
+        #[arg(long)]
+        no_vote: bool,
         #[command(flatten)]
         terms: Terms,
     },
@@ -117,6 +128,7 @@ impl InviteCommand {
     pub async fn run(self, target: &Target) -> Outcome {
         let (guest, terms) = match self {
             Self::Agent { users, terms } => (Guest::Agent { users }, terms),
+            Self::Server { no_vote, terms } => (Guest::Server { no_vote }, terms),
             Self::User { name, account, admin, terms } => (Guest::User { name, account, admin }, terms),
         };
         let invited = target.client()?.invite(&InviteRequest { guest, expires_in: terms.expires }).await?;
@@ -132,7 +144,7 @@ impl LoginArgs {
             .ok_or(BadInput("there is no home folder to save a login in, so set XDG_CONFIG_HOME".into()))?;
         // An invite works once, so it is not spent until the token has somewhere to go.
         fs::create_dir_all(&folder).map_err(Error::file("create", &folder))?;
-        let (token, identity) = Client::redeem(&invite, false, target.connect_timeout()).await?;
+        let (token, identity) = Client::redeem(&invite, Role::User, target.connect_timeout()).await?;
         Client::save(&folder, &identity.connection, &token)?;
         let user = identity.user.as_deref().unwrap_or_default();
         let message =

@@ -1,6 +1,10 @@
 //! The cluster and its nodes: `status`, `nodes`, `node` and `cluster`.
 
-use clap::{Args, Subcommand};
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueHint};
+use muster_client::files::{self, Draft};
+use muster_model::Address;
 use serde_json::json;
 
 use super::{Target, examples};
@@ -43,6 +47,21 @@ pub enum ClusterCommand {
     /// Print the cluster file's canonical connection string, without using the network
     #[command(after_help = examples!["muster cluster check --cluster-file ./muster.cluster"])]
     Check(Format),
+    /// Remove a server, whether it is running or not
+    #[command(after_help = examples!["muster cluster remove 10.0.0.3:7700"])]
+    Remove {
+        /// The server's address, as `muster status` shows it
+        address: Address,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Save the whole cluster, with its authority's key, to a file that only you can read
+    #[command(after_help = examples!["muster cluster backup monday.backup"])]
+    Backup {
+        /// The file, which is replaced only once the backup is whole
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: PathBuf,
+    },
     /// Replace the certificate authority; clients and agents follow by themselves
     #[command(after_help = examples!["muster cluster rotate-authority"])]
     RotateAuthority(Format),
@@ -87,6 +106,19 @@ impl ClusterCommand {
                 let file = target.cluster_file()?;
                 let view = json!({ "connection": file.connection, "file": file.path.to_string_lossy() });
                 format.print(&view, || format!("{}\n", file.connection))?;
+            }
+            Self::Remove { address, format } => {
+                let directory = target.client()?.remove_server(&address).await?;
+                format.confirm(
+                    &directory,
+                    format_args!("the server is removed; the cluster is now {}", directory.connection),
+                )?;
+            }
+            Self::Backup { file } => {
+                let (client, draft) = (target.client()?, Draft::of(&file, files::PRIVATE)?);
+                client.back_up(draft.file()).await?;
+                draft.publish()?;
+                show::note(format_args!("the cluster is backed up in {}", show::path(&file)));
             }
             Self::RotateAuthority(format) => {
                 let authority = target.client()?.rotate_authority().await?;

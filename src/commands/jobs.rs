@@ -143,3 +143,21 @@ fn cancellation(job: &JobSummary) -> String {
         }
     }
 }
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct ReleaseArgs {
+    /// The jobs
+    #[arg(value_name = "ID")]
+    ids: Vec<JobId>,
+    /// Every job that is held
+    #[arg(long)]
+    all: bool,
+}
+
+impl ReleaseArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        target.client()?.release((!self.all).then_some(self.ids)).await?;
+        DONE
+    }
+}

@@ -90,12 +90,16 @@ enum Command {
     /// Run a job's failed and cancelled tasks again
     #[command(after_help = examples!["muster retry 12 && muster wait 12"])]
     Retry(jobs::OneJob),
+    /// Let jobs go on that have been held since the cluster was restored
+    #[command(after_help = examples!["muster release 12 13", "muster release --all"])]
+    Release(jobs::ReleaseArgs),
     /// Run a server and an agent on this machine
     #[command(after_help = examples!["muster up", "muster up --data /srv/muster --listen 10.0.0.1:7700 --cpus 8"])]
     Up(daemon::UpArgs),
     /// Run a server
     #[command(after_help = examples![
         "muster server --data /srv/muster --listen 10.0.0.1:7700",
+        "muster server --data /srv/muster --listen 10.0.0.2:7700 --join - < invite.txt",
         "muster server --data /srv/muster    # a restart",
     ])]
     Server(daemon::ServerArgs),
@@ -114,10 +118,10 @@ enum Command {
     /// Drain, resume or remove a node
     #[command(subcommand, after_help = examples!["muster node drain n1", "muster node resume n1"])]
     Node(cluster::NodeCommand),
-    /// Check the cluster file, or replace the certificate authority
+    /// Check the cluster file, remove a server, take a backup or replace the certificate authority
     #[command(subcommand, after_help = examples!["muster cluster check"])]
     Cluster(cluster::ClusterCommand),
-    /// Print an invite for a user or for agents
+    /// Print an invite for a user, for agents or for servers
     #[command(subcommand, after_help = examples!["muster invite user ada", "muster invite agent"])]
     Invite(access::InviteCommand),
     /// Exchange an invite for a token, and save it with the cluster file
@@ -160,6 +164,7 @@ impl Cli {
             Command::Wait(args) => as_client(args.run(target)),
             Command::Cancel(args) => as_client(args.run(target)),
             Command::Retry(job) => as_client(job.retry(target)),
+            Command::Release(args) => as_client(args.run(target)),
             Command::Up(args) => as_daemon(Level::INFO, args.run()),
             Command::Server(args) => as_daemon(Level::INFO, args.run()),
             Command::Agent(args) => as_daemon(Level::INFO, args.run()),

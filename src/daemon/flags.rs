@@ -49,7 +49,15 @@ fn node_name(name: &str) -> Result<String, ParseError> {
 impl ServerFlags {
     pub fn into_config(self, data: PathBuf) -> muster_server::Config {
         let Self { listen, advertise, node_timeout, keep_for, keep_jobs } = self;
-        muster_server::Config { data, listen, advertise, node_timeout, keep_for, keep_jobs }
+        muster_server::Config {
+            data,
+            listen,
+            advertise,
+            node_timeout,
+            keep_for,
+            keep_jobs,
+            ..Default::default()
+        }
     }
 }
 

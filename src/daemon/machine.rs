@@ -20,14 +20,11 @@ pub struct Machine {
 impl Machine {
     /// Starts both, inviting the agent if it is new.
     pub async fn start(config: muster_server::Config, node: NodeFlags) -> anyhow::Result<Self> {
-        let (agent_data, cluster_file) = (config.data.join(AGENT_FOLDER), config.data.join(CLUSTER_FILE));
+        let agent_data = config.data.join(AGENT_FOLDER);
         let server = Server::start(config).await?;
         let join = if muster_agent::has_joined(&agent_data) {
             // The server may have moved, and nothing is left at the old address to say so.
-            ClusterFile::write(
-                &agent_data.join(CLUSTER_FILE),
-                &ClusterFile::read(&cluster_file)?.connection,
-            )?;
+            ClusterFile::write(&agent_data.join(CLUSTER_FILE), &server.connection())?;
             None
         } else {
             Some(server.agent_invite().await?)

@@ -10,14 +10,14 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use muster_agent::Agent;
-use muster_server::Server;
+use muster_server::{Config, Server};
 
 use self::flags::{NodeFlags, ServerFlags};
 pub use self::up::UpArgs;
 use crate::{
     exit::{BadInput, DONE, Outcome},
     invite,
-    process::StopSignals,
+    process::{StopSignals, allow_many_connections},
     show,
 };
 
@@ -26,6 +26,15 @@ pub struct ServerArgs {
     /// The folder for the cluster's state, created if need be
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     data: PathBuf,
+    /// An invite from `muster invite server`, or - to read it from stdin; needed the first time only
+    #[arg(long, value_name = "INVITE")]
+    join: Option<String>,
+    /// Join without a vote: take clients' connections, serve reads and pass changes on
+    #[arg(long)]
+    no_vote: bool,
+    /// Fill an empty folder from a backup, or from the data folder of a stopped server
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["join", "no_vote"], value_hint = ValueHint::AnyPath)]
+    restore: Option<PathBuf>,
     #[command(flatten)]
     server: ServerFlags,
 }
@@ -44,8 +53,20 @@ pub struct AgentArgs {
 
 impl ServerArgs {
     pub async fn run(self) -> Outcome {
-        let stop = StopSignals::catch()?;
-        let server = Server::start(self.server.into_config(self.data)).await?;
+        let join = self.join.as_deref().map(invite::read).transpose()?;
+        let config = Config {
+            join,
+            no_vote: self.no_vote,
+            restore: self.restore,
+            ..self.server.into_config(self.data)
+        };
+        allow_many_connections();
+        let mut stop = StopSignals::catch()?;
+        // Catching up with a cluster may take long enough for someone to give up.
+        let server = tokio::select! {
+            server = Server::start(config) => server?,
+            () = stop.next() => return DONE,
+        };
         server.run(stop.first()).await?;
         DONE
     }

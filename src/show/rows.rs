@@ -2,9 +2,7 @@
 
 use muster_model::{
     AttemptState,
-    api::{
-        CredentialView, GroupView, JobSummary, NodeView, ServerRole, ServerView, State, TaskView, UserView,
-    },
+    api::{CredentialView, GroupView, JobSummary, NodeView, ServerView, State, TaskView, UserView},
 };
 
 use super::{
@@ -77,6 +75,10 @@ impl Row for TaskView {
     }
 }
 
+fn yes_or_no(answer: bool) -> String {
+    if answer { "yes" } else { "no" }.into()
+}
+
 impl Row for NodeView {
     const HEADINGS: &[&str] = &["NAME", "STATE", "CONNECTED", "TASKS", "CPUS", "MEMORY", "USERS", "VERSION"];
 
@@ -84,7 +86,7 @@ impl Row for NodeView {
         vec![
             self.name.clone(),
             self.state.as_str().into(),
-            if self.connected { "yes" } else { "no" }.into(),
+            yes_or_no(self.connected),
             self.running.to_string(),
             format!("{} of {}", self.cpus_used, self.cpus),
             format!("{} of {}", self.memory_used, self.memory),
@@ -95,14 +97,16 @@ impl Row for NodeView {
 }
 
 impl Row for ServerView {
-    const HEADINGS: &[&str] = &["SERVER", "ROLE"];
+    const HEADINGS: &[&str] = &["SERVER", "ROLE", "REACHABLE", "LAG", "VERSION"];
 
     fn cells(&self) -> Vec<String> {
-        let role = match self.role {
-            ServerRole::Leader => "leader",
-            ServerRole::Follower => "follower",
-        };
-        vec![self.address.to_string(), role.into()]
+        vec![
+            self.address.to_string(),
+            self.role.as_str().into(),
+            yes_or_no(self.reachable),
+            self.lag.to_string(),
+            self.version.clone().unwrap_or_default(),
+        ]
     }
 }
 

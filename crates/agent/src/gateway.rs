@@ -101,9 +101,11 @@ async fn open_tunnel(
     let ticket = identify(caller, inquiries).await.ok_or_else(|| {
         ProblemCode::Forbidden.because("the agent's socket is only for the processes of a running task")
     })?;
-    client.upgrade(&format!("{AGENT_TUNNEL}/{ticket}")).await.map_err(|error| match error {
-        Error::Refused(problem) => problem,
-        other => ProblemCode::Unavailable.because(other),
+    client.upgrade(&format!("{AGENT_TUNNEL}/{ticket}")).await.map(|(stream, _)| stream).map_err(|error| {
+        match error {
+            Error::Refused(problem) => problem,
+            other => ProblemCode::Unavailable.because(other),
+        }
     })
 }
 

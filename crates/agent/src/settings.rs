@@ -93,7 +93,7 @@ pub(crate) async fn join(invite: Option<&Invite>, folder: &Path) -> anyhow::Resu
         let invite = invite.with_context(|| {
             format!("the data folder {shown} has not joined a cluster: give --join an invite from `muster invite agent`")
         })?;
-        Client::join(invite, folder, true).await?;
+        Client::join(invite, folder, muster_model::api::Role::Agent).await?;
     } else if let Some(invite) = invite {
         let joined = ClusterFile::read(&folder.join(CLUSTER_FILE))?.connection;
         // The id changes with the servers and the authority when it is rotated, so either will do.

@@ -46,9 +46,12 @@ pub async fn maintain(client: Client, events: mpsc::Sender<Event>) {
     let mut last_complaint = String::new();
     while !events.is_closed() {
         let complaint = match client.upgrade(AGENT_LINK).await {
-            Ok(stream) => {
+            Ok((stream, overtaken)) => {
                 let opened = Instant::now();
-                let cause = converse(stream, &events).await;
+                let cause = tokio::select! {
+                    cause = converse(stream, &events) => cause,
+                    () = overtaken => io::Error::other("another server was elected"),
+                };
                 let _ = events.send(Event::Closed).await;
                 if opened.elapsed() > LONGEST_PAUSE {
                     backoff.reset();

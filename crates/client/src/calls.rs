@@ -5,21 +5,27 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Method;
 use muster_model::{
-    CredentialId, JobId, JobSpec,
+    Address, CredentialId, JobId, JobSpec,
     api::{
-        AuthorityView, CredentialView, Identity, InviteRequest, Invited, JobDetail, JobSummary, JobsQuery,
-        LogsQuery, NodeView, RemoveNodeQuery, Status, Submitted, TaskView, TasksQuery, UserChange, UserView,
-        WaitQuery, logs_header,
+        AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, JobDetail, JobSummary,
+        JobsQuery, LogsQuery, NodeView, ReleaseRequest, RemoveNodeQuery, Status, Submitted, TaskView,
+        TasksQuery, UserChange, UserView, WaitQuery, logs_header,
     },
 };
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::{
     Client, Error,
-    client::{Call, escape},
+    call::{Call, escape},
+    route::Answer,
 };
 
 /// How long a server holds a request that follows output, at most.
 const FOLLOW_HOLD: Duration = Duration::from_secs(30);
+
+/// How long it waits for a node that has the output and does not answer.
+const NODE_HOLD: Duration = Duration::from_secs(10);
 
 /// Some of a job's output.
 #[derive(Clone, Debug)]
@@ -62,11 +68,11 @@ impl Client {
 
     /// One page of a job's output.
     pub async fn logs(&self, id: JobId, query: &LogsQuery) -> Result<LogsPage, Error> {
-        let hold = if query.follow { FOLLOW_HOLD } else { Duration::ZERO };
+        let hold = if query.follow { FOLLOW_HOLD } else { NODE_HOLD };
         let call = Call::new(Method::GET, format!("/v1/jobs/{id}/logs")).query(query).held(hold);
-        let (head, bytes) = self.send(&call).await?.into_parts();
+        let Answer { headers, body: bytes, .. } = self.send(&call).await?;
         let text = |name| {
-            let value = head.headers.get(name)?;
+            let value = headers.get(name)?;
             Some(percent_encoding::percent_decode(value.as_bytes()).decode_utf8_lossy().into_owned())
         };
         Ok(LogsPage { bytes, gap: text(logs_header::GAP), next: text(logs_header::NEXT) })
@@ -146,6 +152,31 @@ impl Client {
 
     /// Replaces the certificate authority with a new one, which the old one vouches for.
     pub async fn rotate_authority(&self) -> Result<AuthorityView, Error> {
-        self.fetch(Call::new(Method::POST, "/v1/cluster/authority")).await
+        self.fetch(Call::new(Method::POST, "/v1/cluster/authority").direct()).await
+    }
+
+    /// Removes a server, and returns the servers as they are without it.
+    pub async fn remove_server(&self, address: &Address) -> Result<Directory, Error> {
+        let path = format!("/v1/cluster/servers/{}", escape(&address.to_string()));
+        self.fetch(Call::new(Method::DELETE, path).direct()).await
+    }
+
+    /// Writes a backup of the whole cluster to `file`, which is emptied first.
+    pub async fn back_up(&self, file: &std::fs::File) -> Result<(), Error> {
+        self.send(&Call::new(Method::GET, "/v1/cluster/backup").direct().into_file(file)).await.map(drop)
+    }
+
+    /// Lets jobs go on that have been held since a restore: these, or else all.
+    pub async fn release(&self, jobs: Option<Vec<JobId>>) -> Result<(), Error> {
+        self.send(&Call::new(Method::POST, "/v1/jobs/release").json(&ReleaseRequest { jobs })).await.map(drop)
+    }
+
+    /// Calls one of the routes that the leader keeps for other servers.
+    pub async fn as_server<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.fetch(Call::new(Method::POST, path).json(body).direct()).await
     }
 }

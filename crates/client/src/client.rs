@@ -1,118 +1,45 @@
 //! A handle on a cluster, which repeats each request until a leader has answered it.
 
-use std::{
-    env,
-    path::Path,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{env, path::Path, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use http::{Method, Request, Response, header};
-use http_body_util::Full;
-use hyper_util::rt::TokioIo;
+use http::Method;
 use muster_model::{
-    ConnectionString, Invite, Secret, Token, VERSION,
-    api::{self, Identity, LoginRequest, Problem, ProblemCode},
-    wire::PROTOCOL,
+    ConnectionString, Invite, Secret, Token,
+    api::{Identity, LoginRequest, ProblemCode, Role},
 };
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, timeout_at};
+use serde::de::DeserializeOwned;
+use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Backoff, CLUSTER_FILE, ClusterFile, Error, SOCKET_VARIABLE, TOKEN_FILE, Upgraded,
-    connection::{Connection, Miss},
+    call::Call,
     credential::Credential,
+    discovery::Discovery,
     random,
-    route::Route,
-    save_token, tls,
+    route::{Answer, Miss, Route, Target, Way},
+    save_token,
 };
 
 /// How long a request is repeated while no leader answers.
 pub const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a server that has taken the connection may work on a request.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// The pauses between rounds in which every server failed.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(500));
 
 /// A handle on a cluster. Clones share its connections, and may be used at the same time.
 #[derive(Clone, Debug)]
 pub struct Client {
-    route: Arc<Route>,
-    idle: Arc<Mutex<Vec<Connection>>>,
+    route: watch::Sender<Arc<Route>>,
     connect_timeout: Duration,
 }
 
-/// A request that is safe to send more than once.
-#[derive(Debug)]
-pub(crate) struct Call {
-    method: Method,
-    path: String,
-    body: Bytes,
-    key: Option<String>,
-    upgrade: bool,
-    /// How long the server is asked to hold the request.
-    hold: Duration,
-}
-
-impl Call {
-    pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self {
-            method,
-            path: path.into(),
-            body: Bytes::new(),
-            key: None,
-            upgrade: false,
-            hold: Duration::ZERO,
-        }
-    }
-
-    pub fn query(mut self, query: &impl Serialize) -> Self {
-        self.path.push('?');
-        self.path += &serde_urlencoded::to_string(query).expect("queries are flat");
-        self
-    }
-
-    pub fn json(self, body: &impl Serialize) -> Self {
-        Self { body: serde_json::to_vec(body).expect("bodies have text keys").into(), ..self }
-    }
-
-    /// Makes a repeat return the first answer. `key` is the user's, or else one is made.
-    pub fn once(self, key: Option<&str>) -> Self {
-        let made = || format!("{:032x}", u128::from_be_bytes(random()));
-        Self { key: Some(key.map_or_else(made, escape)), ..self }
-    }
-
-    pub fn held(self, hold: Duration) -> Self {
-        Self { hold, ..self }
-    }
-
-    fn request(&self, token: Option<Token>) -> Request<Full<Bytes>> {
-        let mut request = Request::builder()
-            .method(&self.method)
-            .uri(&self.path)
-            .header(header::HOST, tls::SERVER_NAME)
-            .header(api::header::VERSION, VERSION)
-            .header(api::header::PROTOCOL, PROTOCOL);
-        if let Some(token) = token {
-            request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
-        }
-        if let Some(key) = &self.key {
-            request = request.header(api::header::KEY, key);
-        }
-        if !self.body.is_empty() {
-            request = request.header(header::CONTENT_TYPE, "application/json");
-        }
-        if self.upgrade {
-            request = request
-                .header(header::CONNECTION, "upgrade")
-                .header(header::UPGRADE, api::header::UPGRADE_TO);
-        }
-        request.body(Full::new(self.body.clone())).expect("users' text is escaped")
-    }
-}
-
-/// Users' text as it may stand in a path or a header.
-pub(crate) fn escape(text: &str) -> String {
-    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
+/// What has gone wrong with one call so far.
+#[derive(Default)]
+struct Misses {
+    /// The most telling cause. A server's own word, such as that there is no majority, beats silence.
+    cause: Option<(u8, String)>,
+    any_trusted: bool,
+    /// Whether a try may have taken effect unseen.
+    any_sent: bool,
 }
 
 impl Client {
@@ -122,29 +49,26 @@ impl Client {
         if ClusterFile::named(cluster_file).is_none()
             && let Some(socket) = env::var_os(SOCKET_VARIABLE).filter(|socket| !socket.is_empty())
         {
-            return Ok(Self::by(Route::Agent(socket)));
+            return Ok(Self::by(Way::Agent(socket)));
         }
         let file = ClusterFile::find(cluster_file)?;
-        Ok(Self::to_servers(file.connection.clone(), Credential::find(&file)?))
+        let credential = Credential::find(&file)?;
+        Ok(Self::by(Way::Servers(Discovery::from_file(file, credential).cached())))
     }
 
     /// A client with the cluster file and the token in `folder`, whatever the environment says.
     pub fn in_folder(folder: &Path) -> Result<Self, Error> {
         let file = ClusterFile::read(&folder.join(CLUSTER_FILE))?;
-        Ok(Self::to_servers(file.connection, Credential::read(folder.join(TOKEN_FILE))?))
+        Ok(Self::by(Way::Servers(Discovery::from_file(file, Credential::read(folder.join(TOKEN_FILE))?))))
     }
 
     /// A client that uses no files.
     pub fn new(connection: ConnectionString, token: Token) -> Self {
-        Self::to_servers(connection, Credential { token, file: None })
+        Self::by(Way::Servers(Discovery::new(connection, Credential { token, file: None })))
     }
 
-    fn to_servers(connection: ConnectionString, credential: Credential) -> Self {
-        Self::by(Route::Servers { connection, credential: credential.into() })
-    }
-
-    fn by(route: Route) -> Self {
-        Self { route: route.into(), idle: Arc::default(), connect_timeout: DEFAULT_CONNECT_TIMEOUT }
+    fn by(way: Way) -> Self {
+        Self { route: watch::Sender::new(Route::new(way).into()), connect_timeout: DEFAULT_CONNECT_TIMEOUT }
     }
 
     /// The same client, repeating each request for this long while no leader answers.
@@ -152,18 +76,27 @@ impl Client {
         Self { connect_timeout, ..self }
     }
 
-    /// Exchanges an invite for a token.
+    /// Turns this client and its clones to the cluster of `other`, with its credential. Calls under
+    /// way are dropped and made again there.
+    pub fn switch_to(&self, other: &Self) {
+        let route = other.route.borrow().clone();
+        self.route.send_replace(route);
+    }
+
+    /// Exchanges an invite for a token, as a user, an agent or a server.
     pub async fn redeem(
         invite: &Invite,
-        agent: bool,
+        role: Role,
         connect_timeout: Duration,
     ) -> Result<(Token, Identity), Error> {
         let guest = Self::new(invite.connection.clone(), invite.pass).with_connect_timeout(connect_timeout);
-        let token = Token { authority: invite.pass.authority, secret: Secret(random()) };
+        let mut token = Token { authority: invite.pass.authority, secret: Secret(random()) };
         let identity =
-            guest.fetch(Call::new(Method::POST, "/v1/login").json(&LoginRequest { token, agent })).await?;
-        let authority = guest.route.token().map_or(token.authority, |pass| pass.authority);
-        Ok((Token { authority, ..token }, identity))
+            guest.fetch(Call::new(Method::POST, "/v1/login").json(&LoginRequest { token, role })).await?;
+        if let Way::Servers(discovery) = &guest.route.borrow().way {
+            token.authority = discovery.authority();
+        }
+        Ok((token, identity))
     }
 
     /// Saves a token and its cluster file in `folder`.
@@ -175,86 +108,105 @@ impl Client {
     }
 
     /// Exchanges an invite for a token, and saves it with the cluster file in `folder`.
-    pub async fn join(invite: &Invite, folder: &Path, agent: bool) -> Result<Identity, Error> {
-        let (token, identity) = Self::redeem(invite, agent, DEFAULT_CONNECT_TIMEOUT).await?;
+    pub async fn join(invite: &Invite, folder: &Path, role: Role) -> Result<Identity, Error> {
+        let (token, identity) = Self::redeem(invite, role, DEFAULT_CONNECT_TIMEOUT).await?;
         Self::save(folder, &identity.connection, &token)?;
         Ok(identity)
     }
 
-    /// Asks the leader to turn a connection over to whatever `path` serves.
-    pub async fn upgrade(&self, path: &str) -> Result<Upgraded, Error> {
-        let answer = self.send(&Call { upgrade: true, ..Call::new(Method::GET, path) }).await?;
-        let upgraded = hyper::upgrade::on(answer).await;
-        upgraded
-            .map(TokioIo::new)
-            .map_err(|error| Error::Unreachable { waited: Duration::ZERO.into(), cause: error.to_string() })
+    /// Asks the leader to turn a connection over to whatever `path` serves. With it comes a future
+    /// that resolves once another server leads, which a frozen or cut-off leader would never tell.
+    pub async fn upgrade(
+        &self,
+        path: &str,
+    ) -> Result<(Upgraded, impl Future<Output = ()> + Send + use<>), Error> {
+        let (answer, route, target) = self.persist(&Call::upgrade(path)).await?;
+        let stream = answer
+            .upgraded
+            .ok_or_else(|| ProblemCode::Incompatible.because("the server did not switch protocols"))?;
+        let target = route.as_of_now(target);
+        Ok((stream, async move { route.overtaken(&target).await }))
     }
 
     /// Makes a call whose answer is JSON.
-    pub(crate) async fn fetch<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {
-        let answer = self.send(&call).await?;
-        serde_json::from_slice(answer.body()).map_err(|fault| {
+    pub(crate) async fn fetch<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Error> {
+        serde_json::from_slice(&self.send(&call).await?.body).map_err(|fault| {
             ProblemCode::Incompatible.because(format!("the server's answer makes no sense: {fault}")).into()
         })
     }
 
+    pub(crate) async fn send(&self, call: &Call<'_>) -> Result<Answer, Error> {
+        Ok(self.persist(call).await?.0)
+    }
+
     /// Makes a call, again and again if need be, until it succeeds or is refused for good.
-    pub(crate) async fn send(&self, call: &Call) -> Result<Response<Bytes>, Error> {
-        let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(500));
+    async fn persist(&self, call: &Call<'_>) -> Result<(Answer, Arc<Route>, Target), Error> {
+        let mut routes = self.route.subscribe();
+        let mut backoff = Backoff::new(PAUSES.0, PAUSES.1);
         let mut deadline = Instant::now() + self.connect_timeout;
-        let mut cause = "the connection timed out".to_string();
-        while let Ok(connection) = timeout_at(deadline, self.connection()).await {
-            let sent = Instant::now();
-            let tried = match connection {
-                Ok(connection) => self.try_on(connection, call).await,
-                Err(miss) => Err(miss),
+        let mut misses = Misses::default();
+        loop {
+            let route = routes.borrow_and_update().clone();
+            let (target, began) = (route.target(call), Instant::now());
+            let miss = tokio::select! {
+                biased;
+                tried = route.attempt(&target, call, deadline) => match tried {
+                    Ok(answer) => return Ok((answer, route, target)),
+                    Err(miss) => miss,
+                },
+                _ = routes.changed() => Miss::Unanswered("the client was switched to another cluster".into()),
             };
-            match tried {
-                Ok(answer) => return Ok(answer),
-                Err(Miss::Lasting(error)) => return Err(error),
-                Err(Miss::Passing(miss)) => cause = miss,
+            if miss.was_at_work(began.elapsed()) {
+                // The time that a server held the request, as asked, was not spent looking for one.
+                deadline += began.elapsed().min(call.hold);
             }
-            // The time that a server held the request, as asked, was not spent looking for one.
-            deadline += sent.elapsed().min(call.hold);
-            if timeout_at(deadline, backoff.pause()).await.is_err() {
-                break;
+            let round_is_over = route.fail(&target, call, &miss);
+            misses.add(miss, call)?;
+            if round_is_over && misses.any_trusted {
+                tokio::select! {
+                    () = backoff.pause() => {}
+                    () = route.news(&target) => {}
+                    () = tokio::time::sleep_until(deadline) => {}
+                }
             }
-        }
-        Err(Error::Unreachable { waited: self.connect_timeout.into(), cause })
-    }
-
-    async fn connection(&self) -> Result<Connection, Miss> {
-        let idle = std::iter::from_fn(|| self.idle.lock().expect("no panic").pop()).find(Connection::is_open);
-        match idle {
-            Some(connection) => Ok(connection),
-            None => self.route.connect().await,
+            if (round_is_over && !misses.any_trusted) || Instant::now() >= deadline {
+                return Err(misses.give_up(self.connect_timeout));
+            }
         }
     }
+}
 
-    async fn try_on(&self, mut connection: Connection, call: &Call) -> Result<Response<Bytes>, Miss> {
-        let token = self.route.token();
-        let answer =
-            tokio::time::timeout(call.hold + ANSWER_TIMEOUT, connection.exchange(call.request(token)))
-                .await
-                .map_err(|_| Miss::Passing("the server took the request and did not answer".into()))??;
-        let announced =
-            answer.headers().get(api::header::AUTHORITY).and_then(|text| text.to_str().ok()?.parse().ok());
-        if let Some(authority) =
-            announced.filter(|&authority| token.is_some_and(|token| token.authority != authority))
-        {
-            self.route.pin(authority);
+impl Misses {
+    /// Returns the error, if the miss was final.
+    fn add(&mut self, miss: Miss, call: &Call<'_>) -> Result<(), Error> {
+        self.any_trusted |= !matches!(miss, Miss::Untrusted(_));
+        let was_sent = self.any_sent;
+        self.any_sent |= matches!(miss, Miss::Unanswered(_) | Miss::Declined(_));
+        let (weight, cause) = match miss {
+            Miss::Final(Error::Refused(mut problem))
+                if was_sent && call.method == Method::DELETE && problem.code == ProblemCode::NotFound =>
+            {
+                problem.message +=
+                    "; an earlier try of this request, cut short by a change of leader, may have removed it";
+                return Err(problem.into());
+            }
+            Miss::Final(error) => return Err(error),
+            Miss::Unreached(cause) | Miss::Unanswered(cause) => (0, cause),
+            Miss::Untrusted(cause) => (1, cause),
+            Miss::Declined(cause) => (2, cause),
+        };
+        if self.cause.as_ref().is_none_or(|(old, _)| *old <= weight) {
+            self.cause = Some((weight, cause));
         }
-        let status = answer.status();
-        if status.is_success() {
-            self.idle.lock().expect("no panic").push(connection);
-        } else if !status.is_informational() {
-            let problem = serde_json::from_slice(answer.body())
-                .unwrap_or_else(|_| ProblemCode::Internal.because(format!("the server answered {status}")));
-            return Err(match problem {
-                Problem { code: ProblemCode::Unavailable, message } => Miss::Passing(message),
-                problem => Miss::Lasting(problem.into()),
-            });
+        Ok(())
+    }
+
+    fn give_up(self, waited: Duration) -> Error {
+        let cause = self.cause.map(|(_, cause)| cause).unwrap_or_default();
+        if self.any_trusted {
+            Error::Unreachable { waited: waited.into(), cause }
+        } else {
+            Error::Untrusted(cause)
         }
-        Ok(answer)
     }
 }

@@ -68,9 +68,12 @@ impl Credential {
         Ok(Self { token: read_token(&file)?, file: Some(file) })
     }
 
-    /// Pins a newer authority, which a server has announced under the one pinned until now.
+    /// Pins the authority that a server has announced under the one pinned until now.
     pub fn pin(&mut self, authority: Fingerprint) {
         let old = self.token;
+        if authority == old.authority {
+            return;
+        }
         self.token.authority = authority;
         if let Some(file) = &self.file
             && read_token(file).is_ok_and(|saved| saved == old)

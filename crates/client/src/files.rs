@@ -4,8 +4,10 @@ use std::{
     fs::{self, File, Permissions},
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
-    path::Path,
+    path::{Path, PathBuf},
 };
+
+use tempfile::NamedTempFile;
 
 use crate::Error;
 
@@ -14,32 +16,63 @@ pub const PRIVATE: u32 = 0o600;
 /// The mode of a file that anyone may read.
 pub const PUBLIC: u32 = 0o644;
 
-/// Durably replaces the file at `path`, or behind it if it is a link. A new file gets `mode`, and an
-/// old one keeps its mode and owner. A file that already holds `bytes` is left alone, so that a
+/// The next contents of a file, which take its place only once they are whole and durable.
+#[derive(Debug)]
+pub struct Draft {
+    path: PathBuf,
+    new: NamedTempFile,
+}
+
+impl Draft {
+    /// A draft with `mode` of the file at `path`, or behind it if it is a link.
+    pub fn of(path: &Path, mode: u32) -> Result<Self, Error> {
+        let target = fs::canonicalize(path)
+            .or_else(|_| std::path::absolute(path))
+            .map_err(Error::file("write", path))?;
+        let start = || {
+            match fs::metadata(&target) {
+                Ok(old) if !old.is_file() => return Err(io::Error::other("it is not a plain file")),
+                Ok(old) if old.permissions().readonly() => {
+                    return Err(io::Error::other("the file is read-only"));
+                }
+                _ => {}
+            }
+            let new = NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+            new.as_file().set_permissions(Permissions::from_mode(mode))?;
+            Ok(new)
+        };
+        Ok(Self { new: start().map_err(Error::file("write", path))?, path: target })
+    }
+
+    /// Where to write.
+    pub fn file(&self) -> &File {
+        self.new.as_file()
+    }
+
+    /// Puts the draft in the file's place.
+    pub fn publish(self) -> Result<(), Error> {
+        let Self { path, new } = self;
+        let publish = || {
+            new.as_file().sync_all()?;
+            new.persist(&path)?;
+            sync_folder(path.parent().unwrap_or(&path))
+        };
+        publish().map_err(Error::file("write", &path))
+    }
+}
+
+/// Durably replaces the file at `path`. A new file gets `mode`, and an old one keeps its owner and,
+/// unless it is to be private, its mode. A file that already holds `bytes` is left alone, so that a
 /// daemon can start on a full disk.
 pub fn write_atomically(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Error> {
     if fs::read(path).is_ok_and(|old| old == bytes) {
         return Ok(());
     }
-    replace(&fs::canonicalize(path).unwrap_or_else(|_| path.into()), bytes, mode)
-        .map_err(Error::file("write", path))
-}
-
-fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
-        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
-    }
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(bytes)?;
-    if let Some(old) = &old {
-        fchown(new.as_file(), Some(old.uid()), Some(old.gid()))?;
-    }
-    new.as_file().set_permissions(old.map_or(Permissions::from_mode(mode), |old| old.permissions()))?;
-    new.as_file().sync_all()?;
-    new.persist(path)?;
-    sync_folder(folder)
+    let draft = Draft::of(path, old.as_ref().filter(|_| mode != PRIVATE).map_or(mode, MetadataExt::mode))?;
+    let keep_owner = old.map_or(Ok(()), |old| fchown(draft.file(), Some(old.uid()), Some(old.gid())));
+    keep_owner.and_then(|()| draft.file().write_all(bytes)).map_err(Error::file("write", path))?;
+    draft.publish()
 }
 
 /// Makes the names in `folder` durable.

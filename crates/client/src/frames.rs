@@ -39,6 +39,11 @@ pub fn writer<S, T>(stream: S) -> Writer<S, T> {
 }
 
 impl<S: AsyncRead + Unpin, T: for<'b> Decode<'b, ()>> Reader<S, T> {
+    /// The same reader, for frames of at most `limit` bytes.
+    pub fn with_limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
     /// The next message. The end of the stream is an error. Safe to cancel.
     pub async fn next(&mut self) -> io::Result<T> {
         loop {
@@ -61,8 +66,11 @@ impl<S: AsyncRead + Unpin, T: for<'b> Decode<'b, ()>> Reader<S, T> {
                 missing = missing.max(length - rest.len());
             }
             self.buffer.reserve(missing);
-            if self.stream.read_buf(&mut self.buffer).await? == 0 {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
+            // Frames carry their length, so an end without TLS's farewell is an end like any other.
+            match self.stream.read_buf(&mut self.buffer).await {
+                Ok(1..) => {}
+                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
+                _ => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed")),
             }
         }
     }

@@ -5,12 +5,14 @@ pub mod frames;
 pub mod tls;
 
 mod backoff;
+mod call;
 mod calls;
 mod client;
 mod cluster_file;
 mod connection;
 mod credential;
 mod data_folder;
+mod discovery;
 mod error;
 mod route;
 
@@ -18,7 +20,7 @@ pub use backoff::Backoff;
 pub use calls::LogsPage;
 pub use client::{Client, DEFAULT_CONNECT_TIMEOUT};
 pub use cluster_file::{CLUSTER_FILE, CLUSTER_FILE_VARIABLE, ClusterFile, configuration_folder};
-pub use connection::Upgraded;
+pub use connection::{Connection, Upgraded};
 pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
 pub use data_folder::DataFolder;
 pub use error::Error;

@@ -1,8 +1,11 @@
 //! TLS that trusts one certificate authority, known by its fingerprint.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    io,
+    sync::{Arc, LazyLock},
+};
 
-use muster_model::Fingerprint;
+use muster_model::{Address, Fingerprint};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -14,6 +17,8 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
 /// A name in every server's certificate, whatever address it is reached at.
 pub const SERVER_NAME: &str = "muster";
@@ -24,6 +29,20 @@ pub fn provider() -> &'static Arc<CryptoProvider> {
     static PROVIDER: LazyLock<Arc<CryptoProvider>> =
         LazyLock::new(|| rustls::crypto::ring::default_provider().into());
     &PROVIDER
+}
+
+/// Opens a TLS connection to `address`, asking for the server of that `name`.
+pub async fn connect(
+    address: &Address,
+    name: &'static str,
+    config: Arc<ClientConfig>,
+) -> io::Result<TlsStream<TcpStream>> {
+    let tcp = match address {
+        Address::Ip(socket) => TcpStream::connect(socket).await?,
+        Address::Name(host, port) => TcpStream::connect((host.as_str(), *port)).await?,
+    };
+    tcp.set_nodelay(true)?;
+    TlsConnector::from(config).connect(ServerName::try_from(name).map_err(io::Error::other)?, tcp).await
 }
 
 pub(crate) fn pinned_to(authority: Fingerprint) -> Arc<ClientConfig> {

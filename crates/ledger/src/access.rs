@@ -64,6 +64,16 @@ pub enum Holder {
     /// A node.
     #[n(1)]
     Agent(#[n(0)] Mandate),
+    /// A server.
+    #[n(2)]
+    Server {
+        /// Its id in Raft, once it has said.
+        #[n(0)]
+        id: Option<u64>,
+        /// Whether it may vote, and so hold the authority's key.
+        #[n(1)]
+        votes: bool,
+    },
 }
 
 /// Whose jobs an agent may take.

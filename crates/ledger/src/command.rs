@@ -1,9 +1,11 @@
 //! The entries of the log. A variant's or field's number is for ever.
 
+use std::collections::BTreeMap;
+
 use minicbor::{Decode, Encode};
 use muster_model::{
-    ConnectionString, CredentialId, Digest, GroupId, JobId, JobSpec, LaneId, NodeId, OsText, Span, Tickets,
-    UserId,
+    Address, Assignment, CredentialId, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId, OsText,
+    Span, Tickets, Timestamp, UserId,
     wire::{Finished, Hello},
 };
 
@@ -24,13 +26,33 @@ pub enum Command {
         /// The digest of the admin's secret.
         #[n(2)]
         token: Digest,
+        /// What the cluster's ids will start with.
+        #[n(3)]
+        lineage: String,
     },
     /// A leader's first command. No agent is connected to it yet.
     #[n(1)]
     Lead,
-    /// The voting servers are now these.
+    /// The servers are now these. It is not logged: each replica derives it from Raft's own entries.
     #[n(2)]
-    SetConnection(#[n(0)] ConnectionString),
+    SetServers(#[n(0)] BTreeMap<u64, Seat>),
+    /// The holder of this server's token means to be the server of this id, voting or not.
+    #[n(3)]
+    Enlist(#[n(0)] Digest, #[n(1)] u64, #[n(2)] bool),
+    /// Every voting server holds the key of this authority, so it is the one to trust from now on.
+    #[n(4)]
+    Trust(#[n(0)] Fingerprint),
+    /// This ledger was taken from a backup, and knows nothing of what happened after. Ids skip
+    /// ahead, what nodes held is lost, and unfinished jobs are held.
+    #[n(5)]
+    Restore {
+        /// The digest of a new token for the first admin.
+        #[n(0)]
+        token: Digest,
+    },
+    /// Gives the server that made or restored the cluster a token, as joining would have.
+    #[n(6)]
+    AdmitFounder(#[n(0)] Digest, #[n(1)] u64),
 
     /// Accepts a job.
     #[n(10)]
@@ -54,6 +76,9 @@ pub enum Command {
     /// Forgets finished jobs past their retention.
     #[n(13)]
     Purge(#[n(0)] Retention),
+    /// Lets these held jobs go on, or all of them.
+    #[n(14)]
+    Release(#[n(0)] Option<Vec<JobId>>),
 
     /// Gives a node tasks.
     #[n(20)]
@@ -204,6 +229,20 @@ pub enum Guest {
     /// Any number of agents, which take only these users' jobs if any are named.
     #[n(1)]
     Agent(#[n(0)] Vec<String>),
+    /// Any number of servers, which may vote or not.
+    #[n(2)]
+    Server(#[n(0)] bool),
+}
+
+/// A server's place in the cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Seat {
+    /// Where it is reached.
+    #[n(0)]
+    pub address: Address,
+    /// Whether it votes.
+    #[n(1)]
+    pub votes: bool,
 }
 
 /// How much history is kept. The oldest finished jobs go once any bound is passed.
@@ -231,7 +270,7 @@ pub enum Reply {
     /// history. Nothing changed; it must be made afresh.
     Outdated,
     /// The invite's id, and when it expires.
-    Invited(CredentialId, muster_model::Timestamp),
+    Invited(CredentialId, Timestamp),
     /// What a node that has connected holds.
     Registered(Registration),
 }
@@ -242,7 +281,7 @@ pub struct Registration {
     /// The node.
     pub node: NodeId,
     /// Each lane's open tickets, in order.
-    pub open: Vec<muster_model::Assignment>,
+    pub open: Vec<Assignment>,
     /// Those that are to be stopped.
     pub stop: Vec<Tickets>,
 }

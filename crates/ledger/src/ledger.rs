@@ -7,12 +7,12 @@ use std::{
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    ConnectionString, Cpus, Digest, JobId, NodeId, Timestamp, UserId,
+    ConnectionString, Cpus, Digest, Fingerprint, JobId, NodeId, Timestamp, UserId,
     api::{JobSummary, Problem, ProblemCode},
     codec::Shared,
 };
 
-use crate::{Access, Class, Job, Misfit, Node, Rank, Retention, Running, Tombstone, index::Indexes};
+use crate::{Access, Class, Job, Misfit, Node, Rank, Retention, Running, Seat, Tombstone, index::Indexes};
 
 /// Every fact that matters to the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub struct State {
     #[n(0)]
     pub(crate) time: Timestamp,
     #[n(1)]
-    pub(crate) connection: Option<ConnectionString>,
+    pub(crate) cluster: Cluster,
     #[n(2)]
     pub(crate) access: Shared<Access>,
     #[n(3)]
@@ -42,6 +42,21 @@ pub struct State {
     pub(crate) nodes_made: u32,
     #[n(8)]
     pub(crate) tickets_made: u64,
+}
+
+/// The cluster's identity and its servers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Cluster {
+    #[n(0)]
+    pub lineage: Option<String>,
+    /// Rises with each change to the voting servers.
+    #[n(1)]
+    pub generation: u64,
+    #[n(2)]
+    pub servers: BTreeMap<u64, Seat>,
+    /// The certificate authority, if it is no longer the first.
+    #[n(3)]
+    pub authority: Option<Fingerprint>,
 }
 
 impl From<State> for Ledger {
@@ -61,9 +76,21 @@ impl Ledger {
         self.state.time
     }
 
-    /// The current connection string, once one is set.
-    pub fn connection(&self) -> Option<&ConnectionString> {
-        self.state.connection.as_ref()
+    /// The current connection string, once the cluster is founded.
+    pub fn connection(&self) -> Option<ConnectionString> {
+        let Cluster { lineage, generation, servers, .. } = &self.state.cluster;
+        let voters = servers.values().filter(|seat| seat.votes).map(|seat| seat.address.clone());
+        ConnectionString::of_generation(lineage.as_ref()?, *generation, voters.collect()).ok()
+    }
+
+    /// The servers, by their ids in Raft.
+    pub fn servers(&self) -> &BTreeMap<u64, Seat> {
+        &self.state.cluster.servers
+    }
+
+    /// The certificate authority to trust, if it is no longer the first.
+    pub fn authority(&self) -> Option<Fingerprint> {
+        self.state.cluster.authority
     }
 
     /// Users and credentials.

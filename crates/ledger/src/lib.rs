@@ -17,7 +17,7 @@ mod ledger;
 mod node;
 
 pub use access::{Access, Credential, Holder, Invitation, Mandate, User};
-pub use command::{Command, Guest, Placement, Registration, Reply, Retention, Submission};
+pub use command::{Command, Guest, Placement, Registration, Reply, Retention, Seat, Submission};
 pub use effects::{Effects, Record};
 pub use fit::{Misfit, fit};
 pub use index::{Class, Rank};

@@ -47,7 +47,12 @@ impl Trial {
             guest,
             lifetime: Span::seconds(9999),
         };
-        trial.apply(Command::Found { admin: "admin".into(), account: "admin".into(), token: secret(100) });
+        trial.apply(Command::Found {
+            admin: "admin".into(),
+            account: "admin".into(),
+            token: secret(100),
+            lineage: "a".into(),
+        });
         trial.apply(invite(101, Guest::Agent(Vec::new())));
         trial.apply(invite(102, Guest::User { name: "other".into(), account: None, admin: false }));
         (0..AGENTS)
@@ -246,7 +251,9 @@ impl Trial {
             950..965 => Command::Lose(self.some_node()),
             965..980 => Command::Drain(self.some_node(), self.random.u8(..4) == 0),
             980..990 => Command::Purge(Retention { age: Span::millis(100), jobs: 3, attempts: 40 }),
-            990..996 => Command::Lead,
+            990..992 => Command::Lead,
+            992 => Command::Restore { token: secret(99) },
+            993..996 => Command::Release(None),
             996..998 => Command::RemoveNode { node: self.some_node(), force: self.random.bool() },
             998 => Command::Revoke(CredentialId(self.random.u64(..8))),
             _ => Command::RemoveUser(UserId(self.random.u32(..3))),

@@ -183,15 +183,10 @@ impl Liveness {
         }
     }
 
-    /// Whether a node is watched, and so not on its way to being declared lost.
-    pub fn watches(&self, node: NodeId) -> bool {
-        self.heard.contains_key(&node)
-    }
-
     /// Gives every node a whole time-out again, as after a time in which the leader could not listen.
     pub fn pardon_all(&mut self, now: Uptime) {
-        self.heard.values_mut().for_each(|heard| *heard = now);
-        self.longest_silent_first = self.heard.keys().map(|&node| (now, node)).collect();
+        self.heard.values_mut().for_each(|heard| *heard = now.max(*heard));
+        self.longest_silent_first = self.heard.iter().map(|(&node, &heard)| (heard, node)).collect();
     }
 
     /// Stops watching a node that has been silent for longer than `timeout`, and returns it.

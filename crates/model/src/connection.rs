@@ -131,6 +131,35 @@ impl ConnectionString {
         &self.id
     }
 
+    /// The string of one generation of the cluster whose ids all start with `lineage`.
+    pub fn of_generation(
+        lineage: &str,
+        generation: u64,
+        addresses: Vec<Address>,
+    ) -> Result<Self, ParseError> {
+        Self::new("muster", &format!("{lineage}g{generation}"), addresses)
+    }
+
+    /// What all the ids of this cluster start with, and which generation this one is. Any server can
+    /// so tell an old id from a new one without a table. An id that Muster did not make has neither.
+    pub fn lineage(&self) -> Option<(&str, u64)> {
+        let (lineage, generation) = self.id.rsplit_once('g')?;
+        Some((lineage, digits(generation)?))
+    }
+
+    /// Whether whoever holds `other` should move on to this one.
+    pub fn supersedes(&self, other: &Self) -> bool {
+        match (self.lineage(), other.lineage()) {
+            (Some((ours, newer)), Some((theirs, older))) if ours == theirs => newer > older,
+            _ => self.id != other.id,
+        }
+    }
+
+    /// Whether the two are known to name different clusters.
+    pub fn is_foreign_to(&self, other: &Self) -> bool {
+        self.lineage().zip(other.lineage()).is_some_and(|((ours, _), (theirs, _))| ours != theirs)
+    }
+
     /// The voting servers, in canonical order.
     pub fn addresses(&self) -> &[Address] {
         &self.addresses

@@ -28,6 +28,7 @@ impl Scene {
             admin: "first".into(),
             account: "first".into(),
             token: Digest::default(),
+            lineage: "a".into(),
         });
         scene.apply(invite(b"user", Guest::User { name: "second".into(), account: None, admin: false }));
         scene.apply(invite(b"agent", Guest::Agent(Vec::new())));

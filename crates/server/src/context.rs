@@ -1,33 +1,45 @@
 //! What every part of a running server shares.
 
-use std::sync::{Arc, atomic::AtomicUsize};
+use std::{path::PathBuf, sync::Arc};
 
 use muster_ledger::{Command, Reply};
 use muster_model::{
-    Address, ConnectionString,
-    api::{Problem, ProblemCode},
+    Address,
+    api::{Directory, Problem, ProblemCode},
 };
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use crate::{
-    authority::Certifier,
+    census::Census,
+    cluster::{neighbours::Neighbours, reads::ReadChannels},
+    keys::Keyring,
     leader::{LeaderHandle, no_leader},
+    peer::Dialer,
     raft::{Consensus, Disk},
     replica::SharedReplica,
     settings::Settings,
 };
 
 pub(crate) struct Context {
+    pub folder: PathBuf,
     pub settings: Settings,
     /// The address that others dial.
     pub address: Address,
     pub replica: SharedReplica,
     pub consensus: Consensus,
-    pub certifier: Arc<Certifier>,
+    pub keyring: Arc<Keyring>,
     /// Present while this server leads, from when it has applied all that earlier leaders logged.
     pub leader: watch::Sender<Option<LeaderHandle>>,
-    /// Open HTTP connections.
-    pub clients: AtomicUsize,
+    /// This server's word on where the cluster is.
+    pub directory: watch::Sender<Directory>,
+    pub neighbours: Neighbours,
+    pub census: Census,
+    pub read_channels: ReadChannels,
+    /// Held during a change to the servers or their keys.
+    pub changing: Mutex<()>,
+    /// Held while looking into whether the leader has died.
+    pub suspecting: Mutex<()>,
+    pub receiving_snapshot: Mutex<()>,
 }
 
 impl Context {
@@ -35,8 +47,8 @@ impl Context {
         self.leader.borrow().clone().ok_or_else(no_leader)
     }
 
-    pub fn connection(&self) -> Result<ConnectionString, Problem> {
-        self.replica.read().ledger.connection().cloned().ok_or_else(no_leader)
+    pub fn dialer(&self) -> Dialer {
+        Dialer(self.keyring.clone())
     }
 
     /// Logs a command, and returns its reply once it is durable and applied.
@@ -56,7 +68,7 @@ impl Context {
         }
     }
 
-    pub fn disk_full(&self, consequence: &str) -> Problem {
+    fn disk_full(&self, consequence: &str) -> Problem {
         ProblemCode::DiskFull
             .because(format!("the disk of the server at {} is full; {consequence}", self.address))
     }

@@ -2,14 +2,19 @@
 //!
 //! A request comes in through `listener` and `api`, and a change goes to the `leader`, which logs
 //! it through `raft`. Once it is committed, every server applies it to its `replica`: the ledger in
-//! memory, and the `history` on disk.
+//! memory, and the `history` on disk. Servers reach each other through `peer`, and `cluster` has
+//! how they come and go.
 
 mod api;
-mod authority;
+mod census;
+mod cluster;
 mod context;
 mod history;
+mod keys;
 mod leader;
 mod listener;
+mod peer;
+mod preparation;
 mod raft;
 mod replica;
 mod server;

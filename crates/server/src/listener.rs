@@ -1,19 +1,21 @@
-//! The one port: TCP, then TLS, then HTTP.
+//! The one port: TCP, then TLS, then HTTP, or another server's frames.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use muster_model::Address;
 use tokio::{
-    net::{TcpListener, TcpSocket},
+    net::{TcpListener, TcpSocket, TcpStream},
     sync::Semaphore,
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
-use crate::{api::Api, context::Context};
+use crate::{
+    api::{Api, Origin},
+    context::Context,
+    keys::PEER_NAME,
+    peer,
+};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Connections that the kernel holds for us, as when a fleet of agents turns to a new leader.
@@ -35,7 +37,6 @@ pub(crate) async fn bind(address: &Address) -> Result<TcpListener> {
 
 /// Serves connections until it is dropped, which ends them all.
 pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>) -> Result<()> {
-    let tls = TlsAcceptor::from(context.certifier.clone().tls_config()?);
     let api = Api::new(context.clone());
     let descriptors =
         rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(1 << 20);
@@ -45,27 +46,37 @@ pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>) -> Resul
     loop {
         while connections.try_join_next().is_some() {}
         let permit = room.clone().acquire_owned().await?;
-        let tcp = match listener.accept().await {
-            Ok((tcp, _)) => tcp,
+        let (tcp, from) = match listener.accept().await {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             }
         };
-        let (tls, api, context) = (tls.clone(), api.clone(), context.clone());
+        let (api, context) = (api.clone(), context.clone());
         connections.spawn(async move {
             let _permit = permit;
-            let _ = tcp.set_nodelay(true);
-            let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(tcp)).await else {
+            let Ok(Ok((stream, is_peer))) =
+                tokio::time::timeout(HANDSHAKE_TIMEOUT, shake_hands(tcp, &context)).await
+            else {
                 return;
             };
-            context.clients.fetch_add(1, Ordering::Relaxed);
-            let sequel = api.serve_http(stream, None).await;
-            context.clients.fetch_sub(1, Ordering::Relaxed);
-            if let Some(sequel) = sequel {
+            if is_peer {
+                return peer::serve(context, stream).await;
+            }
+            let visit = context.census.visit(from);
+            if let Some(sequel) = api.serve_http(stream, Origin::Network(&visit)).await {
                 sequel.await;
             }
         });
     }
+}
+
+/// Says whether the caller is another server, which it has then proved by its certificate.
+async fn shake_hands(tcp: TcpStream, context: &Context) -> std::io::Result<(TlsStream<TcpStream>, bool)> {
+    tcp.set_nodelay(true)?;
+    let hello = LazyConfigAcceptor::new(Default::default(), tcp).await?;
+    let (is_peer, tls) = (hello.client_hello().server_name() == Some(PEER_NAME), context.keyring.tls());
+    Ok((hello.into_stream(if is_peer { &tls.from_peers } else { &tls.public }.clone()).await?, is_peer))
 }

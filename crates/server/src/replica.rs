@@ -1,23 +1,22 @@
 //! This server's copy of the cluster's state: the ledger and the history, at one index of the log.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{collections::HashMap, io, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use muster_ledger::{Command, Effects, Job, Ledger, Record, Tombstone};
 use muster_model::{
-    JobId, Timestamp,
+    JobId, Timestamp, VERSION,
     api::{JobSummary, Problem, ProblemCode},
     codec::Shared,
 };
+use openraft::{EntryPayload, StoredMembership};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::watch;
 
 use crate::{
-    history::{Checkpoint, History, HistoryFile, Stored},
-    raft::{Outcome, SnapshotMeta},
+    history::{Checkpoint, HISTORY_FILE, History, HistoryFile, Stored},
+    raft::{Entry, Outcome, SnapshotMeta, seats},
 };
-
-const HISTORY_FILE: &str = "history.redb";
 
 pub(crate) struct Replica {
     pub ledger: Ledger,
@@ -51,7 +50,34 @@ impl Replica {
         })
     }
 
-    pub fn apply(&mut self, time: Timestamp, commands: Vec<Command>) -> Outcome {
+    /// Applies the next entry of the log.
+    pub fn apply(&mut self, Entry { log_id, payload }: Entry) -> io::Result<Outcome> {
+        let mut outcome = Outcome::default();
+        match payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(membership) => {
+                // The ledger, and so the connection string, skips the state in the middle of a change.
+                if membership.get_joint_config().len() == 1 {
+                    self.apply_commands(self.ledger.time(), vec![Command::SetServers(seats(&membership))]);
+                }
+                self.applied.last_membership = StoredMembership::new(Some(log_id), membership);
+            }
+            EntryPayload::Normal(batch) => {
+                // Skipping a command that others apply would split the replicas.
+                let (time, commands) = batch.open().map_err(|fault| {
+                    io::Error::other(format!(
+                        "log entry {} needs a newer version than Muster {VERSION}: {fault}",
+                        log_id.index
+                    ))
+                })?;
+                outcome = self.apply_commands(time, commands);
+            }
+        }
+        self.applied.last_log_id = Some(log_id);
+        Ok(outcome)
+    }
+
+    fn apply_commands(&mut self, time: Timestamp, commands: Vec<Command>) -> Outcome {
         let mut effects = Effects::default();
         let mut replies = Vec::with_capacity(commands.len());
         for command in commands {

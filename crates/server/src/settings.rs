@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use muster_client::files;
+use anyhow::{Context, Result};
+use muster_client::{Error, files};
 use muster_ledger::Retention;
-use muster_model::{Address, Span};
+use muster_model::{Address, Invite, Span};
+
 use serde::{Deserialize, Serialize};
+
+use crate::{cluster::changes::Application, raft::LOG_FOLDER};
 
 const SETTINGS_FILE: &str = "settings.json";
 const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7700);
@@ -29,12 +32,33 @@ pub struct Config {
     pub keep_for: Option<Span>,
     /// How many finished jobs are kept.
     pub keep_jobs: Option<u32>,
+    /// An invite to the cluster to join, for an empty folder.
+    pub join: Option<Invite>,
+    /// Join as a server that never votes.
+    pub no_vote: bool,
+    /// A backup, or the data folder of a stopped server, to fill an empty folder from.
+    pub restore: Option<PathBuf>,
+}
+
+/// How far a data folder has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    Blank,
+    Founding,
+    Joining,
+    Restoring,
+    /// Its files are damaged and are being set aside, after which it joins again.
+    Discarding,
+    Member,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Settings {
     /// This server's name in Raft. Random, so that a wiped server can never pass for its old self.
     pub id: u64,
+    pub standing: Standing,
+    pub no_vote: bool,
     pub listen: Address,
     pub advertise: Option<Address>,
     pub node_timeout: Span,
@@ -55,30 +79,56 @@ impl Settings {
         };
         let settings = Self {
             id: old.id,
+            standing: old.standing,
+            no_vote: old.no_vote || config.no_vote,
             listen: config.listen.clone().unwrap_or(old.listen),
             advertise: config.advertise.clone().or(old.advertise),
             node_timeout: config.node_timeout.unwrap_or(old.node_timeout),
             keep_for: config.keep_for.unwrap_or(old.keep_for),
             keep_jobs: config.keep_jobs.unwrap_or(old.keep_jobs),
         };
-        ensure!(
-            settings.node_timeout >= SHORTEST_NODE_TIMEOUT,
-            "--node-timeout must be at least {SHORTEST_NODE_TIMEOUT}"
-        );
-        ensure!(settings.keep_jobs > 0, "--keep-jobs must be at least 1");
-        Ok(settings)
+        let fault = if settings.node_timeout < SHORTEST_NODE_TIMEOUT {
+            format!("--node-timeout must be at least {SHORTEST_NODE_TIMEOUT}")
+        } else if settings.keep_jobs == 0 {
+            "--keep-jobs must be at least 1".into()
+        } else if settings.advertise.as_ref().is_some_and(|address| address.port() == 0) {
+            "--advertise needs the port that others dial".into()
+        } else if settings.no_vote != old.no_vote && old.standing != Standing::Blank {
+            "this server has joined as one that votes; remove it, and join an empty folder with --no-vote"
+                .into()
+        } else if old.standing == Standing::Blank && folder.join(LOG_FOLDER).exists() {
+            format!("{} is missing, though the folder holds a log", path.display())
+        } else {
+            return Ok(settings);
+        };
+        Err(Error::Setup(fault).into())
     }
 
     fn fresh() -> Self {
         Self {
-            // Small enough to survive any JSON tool.
-            id: u64::from_be_bytes(muster_client::random()) >> 16,
+            id: Self::new_id(),
+            standing: Standing::Blank,
+            no_vote: false,
             listen: Address::Ip(DEFAULT_LISTEN.into()),
             advertise: None,
             node_timeout: Span::seconds(60),
             keep_for: Span::seconds(30 * 86_400),
             keep_jobs: 200_000,
         }
+    }
+
+    /// Small enough to survive any JSON tool.
+    pub fn new_id() -> u64 {
+        u64::from_be_bytes(muster_client::random()) >> 16
+    }
+
+    pub fn advance(&mut self, folder: &Path, standing: Standing) -> Result<()> {
+        self.standing = standing;
+        self.save(folder)
+    }
+
+    pub fn application(&self) -> Result<Application> {
+        Ok(Application { id: self.id, address: self.address()?, votes: !self.no_vote })
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

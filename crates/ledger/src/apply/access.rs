@@ -8,15 +8,6 @@ use muster_model::{
 use crate::{Credential, Effects, Guest, Holder, Invitation, Ledger, Mandate, User};
 
 impl Ledger {
-    pub(super) fn found(&mut self, name: String, account: String, token: Digest) -> Result<(), Problem> {
-        if !self.access().users.is_empty() {
-            return Err(ProblemCode::Conflict.because("the cluster has been founded already"));
-        }
-        let admin = self.state.access.add_user(User { name, account, admin: true, removed: false });
-        self.state.access.add_credential(token, self.state.time, Holder::User(admin), None);
-        Ok(())
-    }
-
     pub(super) fn invite(
         &mut self,
         issuer: UserId,
@@ -32,6 +23,7 @@ impl Ledger {
                     self.state.access.add_user(User { name, account, admin, removed: false })
                 }
             }),
+            Guest::Server(votes) => Holder::Server { id: None, votes },
             Guest::Agent(names) if names.is_empty() => Holder::Agent(Mandate::Everyone { inviter: issuer }),
             Guest::Agent(names) => {
                 let users = names.iter().map(|name| self.access().user_named(name));
@@ -78,10 +70,18 @@ impl Ledger {
     }
 
     pub(super) fn revoke(&mut self, id: CredentialId, effects: &mut Effects) -> Result<(), Problem> {
-        let Some((&secret, _)) = self.access().credentials().find(|(_, credential)| credential.id == id)
+        let Some((&secret, credential)) =
+            self.access().credentials().find(|(_, credential)| credential.id == id)
         else {
             return Err(ProblemCode::NotFound.because(format!("there is no token or invite {id}")));
         };
+        if let Holder::Server { id: Some(server), .. } = credential.holder
+            && let Some(seat) = self.servers().get(&server)
+        {
+            let advice =
+                format!("this is the token of a server; use `muster cluster remove {}`", seat.address);
+            return Err(ProblemCode::Conflict.because(advice));
+        }
         self.access().keep_an_admin(|_, token| token == id)?;
         if let Some(node) = self.node_with_token(&secret) {
             self.expel(node, "had its token revoked", effects);

@@ -70,6 +70,20 @@ impl Ledger {
         Ok(())
     }
 
+    pub(super) fn release(&mut self, jobs: Option<Vec<JobId>>, effects: &mut Effects) -> Result<(), Problem> {
+        let jobs = jobs.unwrap_or_else(|| self.jobs(..).filter(|job| job.held).map(|job| job.id).collect());
+        jobs.iter().try_for_each(|&id| self.owner_of(id).map(drop))?;
+        jobs.into_iter().for_each(|id| self.hold(id, false, effects));
+        Ok(())
+    }
+
+    pub(super) fn hold(&mut self, id: JobId, held: bool, effects: &mut Effects) {
+        if let Some(job) = self.state.jobs.get_mut(&id) {
+            job.hold(held);
+            self.settle(id, effects);
+        }
+    }
+
     pub(super) fn retry(
         &mut self,
         id: JobId,
@@ -150,7 +164,7 @@ impl Ledger {
 
     fn archive(&mut self, id: JobId, effects: &mut Effects) {
         let Some(mut job) = self.state.jobs.remove(&id) else { return };
-        job.finished = Some(self.time());
+        (job.finished, job.held) = (Some(self.time()), false);
         let tombstone = job.tombstone(self.time());
         self.indexes.remove_live(&job);
         self.indexes.add_finished(id, &tombstone);

@@ -1,6 +1,7 @@
 //! Applying commands. Each checks all that could reject it before it changes anything.
 
 mod access;
+mod cluster;
 mod jobs;
 mod nodes;
 mod tickets;
@@ -19,14 +20,21 @@ impl Ledger {
     ) -> Result<Reply, Problem> {
         self.state.time = self.state.time.max(time);
         match command {
-            Command::Found { admin, account, token } => self.found(admin, account, token)?,
+            Command::Found { admin, account, token, lineage } => {
+                self.found(admin, account, token, lineage)?
+            }
             Command::Lead => self.lead(effects),
-            Command::SetConnection(connection) => self.state.connection = Some(connection),
+            Command::SetServers(servers) => self.set_servers(servers),
+            Command::Enlist(token, id, votes) => self.enlist(token, id, votes)?,
+            Command::Trust(authority) => self.state.cluster.authority = Some(authority),
+            Command::Restore { token } => self.restore(token, effects),
+            Command::AdmitFounder(token, id) => self.admit_founder(token, id),
 
             Command::Submit(submission) => return self.submit(*submission, effects),
             Command::Cancel(job) => self.cancel(job, effects)?,
             Command::Retry { job, key, archived } => return self.retry(job, key, archived, effects),
             Command::Purge(retention) => self.purge(&retention, effects),
+            Command::Release(jobs) => self.release(jobs, effects)?,
 
             Command::Place(placement) => self.place(placement, effects),
             Command::Recall(node, lane) => self.recall(node, |id| id == lane, effects),

@@ -113,7 +113,7 @@ impl Ledger {
         self.dismiss(id, "was silent past its time-out", false, effects);
     }
 
-    fn dismiss(&mut self, id: NodeId, why: &str, permanent: bool, effects: &mut Effects) {
+    pub(super) fn dismiss(&mut self, id: NodeId, why: &str, permanent: bool, effects: &mut Effects) {
         self.change_node(id, effects, |change| {
             change.lose_tickets(why);
             change.node.presence = Presence::Lost;

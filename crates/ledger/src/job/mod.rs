@@ -80,6 +80,9 @@ pub struct Job {
     /// The job that it followed and that did not succeed.
     #[n(19)]
     let_down_by: Option<JobId>,
+    /// Whether none of its tasks may be placed until an admin releases it.
+    #[n(20)]
+    pub held: bool,
     /// Groups changed by the command being applied. Empty between commands.
     #[cbor(skip)]
     pub(crate) touched: Vec<u32>,
@@ -205,6 +208,7 @@ impl Job {
             revision: 0,
             cancelled: false,
             let_down_by: None,
+            held: false,
             touched: Vec::new(),
         }
     }
@@ -235,7 +239,7 @@ impl Job {
 
     /// How many more of a group's tasks may be granted now.
     pub fn placeable(&self, group: u32) -> u32 {
-        let Some(progress) = self.groups.get(group as usize) else { return 0 };
+        let Some(progress) = self.groups.get(group as usize).filter(|_| !self.held) else { return 0 };
         let cap = self.group_spec(group).max_running.unwrap_or(u32::MAX);
         progress.count(Phase::Ready).min(cap.saturating_sub(progress.count(Phase::Granted)))
     }
@@ -272,6 +276,9 @@ impl Job {
         let reason = match self.awaited.first() {
             _ if self.let_down_by.is_some() => Some(self.explain(Cause::Job)),
             _ if self.cancelled => Some(self.explain(Cause::Request)),
+            _ if self.held => {
+                Some("it is held since the cluster was restored, until an admin releases it".into())
+            }
             Some(job) if self.awaited.len() == 1 => Some(format!("it waits for job {job}")),
             Some(job) => Some(format!("it waits for job {job} and {} more", self.awaited.len() - 1)),
             None => None,
@@ -289,6 +296,11 @@ impl Job {
             finished: self.finished,
             reason,
         }
+    }
+
+    pub(crate) fn hold(&mut self, held: bool) {
+        self.held = held;
+        self.touched.extend(0..self.groups.len() as u32);
     }
 
     pub(crate) fn tombstone(&self, finished: Timestamp) -> Tombstone {

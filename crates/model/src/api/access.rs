@@ -15,6 +15,8 @@ pub enum Role {
     User,
     /// A node, which may speak only of its own attempts.
     Agent,
+    /// A server, which may join the cluster and renew its keys.
+    Server,
 }
 
 impl Role {
@@ -24,6 +26,7 @@ impl Role {
             Self::Admin => "admin",
             Self::User => "user",
             Self::Agent => "agent",
+            Self::Server => "server",
         }
     }
 }
@@ -60,6 +63,12 @@ pub enum Guest {
         #[serde(default)]
         users: Vec<String>,
     },
+    /// Any number of servers.
+    Server {
+        /// Admit only servers that do not vote, and so never hold the authority's key.
+        #[serde(default)]
+        no_vote: bool,
+    },
 }
 
 /// A new invite.
@@ -79,8 +88,8 @@ pub struct Invited {
 pub struct LoginRequest {
     /// The token wanted, with a random secret. The caller makes it, so that repeating the request is safe.
     pub token: Token,
-    /// Whether the caller is an agent. An invite of the other kind is refused, and not used up.
-    pub agent: bool,
+    /// What the caller is: a user, an agent or a server. An invite of another kind is refused, and not used up.
+    pub role: Role,
 }
 
 /// Who a token's holder is.
@@ -88,7 +97,7 @@ pub struct LoginRequest {
 pub struct Identity {
     /// The role.
     pub role: Role,
-    /// The user's name, unless it is an agent.
+    /// The user's name, if it is a user.
     pub user: Option<String>,
     /// The current connection string.
     pub connection: ConnectionString,
@@ -126,7 +135,7 @@ pub struct CredentialView {
     pub id: CredentialId,
     /// What it lets its holder be.
     pub role: Role,
-    /// The user or node that holds it, if any does yet.
+    /// The user, node or server that holds it, if any does yet.
     pub holder: Option<String>,
     /// When it was made.
     pub created: Timestamp,

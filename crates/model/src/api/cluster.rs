@@ -1,8 +1,9 @@
-//! Nodes and servers.
+//! The cluster at a glance, and its nodes.
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::{Clients, ServerView};
 use crate::{Address, ConnectionString, Cpus, Fingerprint, Size};
 
 /// The state of a node.
@@ -73,7 +74,11 @@ pub struct Status {
     pub leader: Address,
     /// The servers.
     pub servers: Vec<ServerView>,
-    /// Who is connected to the leader.
+    /// How many more voting servers may fail before the cluster stops taking changes.
+    pub may_fail: u32,
+    /// The leader's term, which rises with each election.
+    pub term: u64,
+    /// Who is connected, over all servers that answered.
     pub clients: Clients,
     /// The fingerprint of the certificate authority.
     pub authority: Fingerprint,
@@ -83,32 +88,6 @@ pub struct Status {
     pub jobs: JobTotals,
     /// What an admin should attend to.
     pub warnings: Vec<String>,
-}
-
-/// A server.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct ServerView {
-    /// Where it is reached.
-    pub address: Address,
-    /// Its part in the cluster.
-    pub role: ServerRole,
-}
-
-/// A server's part in the cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ServerRole {
-    /// It orders the log and runs the scheduler.
-    Leader,
-    /// It keeps a copy of the log and votes.
-    Follower,
-}
-
-/// The clients that are connected.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Clients {
-    /// How many connections are open, agents aside.
-    pub count: usize,
 }
 
 /// The nodes, in sum. Resources count connected nodes only.
@@ -137,6 +116,8 @@ pub struct JobTotals {
     pub pending: u64,
     /// Jobs that have.
     pub running: u64,
+    /// Those of either kind that are held since a restore.
+    pub held: u64,
     /// Tasks that wait.
     pub tasks_pending: u64,
     /// Tasks that run.

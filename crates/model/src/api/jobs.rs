@@ -85,6 +85,14 @@ pub struct Submitted {
     pub id: JobId,
 }
 
+/// Which held jobs to release.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReleaseRequest {
+    /// These jobs, or if absent all that are held.
+    pub jobs: Option<Vec<JobId>>,
+}
+
 /// What every user may know of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
 pub struct JobSummary {
@@ -118,7 +126,7 @@ pub struct JobSummary {
     /// When it reached a final state.
     #[n(9)]
     pub finished: Option<Timestamp>,
-    /// Why it was cancelled, or which jobs it waits for.
+    /// Why it was cancelled, or what it waits for.
     #[n(10)]
     pub reason: Option<String>,
 }

@@ -3,11 +3,12 @@
 mod access;
 mod cluster;
 mod jobs;
+mod servers;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{access::*, cluster::*, jobs::*};
+pub use self::{access::*, cluster::*, jobs::*, servers::*};
 
 /// Names of Muster's own HTTP headers.
 pub mod header {
@@ -17,19 +18,33 @@ pub mod header {
     pub const VERSION: &str = "muster-version";
     /// The sender's [`crate::wire::PROTOCOL`], likewise. A request without it is taken to agree.
     pub const PROTOCOL: &str = "muster-protocol";
-    /// On every answer: the fingerprint of the newest authority, for the caller to pin from now on.
+    /// On the leader's answers: the fingerprint of the newest authority, for the caller to pin from now on.
     pub const AUTHORITY: &str = "muster-authority";
+    /// A random name that a client keeps for life, so that its connections count as one.
+    pub const CLIENT: &str = "muster-client";
+    /// What is amiss with the client, as a [`super::ClientIssue`].
+    pub const ISSUE: &str = "muster-issue";
+    /// The [`super::Directory::tag`] of what the client believes.
+    pub const SEEN: &str = "muster-seen";
+    /// On an answer to a client that believes something else: the server's [`super::Directory`], in JSON.
+    pub const DIRECTORY: &str = "muster-directory";
+    /// Marks a request that another server has passed on, and that is not to be passed on again.
+    pub const RELAYED: &str = "muster-relayed";
     /// The value of `Upgrade` on the routes that leave HTTP.
     pub const UPGRADE_TO: &str = "muster";
 }
 
-/// The routes that leave HTTP, and so are not in the OpenAPI document.
+/// The routes between Muster's own daemons, which are not in the OpenAPI document.
 pub mod path {
     /// Becomes an agent's link, which carries [`crate::wire`] frames.
     pub const AGENT_LINK: &str = "/v1/agent/link";
     /// Followed by `/TICKET`. Becomes a new HTTP connection, on which every request has the rights
     /// of that ticket's owner for as long as the ticket is open on the calling agent's node.
     pub const AGENT_TUNNEL: &str = "/v1/agent/tunnel";
+    /// Gives a server the keys that it may hold.
+    pub const SERVER_KEYS: &str = "/v1/server/keys";
+    /// Takes a server one step further into the cluster.
+    pub const SERVER_ENLIST: &str = "/v1/server/enlist";
 }
 
 /// The body of every answer that is not a success.

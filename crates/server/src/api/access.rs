@@ -16,7 +16,7 @@ use muster_model::{
 
 use super::{
     Answer, Shared,
-    caller::{Admin, Caller, Guest, Member},
+    caller::{Admin, Caller, Guest, Member, kind_of},
     extract::{Json, Path, invalid},
 };
 use crate::context::Context;
@@ -34,7 +34,7 @@ fn describe(ledger: &Ledger, holder: &Holder) -> (Role, Option<String>) {
             .access()
             .user(*id)
             .map_or((Role::User, None), |user| (role_of(user.admin), Some(user.name.clone()))),
-        Holder::Agent(_) => (Role::Agent, None),
+        other => (kind_of(other), None),
     }
 }
 
@@ -49,11 +49,12 @@ pub(super) async fn identity(
             (role_of(member.admin), describe(&context.replica.read().ledger, &Holder::User(member.id)).1)
         }
         Caller::Agent(_) => (Role::Agent, None),
+        Caller::Server(_) => (Role::Server, None),
         Caller::Guest(_) => {
             return Err(ProblemCode::Forbidden.because("an invite is good only for logging in").into());
         }
     };
-    Ok(Json(Identity { role, user, connection: context.connection()? }))
+    Ok(Json(Identity { role, user, connection: context.connection() }))
 }
 
 /// Make an invite
@@ -73,6 +74,7 @@ pub(super) async fn invite(
             muster_ledger::Guest::User { name, account, admin }
         }
         api::Guest::Agent { users } => muster_ledger::Guest::Agent(users),
+        api::Guest::Server { no_vote } => muster_ledger::Guest::Server(!no_vote),
     };
     match request.expires_in.unwrap_or(INVITE_LIFETIME) {
         Span(0) => Err(invalid("an invite must be good for more than 0s").into()),
@@ -90,10 +92,10 @@ pub(crate) async fn make_invite(
     guest: muster_ledger::Guest,
     lifetime: Span,
 ) -> Result<Invited, Problem> {
-    let pass = Token { authority: context.certifier.fingerprint(), secret: Secret(random()) };
+    let pass = Token { authority: context.keyring.trusted(), secret: Secret(random()) };
     match context.commit(Command::Invite { issuer, pass: pass.secret.digest(), guest, lifetime }).await? {
         Reply::Invited(id, expires) => {
-            Ok(Invited { id, invite: Invite { connection: context.connection()?, pass }, expires })
+            Ok(Invited { id, invite: Invite { connection: context.connection(), pass }, expires })
         }
         other => unreachable!("an invite was answered with {other:?}"),
     }
@@ -109,18 +111,17 @@ pub(super) async fn login(
     guest: Guest,
     Json(request): Json<LoginRequest>,
 ) -> Answer<Json<Identity>> {
-    match (guest.for_agent, request.agent) {
-        (true, false) => {
-            return Err(invalid("this invite is for an agent: use it with `muster agent --join`").into());
-        }
-        (false, true) => {
-            return Err(invalid("this invite is for a user: make one with `muster invite agent`").into());
-        }
-        _ => {}
+    if guest.role != request.role {
+        let usage = match guest.role {
+            Role::Agent => "an agent: use it with `muster agent --join`",
+            Role::Server => "a server: use it with `muster server --join`",
+            Role::User | Role::Admin => "a user: use it with `muster login`",
+        };
+        return Err(invalid(format!("this invite is for {usage}")).into());
     }
     let token = request.token.secret.digest();
     context.commit(Command::Redeem { pass: guest.pass, token }).await?;
-    let connection = context.connection()?;
+    let connection = context.connection();
     let ledger = &context.replica.read().ledger;
     let credential = ledger
         .access()
@@ -202,7 +203,10 @@ pub(super) async fn tokens(context: Shared, caller: Member) -> Json<Vec<Credenti
         CredentialView {
             id: credential.id,
             role,
-            holder: user.or_else(|| Some(ledger.node(ledger.node_with_token(secret)?)?.name().into())),
+            holder: user.or_else(|| match credential.holder {
+                Holder::Server { id, .. } => Some(ledger.servers().get(&id?)?.address.to_string()),
+                _ => Some(ledger.node(ledger.node_with_token(secret)?)?.name().into()),
+            }),
             created: credential.created,
             expires: credential.invitation.as_ref().map(|invitation| invitation.expires),
             current: caller.token == Some(*secret),

@@ -15,7 +15,7 @@ use muster_model::{
 };
 
 use super::{
-    Answer, Api, Sequel, Shared,
+    Answer, Api, Origin, Sequel, Shared,
     caller::{Agent, Tunnel},
     extract::{Path, invalid},
 };
@@ -42,14 +42,14 @@ pub(super) async fn tunnel(
     let leader = context.leader()?;
     upgrade(request, async move |stream, api| {
         tokio::select! {
-            _ = api.serve_http(stream, Some(tunnel)) => {}
+            _ = api.serve_http(stream, Origin::Tunnel(tunnel)) => {}
             () = leader.deposed() => {}
         }
     })
 }
 
 /// Agrees to leave HTTP, and has the connection go on with `then`.
-pub(super) fn upgrade<F: Future<Output = ()> + Send>(
+fn upgrade<F: Future<Output = ()> + Send>(
     mut request: Request,
     then: impl FnOnce(Upgraded, Api) -> F + Send + 'static,
 ) -> Answer<Response> {

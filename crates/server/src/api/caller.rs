@@ -7,7 +7,7 @@ use axum::{
 use muster_ledger::{Holder, Ledger};
 use muster_model::{
     Digest, JobId, Ticket, Token, UserId,
-    api::{Problem, ProblemCode},
+    api::{Problem, ProblemCode, Role},
 };
 
 use super::extract::Failure;
@@ -17,6 +17,7 @@ use super::extract::Failure;
 pub(super) enum Caller {
     Member(Member),
     Agent(Agent),
+    Server(Server),
     Guest(Guest),
 }
 
@@ -36,11 +37,19 @@ pub(super) struct Admin(pub UserId);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Agent(pub Digest);
 
+/// Another server.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Server {
+    pub token: Digest,
+    pub may_vote: bool,
+}
+
 /// The holder of an invite, by the digest of its pass.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Guest {
     pub pass: Digest,
-    pub for_agent: bool,
+    /// A user, an agent or a server.
+    pub role: Role,
 }
 
 /// A connection that an agent has opened for a process of one of its attempts.
@@ -48,6 +57,15 @@ pub(super) struct Guest {
 pub(crate) struct Tunnel {
     pub(super) agent: Digest,
     pub(super) ticket: Ticket,
+}
+
+/// Whether a credential is a user's, an agent's or a server's.
+pub(super) fn kind_of(holder: &Holder) -> Role {
+    match holder {
+        Holder::User(_) => Role::User,
+        Holder::Agent(_) => Role::Agent,
+        Holder::Server { .. } => Role::Server,
+    }
 }
 
 impl Caller {
@@ -65,9 +83,8 @@ impl Caller {
         let credential = credential
             .ok_or_else(|| refuse("this token or invite was revoked, has expired, or was never valid"))?;
         Ok(match (&credential.invitation, &credential.holder) {
-            (Some(_), holder) => {
-                Self::Guest(Guest { pass: secret, for_agent: matches!(holder, Holder::Agent(_)) })
-            }
+            (Some(_), holder) => Self::Guest(Guest { pass: secret, role: kind_of(holder) }),
+            (None, &Holder::Server { votes, .. }) => Self::Server(Server { token: secret, may_vote: votes }),
             (None, Holder::Agent(_)) => Self::Agent(Agent(secret)),
             (None, &Holder::User(id)) => {
                 let admin = ledger.access().user(id).is_some_and(|user| user.admin);
@@ -121,7 +138,8 @@ macro_rules! admits {
     };
 }
 
-admits!(Member, Caller::Member(member) => member, "only a user may do this, not an agent or the holder of an invite");
-admits!(Admin, Caller::Member(Member { id, admin: true, .. }) => Admin(id), "only an admin may do this, and not from inside a job");
+admits!(Member, Caller::Member(member) => member, "only a user may do this");
+admits!(Admin, Caller::Member(Member { id, admin: true, .. }) => Admin(id), "only an admin may do this (which a call from inside a job never is)");
 admits!(Agent, Caller::Agent(agent) => agent, "only an agent may do this");
+admits!(Server, Caller::Server(server) => server, "only a server may do this");
 admits!(Guest, Caller::Guest(guest) => guest, "this takes an invite, not a token");

@@ -2,17 +2,20 @@
 
 use std::ops::Bound;
 
-use axum::{body::Body, http::HeaderMap};
+use axum::{
+    body::Body,
+    http::{HeaderMap, StatusCode},
+};
 use muster_ledger::{Command, Reply, Submission};
 use muster_model::{
     Digest, JobId, JobSpec, OsText, Span,
-    api::{JobDetail, JobSummary, JobsQuery, Problem, State, Submitted, WaitQuery},
+    api::{JobDetail, JobSummary, JobsQuery, Problem, ReleaseRequest, State, Submitted, WaitQuery},
     codec, limits,
 };
 
 use super::{
     Answer, Shared,
-    caller::Member,
+    caller::{Admin, Member},
     extract::{Json, Path, Query, invalid, page_length, read_body, request_key},
     views,
 };
@@ -116,13 +119,8 @@ pub(super) async fn wait(
     Query(query): Query<WaitQuery>,
 ) -> Answer<Json<JobSummary>> {
     let timeout = query.timeout.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT);
-    let (leader, finishing) = (context.leader()?, context.replica.read().finishing(id));
-    tokio::select! {
-        biased;
-        () = finishing => {}
-        () = tokio::time::sleep(timeout.into()) => {}
-        () = leader.deposed() => return Err(crate::leader::no_leader().into()),
-    }
+    let finishing = context.replica.read().finishing(id);
+    let _ = tokio::time::timeout(timeout.into(), finishing).await;
     Ok(Json(context.replica.read().summary(id)?))
 }
 
@@ -172,4 +170,18 @@ pub(super) async fn retry(
             return Ok(Json(context.replica.read().summary(id)?));
         }
     }
+}
+
+/// Let jobs go on that have been held since a restore
+#[utoipa::path(
+    post, path = "/v1/jobs/release", tag = "jobs", request_body = ReleaseRequest,
+    responses((status = NO_CONTENT, description = "Released"))
+)]
+pub(super) async fn release(
+    context: Shared,
+    _: Admin,
+    Json(request): Json<ReleaseRequest>,
+) -> Answer<StatusCode> {
+    context.commit(Command::Release(request.jobs)).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -3,10 +3,14 @@
 mod access;
 mod agents;
 mod caller;
-mod cluster;
 mod extract;
+mod gate;
 mod jobs;
 mod logs;
+mod nodes;
+mod relay;
+mod servers;
+mod status;
 mod tasks;
 mod views;
 
@@ -20,21 +24,16 @@ use axum::{
     Router,
     body::Body,
     extract::Request,
-    http::{HeaderMap, HeaderValue},
-    response::{IntoResponse, Response},
-    routing::get,
+    response::IntoResponse,
+    routing::{get, post},
 };
-use futures_util::future::BoxFuture;
-use hyper::{body::Incoming, server::conn::http1, service::Service};
+use futures_util::{FutureExt, future::BoxFuture};
+use hyper::{body::Incoming, server::conn::http1};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use muster_model::{
-    VERSION,
-    api::{Problem, ProblemCode, header, path},
-    wire::PROTOCOL,
-};
+use muster_model::api::{Problem, ProblemCode, path};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use utoipa::{
@@ -46,11 +45,8 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub(crate) use self::access::make_invite;
-use self::{
-    caller::{Caller, Tunnel},
-    extract::Failure,
-};
+pub(crate) use self::{access::make_invite, gate::Origin};
+use self::{extract::Failure, relay::Relay};
 use crate::context::Context;
 
 /// How long a connection may be idle, or take over a request's head.
@@ -69,6 +65,7 @@ struct Sequel(Arc<Mutex<Option<BoxFuture<'static, ()>>>>);
 pub(crate) struct Api {
     context: Arc<Context>,
     router: TowerToHyperService<Router>,
+    relay: Relay,
 }
 
 #[derive(OpenApi)]
@@ -86,14 +83,18 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::retry))
+        .routes(routes!(jobs::release))
         .routes(routes!(tasks::tasks))
         .routes(routes!(logs::logs))
-        .routes(routes!(cluster::status))
-        .routes(routes!(cluster::rotate_authority))
-        .routes(routes!(cluster::nodes))
-        .routes(routes!(cluster::drain_node))
-        .routes(routes!(cluster::resume_node))
-        .routes(routes!(cluster::remove_node))
+        .routes(routes!(status::status))
+        .routes(routes!(servers::directory))
+        .routes(routes!(servers::remove_server))
+        .routes(routes!(servers::rotate_authority))
+        .routes(routes!(servers::back_up))
+        .routes(routes!(nodes::nodes))
+        .routes(routes!(nodes::drain_node))
+        .routes(routes!(nodes::resume_node))
+        .routes(routes!(nodes::remove_node))
         .routes(routes!(access::identity))
         .routes(routes!(access::invite))
         .routes(routes!(access::login))
@@ -133,24 +134,26 @@ impl Api {
             .route("/v1/openapi.json", get(document))
             .route(path::AGENT_LINK, get(agents::link))
             .route(&format!("{}/{{ticket}}", path::AGENT_TUNNEL), get(agents::tunnel))
+            .route(path::SERVER_KEYS, post(servers::keys))
+            .route(path::SERVER_ENLIST, post(servers::enlist))
             .fallback(no_route)
             .method_not_allowed_fallback(no_route)
             .with_state(context.clone());
-        Self { context, router: TowerToHyperService::new(router) }
+        Self { context, router: TowerToHyperService::new(router), relay: Relay::default() }
     }
 
     /// Serves requests until the connection ends, or is turned over to what is returned.
     pub async fn serve_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        tunnel: Option<Tunnel>,
+        origin: Origin<'_>,
     ) -> Option<BoxFuture<'static, ()>> {
         let sequel = Sequel::default();
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             if request.headers().contains_key(axum::http::header::UPGRADE) {
                 request.extensions_mut().insert((sequel.clone(), self.clone()));
             }
-            self.answer(request.map(Body::new), tunnel)
+            self.answer(request.map(Body::new), &origin).map(Ok::<_, Infallible>)
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
@@ -159,40 +162,5 @@ impl Api {
             .auto_date_header(false);
         http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok()?;
         sequel.0.lock().take()
-    }
-
-    async fn answer(&self, mut request: Request, tunnel: Option<Tunnel>) -> Result<Response, Infallible> {
-        let mut response = match self.admit(request.headers(), tunnel) {
-            Ok(caller) => {
-                request.extensions_mut().insert(caller);
-                self.router.call(request).await?
-            }
-            Err(problem) => Failure(problem).into_response(),
-        };
-        let authority =
-            HeaderValue::try_from(self.context.certifier.fingerprint().to_string()).expect("hexadecimal");
-        let headers = response.headers_mut();
-        headers.insert(header::VERSION, HeaderValue::from_static(VERSION));
-        headers.insert(header::PROTOCOL, PROTOCOL.into());
-        headers.insert(header::AUTHORITY, authority);
-        Ok(response)
-    }
-
-    fn admit(&self, headers: &HeaderMap, tunnel: Option<Tunnel>) -> Result<Caller, Problem> {
-        check_protocol(headers)?;
-        self.context.leader()?;
-        Caller::identify(&self.context.replica.read().ledger, headers, tunnel)
-    }
-}
-
-fn check_protocol(headers: &HeaderMap) -> Result<(), Problem> {
-    let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
-    match text(header::PROTOCOL) {
-        Some(theirs) if theirs.parse() != Ok(PROTOCOL) => Err(ProblemCode::Incompatible.because(format!(
-            "the server is Muster {VERSION} and speaks protocol {PROTOCOL}, but the caller is Muster {} and speaks \
-             protocol {theirs}; upgrade the older one",
-            text(header::VERSION).unwrap_or("of an unknown version".into()),
-        ))),
-        _ => Ok(()),
     }
 }

@@ -61,8 +61,8 @@ impl HistoryFile {
             Err(TableError::TableDoesNotExist(_)) => return Ok(Stored::default()),
             table => table?,
         };
-        let (meta, ledger_bytes): (SnapshotMetaForm, usize) =
-            codec::decode(table.get(key::META)?.context("the history file has no checkpoint")?.value())?;
+        let head = table.get(key::META)?.map(|head| codec::decode::<(SnapshotMetaForm, usize)>(head.value()));
+        let (meta, ledger_bytes) = head.context("the history file has no checkpoint")??;
         Ok(Stored { table: Some(table.into()), meta: meta.into(), ledger_bytes })
     }
 

@@ -6,6 +6,7 @@
 mod file;
 mod key;
 mod layer;
+pub(crate) mod transfer;
 
 use std::sync::Arc;
 
@@ -20,6 +21,9 @@ pub(crate) use self::{
 };
 use self::{key::Key, layer::Layer};
 use crate::raft::SnapshotMeta;
+
+/// The file's name in a data folder.
+pub(crate) const HISTORY_FILE: &str = "history.redb";
 
 /// History as of the last entry applied.
 pub(crate) struct History {

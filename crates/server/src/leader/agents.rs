@@ -103,7 +103,13 @@ impl Leader {
         };
         self.liveness.heard(node, self.uptime());
         let environments = |digest| self.context.replica.read().history.environment(digest);
-        match Session::welcome(open, stop, self.context.settings.node_timeout, self.now(), environments) {
+        match Session::welcome(
+            open,
+            stop,
+            self.context.settings.node_timeout,
+            self.context.now(),
+            environments,
+        ) {
             Ok((session, greeting)) => {
                 self.links.serial += 1;
                 let id = LinkId { node, serial: self.links.serial };
@@ -121,7 +127,7 @@ impl Leader {
     }
 
     pub(super) fn on_message(&mut self, id: LinkId, message: ToLeader) {
-        let (now, uptime) = (self.now(), self.uptime());
+        let (now, uptime) = (self.context.now(), self.uptime());
         let Some(link) = self.links.current(id) else { return };
         self.liveness.heard(id.node, uptime);
         match message {

@@ -37,7 +37,7 @@ pub(crate) struct LinkId {
 pub(crate) struct LeaderHandle(mpsc::Sender<Event>);
 
 pub(crate) fn no_leader() -> Problem {
-    ProblemCode::Unavailable.because("the cluster has no leader just now")
+    ProblemCode::Unavailable.because("there is no leader, as no majority of the servers is in touch")
 }
 
 pub(super) fn outbox() -> (mpsc::Sender<Vec<ToAgent>>, Outbox) {

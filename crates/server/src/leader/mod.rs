@@ -10,12 +10,12 @@ mod proposals;
 use std::{
     collections::BTreeSet,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use muster_ledger::{Command, Presence, Reply};
 use muster_link::leader::Liveness;
-use muster_model::{NodeId, Span, Timestamp, api::Problem, wire::Uptime};
+use muster_model::{NodeId, Span, api::Problem, wire::Uptime};
 use openraft::rt::WatchReceiver;
 use tokio::sync::mpsc;
 
@@ -25,12 +25,18 @@ use self::{
     handle::Event,
     proposals::{Deposed, Proposals, Purpose},
 };
-use crate::{context::Context, raft::Outcome};
+use crate::{
+    context::Context,
+    raft::{Backing, OUT_OF_TOUCH, Outcome},
+};
 
 /// Events that may wait for the leader. Past that, their senders wait.
 const INBOX_EVENTS: usize = 4_096;
 /// How often the leader looks for lost nodes and for history to purge.
 const CHORES_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How often a leader whose majority is late looks whether it has answered.
+const WAVERING_PAUSE: Duration = Duration::from_millis(5);
 
 struct Leader {
     context: Arc<Context>,
@@ -47,26 +53,30 @@ struct Leader {
     round_in_flight: bool,
 }
 
-/// Leads in each term that this server wins. Ends only if Raft does.
+/// Leads whenever a majority is behind this server. Ends only if Raft does.
 pub(crate) async fn lead_when_elected(context: Arc<Context>) -> anyhow::Result<()> {
-    let raft = &context.consensus.raft;
-    let mut metrics = raft.server_metrics();
-    let term_led = || raft.as_leader().ok().map(|leader| leader.term());
+    let consensus = &context.consensus;
     loop {
-        let term = term_led();
-        let term_ends = async {
-            while term_led() == term {
-                metrics.changed().await.ok()?;
+        // A majority's first answer shows only in the metrics that change with every entry.
+        let mut metrics = consensus.raft.metrics();
+        let mut role = consensus.raft.server_metrics();
+        match consensus.backing() {
+            (term, Backing::Firm) => {
+                tokio::select! {
+                    Err(Deposed) = Leader::lead(context.clone()) => {}
+                    _ = role.wait_until(|now| now.vote.leader_id.term != term) => {}
+                }
+                context.leader.send_replace(None);
+                context.refresh_directory();
+                // Raft may refuse entries for a moment before its metrics say why.
+                tokio::time::sleep(WAVERING_PAUSE).await;
             }
-            Some(())
-        };
-        let goes_on = tokio::select! {
-            goes_on = term_ends => goes_on.is_some(),
-            Err(Deposed) = Leader::lead(context.clone()), if term.is_some() => true,
-        };
-        context.leader.send_replace(None);
-        anyhow::ensure!(goes_on, "Raft has stopped");
-        tokio::task::yield_now().await;
+            _ if consensus.raft.is_leader() => metrics.changed().await?,
+            _ => drop(role.wait_until(|now| now.state.is_leader()).await?),
+        }
+        if let Err(fatal) = &metrics.borrow_watched().running_state {
+            anyhow::bail!("{fatal}");
+        }
     }
 }
 
@@ -88,16 +98,23 @@ impl Leader {
         let mut chores = tokio::time::interval(CHORES_INTERVAL);
         chores.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
-            leader.proposals.propose(leader.now()).await?;
+            let backing = leader.context.consensus.backing().1;
+            match backing {
+                Backing::Firm => leader.proposals.propose(leader.context.now()).await?,
+                Backing::Wavering => {}
+                Backing::None => return Err(Deposed),
+            }
+            // After that check, so that a leader that was frozen answers no ping on waking.
+            leader.flush_links();
             tokio::select! {
                 biased;
                 _ = chores.tick() => leader.do_chores(),
+                () = tokio::time::sleep(WAVERING_PAUSE), if backing == Backing::Wavering => {}
                 applied = leader.proposals.next_applied() => leader.on_applied(applied?),
                 Some(event) = inbox.recv(), if leader.proposals.has_room() => leader.on_event(event),
             }
             leader.drain(&mut inbox);
             leader.schedule();
-            leader.flush_links();
         }
     }
 
@@ -141,15 +158,17 @@ impl Leader {
         }
     }
 
-    /// Time without a leader counts against no node: each gets a whole time-out from now.
+    /// Time without a leader counts against no node: each gets a whole time-out from the last moment
+    /// at which the old leader could still answer its pings.
     fn take_office(&mut self) {
-        let now = self.uptime();
+        let now = Uptime(self.uptime().0 + Span::from(OUT_OF_TOUCH).0);
         for (id, _) in
             self.context.replica.read().ledger.nodes().filter(|(_, node)| node.presence != Presence::Lost)
         {
             self.liveness.heard(id, now);
         }
         self.context.leader.send_replace(Some(self.handle.clone()));
+        self.context.refresh_directory();
     }
 
     fn schedule(&mut self) {
@@ -173,14 +192,9 @@ impl Leader {
             self.lose(node);
         }
         let retention = self.context.settings.retention();
-        if self.context.replica.read().ledger.purge_is_due(&retention, self.now()) {
+        if self.context.replica.read().ledger.purge_is_due(&retention, self.context.now()) {
             self.proposals.push(&Command::Purge(retention), Purpose::Nothing);
         }
-    }
-
-    /// The time to stamp commands with.
-    fn now(&self) -> Timestamp {
-        SystemTime::now().into()
     }
 
     fn uptime(&self) -> Uptime {

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode, bytes::ByteVec};
-use openraft::{
-    BasicNode, EntryPayload, StoredMembership, type_config::alias::CommittedLeaderIdOf, vote::RaftLeaderId,
-};
+use muster_model::Address;
+use openraft::{EntryPayload, StoredMembership, type_config::alias::CommittedLeaderIdOf, vote::RaftLeaderId};
 
-use super::{Batch, Entry, LogId, Membership, SnapshotMeta, Types, Vote};
+use super::{Batch, Entry, LogId, Member, Membership, SnapshotMeta, Types, Vote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct LogIdForm {
@@ -33,7 +32,7 @@ pub(crate) struct MembershipForm {
     #[n(0)]
     voters: Vec<BTreeSet<u64>>,
     #[n(1)]
-    addresses: BTreeMap<u64, String>,
+    addresses: BTreeMap<u64, Address>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -82,7 +81,7 @@ impl From<VoteForm> for Vote {
 
 impl From<&Membership> for MembershipForm {
     fn from(membership: &Membership) -> Self {
-        let addresses = membership.nodes().map(|(&id, node)| (id, node.addr.clone())).collect();
+        let addresses = membership.nodes().map(|(&id, node)| (id, node.address.clone())).collect();
         Self { voters: membership.get_joint_config().clone(), addresses }
     }
 }
@@ -90,7 +89,7 @@ impl From<&Membership> for MembershipForm {
 impl From<MembershipForm> for Membership {
     fn from(form: MembershipForm) -> Self {
         let nodes: BTreeMap<_, _> =
-            form.addresses.into_iter().map(|(id, addr)| (id, BasicNode { addr })).collect();
+            form.addresses.into_iter().map(|(id, address)| (id, Member { address })).collect();
         // Only a membership with no voters, as before the first entry, is not valid.
         Self::new(form.voters, nodes).unwrap_or_default()
     }

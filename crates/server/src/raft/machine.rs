@@ -4,13 +4,13 @@ use std::{io, sync::Arc, time::Duration};
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
-    EntryPayload, RaftSnapshotBuilder, StoredMembership,
+    RaftSnapshotBuilder,
     storage::{EntryResponder, RaftStateMachine, Snapshot},
     type_config::alias::{SnapshotOf, StoredMembershipOf},
 };
-use tokio::sync::Notify;
+use tokio::{runtime::Handle, sync::Notify};
 
-use super::{LogId, Outcome, SnapshotMeta, Types, log::weight};
+use super::{LogId, SnapshotMeta, Types, log::weight};
 use crate::{
     history::{Checkpoint, Stored},
     replica::SharedReplica,
@@ -25,6 +25,8 @@ pub(crate) struct Machine {
     replica: SharedReplica,
     bytes_since_checkpoint: usize,
     checkpoint_due: Arc<Notify>,
+    /// Where the replica is worked on, so that Raft's own thread never waits for its lock.
+    runtime: Handle,
 }
 
 pub(crate) struct CheckpointWriter {
@@ -34,7 +36,15 @@ pub(crate) struct CheckpointWriter {
 
 impl Machine {
     pub(super) fn new(replica: SharedReplica, checkpoint_due: Arc<Notify>) -> Self {
-        Self { replica, bytes_since_checkpoint: 0, checkpoint_due }
+        Self { replica, bytes_since_checkpoint: 0, checkpoint_due, runtime: Handle::current() }
+    }
+
+    async fn with_replica<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(SharedReplica) -> T + Send + 'static,
+    ) -> T {
+        let replica = self.replica.clone();
+        tokio::task::spawn_blocking(|| work(replica)).await.expect("a panic ends the process")
     }
 }
 
@@ -51,60 +61,42 @@ impl RaftStateMachine<Types> for Machine {
         Ok((last_log_id, last_membership))
     }
 
-    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        while let Some((entry, responder)) = entries.try_next().await? {
-            self.bytes_since_checkpoint += weight(&entry);
-            let mut outcome = Outcome::default();
-            let mut replica = self.replica.write();
-            match entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Membership(membership) => {
-                    replica.applied.last_membership = StoredMembership::new(Some(entry.log_id), membership);
-                }
-                EntryPayload::Normal(batch) => {
-                    // Skipping a command that others apply would split the replicas.
-                    let (time, commands) = batch.open().map_err(|fault| {
-                        let (index, version) = (entry.log_id.index, muster_model::VERSION);
-                        io::Error::other(format!(
-                            "log entry {index} needs a newer version than Muster {version}: {fault}"
-                        ))
-                    })?;
-                    outcome = replica.apply(time, commands);
+        let entries: Vec<_> = entries.try_collect().await?;
+        self.bytes_since_checkpoint += entries.iter().map(|(entry, _)| weight(entry)).sum::<usize>();
+        let replica = self.replica.clone();
+        let ledger_bytes = self.runtime.spawn(async move {
+            for (entry, responder) in entries {
+                let outcome = replica.write().apply(entry)?;
+                if let Some(responder) = responder {
+                    responder.send(outcome);
                 }
             }
-            replica.applied.last_log_id = Some(entry.log_id);
-            if self.bytes_since_checkpoint > replica.history.stored().ledger_bytes().max(CHECKPOINT_BYTES) {
-                self.checkpoint_due.notify_one();
-            }
-            drop(replica);
-            if let Some(responder) = responder {
-                responder.send(outcome);
-            }
+            io::Result::Ok(replica.read().history.stored().ledger_bytes())
+        });
+        if self.bytes_since_checkpoint > ledger_bytes.await??.max(CHECKPOINT_BYTES) {
+            self.checkpoint_due.notify_one();
         }
         Ok(())
     }
 
     async fn get_snapshot_builder(&mut self) -> CheckpointWriter {
         self.bytes_since_checkpoint = 0;
-        CheckpointWriter {
-            replica: self.replica.clone(),
-            checkpoint: self.replica.write().begin_checkpoint(),
-        }
+        let checkpoint = self.with_replica(|replica| replica.write().begin_checkpoint()).await;
+        CheckpointWriter { replica: self.replica.clone(), checkpoint }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, snapshot: Stored) -> io::Result<()> {
         self.bytes_since_checkpoint = 0;
-        let (replica, meta) = (self.replica.clone(), meta.clone());
-        tokio::task::spawn_blocking(move || replica.install(&meta, &snapshot))
-            .await?
-            .map_err(io::Error::other)
+        let meta = meta.clone();
+        self.with_replica(move |replica| replica.install(&meta, &snapshot)).await.map_err(io::Error::other)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Stored>>> {
-        let stored = self.replica.read().history.stored().clone();
+        let stored = self.with_replica(|replica| replica.read().history.stored().clone()).await;
         Ok(stored.meta().last_log_id.is_some().then(|| snapshot_of(stored)))
     }
 }

@@ -1,32 +1,35 @@
 //! Consensus, which is openraft's: our log and state machine behind its traits.
 
+mod consensus;
+mod epoch;
 pub(crate) mod formats;
 mod log;
 mod machine;
-mod network;
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{collections::BTreeMap, fmt};
 
-use anyhow::Result;
 use bytes::Bytes;
-use muster_ledger::{Command, Reply};
-use muster_model::{NodeId, Order, Timestamp, api::Problem, codec};
-use openraft::{SnapshotPolicy, type_config::alias};
-use tokio::sync::{Notify, watch};
+use muster_ledger::{Command, Reply, Seat};
+use muster_model::{Address, NodeId, Order, Timestamp, api::Problem, codec};
+use openraft::type_config::alias;
 
-pub(crate) use self::log::Disk;
-use self::{log::LogStore, machine::Machine};
-use crate::replica::SharedReplica;
+use self::machine::Machine;
+pub(crate) use self::{
+    consensus::{Backing, Consensus, OUT_OF_TOUCH},
+    epoch::{begin_epoch, check_whole, read_log},
+    log::{Disk, LogStore},
+};
 
-/// The log kept from before a checkpoint, so that a follower a little behind needs no snapshot.
-const LOG_KEPT_BYTES: usize = 2 << 20;
+/// The log's place in a data folder.
+pub(crate) const LOG_FOLDER: &str = "log";
 
 openraft::declare_raft_types!(
     pub(crate) Types:
         D = Batch,
         R = Outcome,
+        Node = Member,
         LeaderId = openraft::impls::leader_id_std::LeaderId<u64, u64>,
         Responder<T> = openraft::impls::OneshotResponder<Self, T>,
 );
@@ -35,8 +38,14 @@ pub(crate) type Raft = openraft::Raft<Types, Machine>;
 pub(crate) type LogId = alias::LogIdOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;
 pub(crate) type Entry = alias::EntryOf<Types>;
-pub(crate) type Membership = openraft::Membership<u64, openraft::BasicNode>;
+pub(crate) type Membership = openraft::Membership<u64, Member>;
 pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+
+/// What Raft knows of a server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Member {
+    pub address: Address,
+}
 
 /// One entry of the log: a time, then any number of commands. It stays encoded until it is applied,
 /// so the leader, its followers and a replay all apply exactly what was stored.
@@ -73,7 +82,7 @@ impl BatchBuilder {
 }
 
 impl Batch {
-    fn open(&self) -> Result<(Timestamp, Vec<Command>), codec::Error> {
+    pub fn open(&self) -> Result<(Timestamp, Vec<Command>), codec::Error> {
         let mut decoder = minicbor::Decoder::new(&self.0);
         Ok((decoder.decode()?, codec::decode_all(&self.0[decoder.position()..])?))
     }
@@ -85,48 +94,11 @@ impl fmt::Display for Batch {
     }
 }
 
-/// This server's part in the Raft group.
-pub(crate) struct Consensus {
-    pub raft: Raft,
-    pub disk: watch::Receiver<Disk>,
-    log: LogStore,
-    checkpoint_due: Arc<Notify>,
-}
-
-impl Consensus {
-    pub async fn start(folder: &Path, id: u64, replica: SharedReplica) -> Result<Self> {
-        let (log, disk) = LogStore::open(&folder.join("log"))?;
-        let checkpoint_due = Arc::new(Notify::new());
-        let machine = Machine::new(replica, checkpoint_due.clone());
-        let config = openraft::Config {
-            cluster_name: "muster".into(),
-            // Both go by bytes, in `compact`.
-            snapshot_policy: SnapshotPolicy::Never,
-            max_in_snapshot_log_to_keep: u64::MAX,
-            ..Default::default()
-        };
-        let raft = Raft::new(id, config.validate()?.into(), network::Network, log.clone(), machine).await?;
-        Ok(Self { raft, disk, log, checkpoint_due })
-    }
-
-    /// Takes a checkpoint whenever one is due, and drops the log that it covers. Ends only if Raft does.
-    pub async fn compact(&self) -> Result<()> {
-        let mut checkpoints = self.raft.watch_snapshot_progress();
-        loop {
-            tokio::select! {
-                () = self.checkpoint_due.notified() => self.raft.trigger().snapshot().await?,
-                changed = checkpoints.changed() => {
-                    changed?;
-                    if let Some(index) = checkpoints.get().and_then(|id| self.log.index_before(id.index, LOG_KEPT_BYTES)) {
-                        self.raft.trigger().purge_log(index).await?;
-                    }
-                }
-            }
-        }
-    }
-
-    pub async fn stop(&self) {
-        let _ = self.raft.shutdown().await;
-        self.log.close().await;
-    }
+/// The servers of a membership. During a change, those that vote in either set count as voters.
+pub(crate) fn seats(membership: &Membership) -> BTreeMap<u64, Seat> {
+    let votes = |id| membership.voter_ids().any(|voter| voter == id);
+    membership
+        .nodes()
+        .map(|(&id, member)| (id, Seat { address: member.address.clone(), votes: votes(id) }))
+        .collect()
 }

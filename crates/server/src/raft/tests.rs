@@ -1,6 +1,8 @@
 //! The log and the state machine, on real files.
 
-use std::{fs, os::unix::fs::FileExt, path::Path};
+use std::{fs, os::unix::fs::FileExt, path::Path, sync::Arc};
+
+use anyhow::Result;
 
 use muster_ledger::Submission;
 use muster_model::{Digest, JobId, OsText, UserId};
@@ -12,6 +14,14 @@ use openraft::{
 use tempfile::TempDir;
 
 use super::*;
+use crate::replica::SharedReplica;
+
+/// openraft's suite wants members out of nothing.
+impl Default for Member {
+    fn default() -> Self {
+        Self { address: "127.0.0.1:1".parse().unwrap() }
+    }
+}
 
 struct OnDisk;
 
@@ -25,7 +35,7 @@ impl StoreBuilder<Types, LogStore, Machine, TempDir> for OnDisk {
 }
 
 fn open_log(folder: &Path) -> Result<LogStore> {
-    Ok(LogStore::open(folder)?.0)
+    LogStore::open(folder)
 }
 
 fn log_id(term: u64, index: u64) -> LogId {
@@ -181,7 +191,12 @@ async fn a_checkpoint_holds_the_ledger_and_the_history_at_one_index() {
     let folder = tempfile::tempdir().unwrap();
     let replica = SharedReplica::open(folder.path()).unwrap();
     let mut machine = Machine::new(replica.clone(), Arc::default());
-    let found = Command::Found { admin: "a".into(), account: "a".into(), token: Digest::default() };
+    let found = Command::Found {
+        admin: "a".into(),
+        account: "a".into(),
+        token: Digest::default(),
+        lineage: "a".into(),
+    };
     apply(&mut machine, 1, batch(&[found])).await.unwrap();
     apply(&mut machine, 2, batch(&submit_and_cancel(1))).await.unwrap();
     let at_checkpoint = replica.read().ledger.clone();

@@ -34,20 +34,34 @@ use super::{Entry, LogId, Types, Vote};
 const REPLICATION_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
-pub(super) struct LogStore(Arc<Mutex<Inner>>);
+pub(crate) struct LogStore(Arc<Mutex<Inner>>);
 
 struct Inner {
     contents: Contents,
+    disk: watch::Receiver<Disk>,
     writer: Option<(mpsc::Sender<Write>, JoinHandle<()>)>,
 }
 
 impl LogStore {
-    pub fn open(folder: &Path) -> anyhow::Result<(Self, watch::Receiver<Disk>)> {
+    pub fn open(folder: &Path) -> anyhow::Result<Self> {
         let (report, disk) = watch::channel(Disk::Healthy);
         let (writer, contents) = Writer::recover(folder, report).context("cannot open the log")?;
         let (sender, writes) = mpsc::channel();
         let thread = thread::Builder::new().name("log".into()).spawn(move || writer.run(&writes))?;
-        Ok((Self(Arc::new(Mutex::new(Inner { contents, writer: Some((sender, thread)) }))), disk))
+        Ok(Self(Arc::new(Mutex::new(Inner { contents, disk, writer: Some((sender, thread)) }))))
+    }
+
+    pub fn disk(&self) -> watch::Receiver<Disk> {
+        self.0.lock().disk.clone()
+    }
+
+    /// Whether it holds a vote, and the lowest index that it holds or would hold next.
+    pub fn beginning(&self) -> (bool, u64) {
+        let Contents { vote, purged, entries } = &self.0.lock().contents;
+        (
+            vote.is_some(),
+            entries.front().map(|entry| entry.log_id.index).or(purged.map(|id| id.index + 1)).unwrap_or(0),
+        )
     }
 
     /// Waits for the last writes, and refuses any more.

@@ -1,0 +1,154 @@
+//! What every request goes through: who is calling, which server should answer, and whether that
+//! server's state is current.
+
+use std::time::Duration;
+
+use axum::{
+    extract::Request,
+    http::{HeaderMap, HeaderValue, Method, header::UPGRADE},
+    response::{IntoResponse, Response},
+};
+use hyper::service::Service;
+use muster_model::{
+    Address, VERSION,
+    api::{Problem, ProblemCode, header},
+    wire::PROTOCOL,
+};
+
+use super::{
+    Api,
+    caller::{Caller, Tunnel},
+    extract::Failure,
+};
+use crate::{census::Visit, leader::no_leader};
+
+const DIRECTORY_PATH: &str = "/v1/cluster/directory";
+/// How long a request waits out an election before the caller is told that there is no leader.
+const ELECTION_HOLD: Duration = Duration::from_millis(500);
+
+/// Where a connection's requests come from.
+pub(crate) enum Origin<'a> {
+    Network(&'a Visit),
+    Tunnel(Tunnel),
+}
+
+/// Whether any server that has caught up can answer. The rest takes the leader's links or its log.
+fn is_plain_read(request: &Request) -> bool {
+    let path = request.uri().path();
+    request.method() == Method::GET
+        && !request.headers().contains_key(UPGRADE)
+        && !(path == "/v1/status" || path == "/v1/cluster/backup" || path.ends_with("/logs"))
+}
+
+impl Api {
+    pub(super) async fn answer(&self, request: Request, origin: &Origin<'_>) -> Response {
+        let seen = request.headers().get(header::SEEN).cloned();
+        let mut is_known = false;
+        let mut response = self
+            .dispatch(request, origin, &mut is_known)
+            .await
+            .unwrap_or_else(|problem| Failure(problem).into_response());
+        self.sign(response.headers_mut(), seen.filter(|_| is_known));
+        response
+    }
+
+    /// Sets `is_known` once the caller has shown a credential, and so may learn where the cluster is.
+    async fn dispatch(
+        &self,
+        mut request: Request,
+        origin: &Origin<'_>,
+        is_known: &mut bool,
+    ) -> Result<Response, Problem> {
+        let identify = |headers: &HeaderMap, is_known: &mut bool| {
+            let tunnel = if let Origin::Tunnel(tunnel) = origin { Some(*tunnel) } else { None };
+            let caller = Caller::identify(&self.context.replica.read().ledger, headers, tunnel)?;
+            if let Origin::Network(visit) = origin {
+                visit.note(headers);
+            }
+            *is_known = true;
+            Ok::<_, Problem>(caller)
+        };
+        let at_first_sight = identify(request.headers(), is_known);
+        check_protocol(request.headers())?;
+        if request.uri().path() == DIRECTORY_PATH && at_first_sight.is_ok() {
+            return Ok(self.route(request).await);
+        }
+
+        let (term, leader) = self.await_leader().await?;
+        let context = &self.context;
+        // A change needs no such care, as it cannot commit on a stale word. A refusal does.
+        let is_read = request.method() == Method::GET;
+        let caller = match at_first_sight {
+            Ok(caller) if !is_read => caller,
+            _ => context.catch_up(&leader).await.and_then(|()| identify(request.headers(), is_known))?,
+        };
+        let respond = async {
+            if leader != context.address && !is_plain_read(&request) {
+                return self.relay.pass_on(context, &leader, request).await;
+            }
+            request.extensions_mut().insert(caller);
+            let response = self.route(request).await;
+            if !is_read && response.status().is_client_error() {
+                context.catch_up(&leader).await?;
+            }
+            Ok(response)
+        };
+        // Whoever waits here for a job, or for a frozen leader, must not wait in vain.
+        let mut directory = context.directory.subscribe();
+        tokio::select! {
+            biased;
+            response = respond => response,
+            _ = directory.wait_for(|now| now.term != term || now.leader.is_none()) => Err(no_leader()),
+        }
+    }
+
+    async fn await_leader(&self) -> Result<(u64, Address), Problem> {
+        let mut directory = self.context.directory.subscribe();
+        let is_outsider = |connection: &muster_model::ConnectionString| {
+            !self.context.settings.no_vote && !connection.addresses().contains(&self.context.address)
+        };
+        // A removed server has nothing to wait for, and only forwards.
+        let settled = directory.wait_for(|now| now.leader.is_some() || is_outsider(&now.connection));
+        let Ok(Ok(now)) = tokio::time::timeout(ELECTION_HOLD, settled).await else { return Err(no_leader()) };
+        let outside = || {
+            ProblemCode::Unavailable
+                .because(format!("the server at {} is not in the cluster", self.context.address))
+        };
+        Ok((now.term, now.leader.clone().ok_or_else(outside)?))
+    }
+
+    async fn route(&self, request: Request) -> Response {
+        let Ok(response) = self.router.call(request).await;
+        response
+    }
+
+    /// Adds this server's version and, if the caller has `seen` another, its directory.
+    fn sign(&self, headers: &mut HeaderMap, seen: Option<HeaderValue>) {
+        headers.insert(header::VERSION, HeaderValue::from_static(VERSION));
+        headers.insert(header::PROTOCOL, PROTOCOL.into());
+        // A server that lags must not talk a client back into an old authority.
+        if self.context.leader.borrow().is_some() {
+            headers.insert(
+                header::AUTHORITY,
+                self.context.keyring.trusted().to_string().try_into().expect("hexadecimal"),
+            );
+        }
+        let directory = self.context.directory.borrow();
+        if seen.is_some_and(|seen| seen != directory.tag()) {
+            let json = serde_json::to_vec(&*directory).expect("a directory has text keys");
+            headers.insert(header::DIRECTORY, json.try_into().expect("addresses and ids are ASCII"));
+        }
+    }
+}
+
+fn check_protocol(headers: &HeaderMap) -> Result<(), Problem> {
+    let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    match text(header::PROTOCOL) {
+        Some(theirs) if theirs.parse() != Ok(PROTOCOL) => Err(ProblemCode::Incompatible.because(format!(
+            "the server is Muster {VERSION} and speaks protocol {PROTOCOL}, but the caller is Muster {} and speaks \
+             protocol {theirs}; upgrade the older one",
+            text(header::VERSION).unwrap_or("of an unknown version".into()),
+        ))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,102 @@
+//! The routes that find, change and back up the servers.
+
+use axum::{
+    body::Body,
+    http::header::{CONTENT_TYPE, ETAG},
+    response::IntoResponse,
+};
+use muster_model::{
+    Address, OsText,
+    api::{AuthorityView, Directory, DirectoryQuery, ProblemCode},
+    codec,
+};
+
+use super::{
+    Answer, Shared,
+    caller::{Admin, Server},
+    extract::{Json, Path, Query, invalid},
+};
+use crate::{
+    cluster::{backup, changes::Application},
+    replica::internal,
+};
+
+/// Ask this server where the cluster is
+///
+/// Any server answers, also one that has been removed or has no majority.
+#[utoipa::path(
+    get, path = "/v1/cluster/directory", tag = "cluster", params(DirectoryQuery),
+    responses((status = OK, description = "This server's word", body = Directory))
+)]
+pub(super) async fn directory(context: Shared, Query(query): Query<DirectoryQuery>) -> impl IntoResponse {
+    let mut directory = context.directory.subscribe();
+    let has_changed = directory.wait_for(|directory| query.seen != Some(directory.tag()));
+    let _ = tokio::time::timeout(Directory::HOLD.into(), has_changed).await;
+    let directory = directory.borrow().clone();
+    ([(ETAG, format!("\"{}\"", directory.tag()))], Json(directory))
+}
+
+/// Remove a server
+#[utoipa::path(
+    delete, path = "/v1/cluster/servers/{address}", tag = "cluster", params(("address" = String, Path)),
+    responses((status = OK, description = "The cluster without it", body = Directory))
+)]
+pub(super) async fn remove_server(
+    context: Shared,
+    _: Admin,
+    Path(address): Path<String>,
+) -> Answer<Json<Directory>> {
+    context.remove_server(&address.parse::<Address>().map_err(invalid)?).await?;
+    Ok(Json(context.directory.borrow().clone()))
+}
+
+/// Replace the certificate authority
+///
+/// The old one vouches for the new, and each client and agent pins the new one when it next hears
+/// from the leader. Every voting server must be up.
+#[utoipa::path(
+    post, path = "/v1/cluster/authority", tag = "cluster",
+    responses((status = OK, description = "The new authority", body = AuthorityView))
+)]
+pub(super) async fn rotate_authority(context: Shared, _: Admin) -> Answer<Json<AuthorityView>> {
+    Ok(Json(AuthorityView { fingerprint: context.rotate_authority().await? }))
+}
+
+/// Download a backup
+///
+/// It holds all that was acknowledged before the request, and the authority's key.
+#[utoipa::path(
+    get, path = "/v1/cluster/backup", tag = "cluster",
+    responses((status = OK, description = "For `muster server --restore`", content_type = "application/octet-stream"))
+)]
+pub(super) async fn back_up(context: Shared, _: Admin) -> Answer<impl IntoResponse> {
+    context.consensus.checkpoint().await.map_err(internal)?;
+    let stored = context.replica.read().history.stored().clone();
+    let bytes = backup::write(&context.keyring.tls().keys, stored);
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], Body::from_stream(bytes)))
+}
+
+pub(super) async fn keys(
+    context: Shared,
+    server: Server,
+    Json(application): Json<Application>,
+) -> Answer<Json<OsText>> {
+    let own = &context.keyring.tls().keys;
+    let keys = match (application.votes, server.may_vote) {
+        (true, true) => own.clone(),
+        (false, _) => own.for_non_voter(&application.address).map_err(internal)?,
+        (true, false) => {
+            let why = "this server was invited only as one that does not vote; start it with --no-vote";
+            return Err(ProblemCode::Forbidden.because(why).into());
+        }
+    };
+    Ok(Json(OsText(codec::encode(&keys))))
+}
+
+pub(super) async fn enlist(
+    context: Shared,
+    server: Server,
+    Json(application): Json<Application>,
+) -> Answer<Json<bool>> {
+    Ok(Json(context.enlist(server.token, application).await?))
+}

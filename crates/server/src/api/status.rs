@@ -1,0 +1,107 @@
+//! The cluster at a glance.
+
+use futures_util::future::join_all;
+use muster_ledger::{Ledger, Presence, Seat};
+use muster_model::{
+    Address, Resources, Span, Timestamp,
+    api::{JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
+};
+
+use super::{Answer, Shared, caller::Member, extract::Json};
+use crate::{census, cluster::neighbours::CLOCK_TOLERANCE, context::Context, peer::Card};
+
+/// Show the cluster at a glance
+#[utoipa::path(get, path = "/v1/status", tag = "cluster", responses((status = OK, description = "The cluster", body = Status)))]
+pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
+    let members = context.consensus.members();
+    let answers = join_all(members.iter().map(async |(&id, seat)| {
+        if id == context.settings.id {
+            return Some((context.card(), context.census.visitors(), context.now()));
+        }
+        let (card, visitors) = context.call_on(id, seat, true).await.ok()?;
+        Some((card, visitors, context.now()))
+    }));
+    let (mut servers, mut visitors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    for ((&id, seat), answer) in members.iter().zip(answers.await) {
+        servers.push(server_view(&context, id, seat, answer.as_ref().map(|(card, ..)| card)));
+        if let Some((card, theirs, now)) = answer {
+            warnings.extend(troubles(&seat.address, &card, now));
+            visitors.extend(theirs);
+        }
+    }
+    servers.sort_by(|one, other| one.address.cmp(&other.address));
+    let voters = || servers.iter().filter(|server| server.role != ServerRole::NonVoter);
+    let may_fail =
+        voters().filter(|server| server.reachable).count().saturating_sub(voters().count() / 2 + 1) as u32;
+
+    let (term, ledger) = (context.directory.borrow().term, &context.replica.read().ledger);
+    Ok(Json(Status {
+        connection: context.connection(),
+        leader: context.address.clone(),
+        servers,
+        may_fail,
+        term,
+        clients: census::sum_up(visitors.into_iter()),
+        authority: context.keyring.trusted(),
+        nodes: node_totals(ledger),
+        jobs: job_totals(ledger),
+        warnings,
+    }))
+}
+
+fn server_view(context: &Context, id: u64, seat: &Seat, card: Option<&Card>) -> ServerView {
+    let role = match seat.votes {
+        _ if id == context.settings.id => ServerRole::Leader,
+        true => ServerRole::Follower,
+        false => ServerRole::NonVoter,
+    };
+    ServerView {
+        address: seat.address.clone(),
+        role,
+        reachable: card.is_some(),
+        lag: context.consensus.lag_of(id).unwrap_or_else(|| context.consensus.committed()),
+        version: card.map(|card| card.version.clone()),
+    }
+}
+
+/// What a server's card, which came at `now`, gives cause to warn of.
+fn troubles(address: &Address, card: &Card, now: Timestamp) -> impl Iterator<Item = String> {
+    let skew = Span(card.time.0.abs_diff(now.0));
+    let disk = card.disk_is_full.then(|| format!("the disk of the server at {address} is full"));
+    let clock = (skew > CLOCK_TOLERANCE)
+        .then(|| format!("the clock of the server at {address} is {skew} off the majority's"));
+    disk.into_iter().chain(clock)
+}
+
+fn node_totals(ledger: &Ledger) -> NodeTotals {
+    let mut totals = NodeTotals::default();
+    let (mut offered, mut used) = (Resources::default(), Resources::default());
+    for (_, node) in ledger.nodes() {
+        *match node.state() {
+            NodeState::Ready => &mut totals.ready,
+            NodeState::Draining => &mut totals.draining,
+            NodeState::Lost => &mut totals.lost,
+        } += 1;
+        if node.presence == Presence::Connected {
+            (offered, used) = (offered.plus(node.hello.capacity), used.plus(node.used()));
+        }
+    }
+    NodeTotals {
+        cpus: offered.cpus,
+        cpus_used: used.cpus,
+        memory: offered.memory,
+        memory_used: used.memory,
+        ..totals
+    }
+}
+
+fn job_totals(ledger: &Ledger) -> JobTotals {
+    let mut totals = JobTotals::default();
+    for job in ledger.jobs(..) {
+        *if job.state() == State::Running { &mut totals.running } else { &mut totals.pending } += 1;
+        totals.held += u64::from(job.held);
+        totals.tasks_pending += job.counts().pending;
+        totals.tasks_running += job.counts().running;
+    }
+    totals
+}

@@ -1,0 +1,86 @@
+//! Keeps this server's word on the cluster, and its own cluster file, up to date.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, ensure};
+use muster_client::{CLUSTER_FILE, ClusterFile};
+use muster_model::{ConnectionString, api::Directory};
+use openraft::rt::WatchReceiver;
+
+use crate::context::Context;
+
+/// How soon what rings no bell is noticed, such as that the leader has fallen silent.
+const REFRESH_INTERVAL: Duration = Duration::from_millis(100);
+
+impl Context {
+    pub fn connection(&self) -> ConnectionString {
+        self.directory.borrow().connection.clone()
+    }
+
+    /// Moves on to `connection` if it is newer. That is how a removed server comes to forward old ids.
+    pub fn adopt(&self, connection: &ConnectionString) {
+        self.directory.send_if_modified(|directory| {
+            let is_newer = connection.supersedes(&directory.connection);
+            if is_newer {
+                directory.connection = connection.clone();
+            }
+            is_newer
+        });
+    }
+
+    /// Brings the directory into line with Raft and the ledger.
+    pub fn refresh_directory(&self) {
+        let applied = self.replica.read().ledger.connection();
+        applied.inspect(|connection| self.adopt(connection));
+        let members = self.consensus.members();
+        self.neighbours
+            .set_voters(members.iter().filter(|(_, seat)| seat.votes).map(|(&id, _)| id).collect());
+        let relays =
+            self.neighbours.serving_relays(&members, self.settings.no_vote.then_some(self.settings.id));
+
+        let (term, leader) = self.consensus.leader_in_touch();
+        // A leader names itself once it can serve. A server that is no member names nobody.
+        let can_name = |id: &u64| {
+            members.contains_key(&self.settings.id)
+                && (*id != self.settings.id || self.leader.borrow().is_some())
+        };
+        let leader = leader.filter(can_name).and_then(|id| Some(members.get(&id)?.address.clone()));
+        self.directory.send_if_modified(|directory| {
+            let new = Directory { connection: directory.connection.clone(), term, leader, relays };
+            std::mem::replace(directory, new) != *directory
+        });
+    }
+
+    pub fn write_cluster_file(&self) -> Result<(), muster_client::Error> {
+        ClusterFile::write(&self.folder.join(CLUSTER_FILE), &self.connection())
+    }
+}
+
+/// Ends only if Raft does.
+pub(crate) async fn keep_current(context: Arc<Context>) -> Result<()> {
+    let mut metrics = context.consensus.raft.server_metrics();
+    let mut before = context.directory.borrow().clone();
+    loop {
+        // Under load, a follower's metrics change with every entry; only a new vote is urgent.
+        let vote = metrics.borrow_watched().vote;
+        let is_settled = before.leader.is_some();
+        let mut votes = context.consensus.raft.watch_vote_progress();
+        tokio::select! {
+            () = tokio::time::sleep(REFRESH_INTERVAL) => {}
+            changed = metrics.changed(), if !is_settled => ensure!(changed.is_ok(), "Raft has stopped"),
+            changed = votes.wait_until(|newest| *newest > Some(vote)) => drop(changed?),
+        }
+        context.refresh_directory();
+        let now = context.directory.borrow().clone();
+        if now.connection != before.connection {
+            tracing::info!("the cluster is now {}", now.connection);
+            context.write_cluster_file().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        if let Some(leader) =
+            now.leader.as_ref().filter(|_| (now.term, &now.leader) != (before.term, &before.leader))
+        {
+            tracing::info!("{leader} leads in term {}", now.term);
+        }
+        before = now;
+    }
+}
