@@ -1,0 +1,48 @@
+//! Which peers this machine has.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::{hyperqueue::Release, machine};
+
+pub struct Peers {
+    pub hyperqueue: Vec<Release>,
+    pub etcd: Option<PathBuf>,
+    /// How each peer was run, or why it was left out.
+    pub notices: Vec<String>,
+}
+
+impl Peers {
+    /// `isolation` says whether this process has a network of its own.
+    pub async fn find(isolation: Result<()>) -> Result<Self> {
+        let hyperqueue = if isolation.is_ok() { Release::on_path().await? } else { Vec::new() };
+        let etcd = machine::on_path("etcd").next();
+        let notices = vec![hyperqueue_notice(&hyperqueue, isolation), etcd_notice(etcd.as_ref()).await?];
+        Ok(Self { hyperqueue, etcd, notices })
+    }
+}
+
+fn hyperqueue_notice(releases: &[Release], isolation: Result<()>) -> String {
+    let why = match isolation {
+        Err(error) => format!("it listens on every interface, and there is no private network ({error:#})"),
+        Ok(()) if releases.is_empty() => "there is no `hq` on PATH".into(),
+        Ok(()) => {
+            let names: Vec<_> = releases.iter().map(|release| release.name.as_str()).collect();
+            return format!(
+                "Found {}: journal on, output discarded, the fastest shown.",
+                names.join(" and ")
+            );
+        }
+    };
+    format!("HyperQueue is left out: {why}. Its reference figures are scaled by this run's spawn loop.")
+}
+
+async fn etcd_notice(program: Option<&PathBuf>) -> Result<String> {
+    Ok(match program {
+        Some(program) => {
+            format!("Found {}: three members, default settings.", machine::version(program).await?)
+        }
+        None => "etcd is left out: there is no `etcd` on PATH.".into(),
+    })
+}
