@@ -77,8 +77,6 @@ pub enum ProblemCode {
     Incompatible,
     /// 500: the server failed.
     Internal,
-    /// 502: the node that holds the answer cannot give it.
-    NodeUnavailable,
     /// 503: no leader just now. The request may or may not have been applied, and is safe to repeat.
     Unavailable,
     /// 507: the server's disk is full.
@@ -97,7 +95,6 @@ impl ProblemCode {
             Self::TooLarge => 413,
             Self::Incompatible => 426,
             Self::Internal => 500,
-            Self::NodeUnavailable => 502,
             Self::Unavailable => 503,
             Self::DiskFull => 507,
         }
