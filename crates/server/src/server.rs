@@ -162,9 +162,12 @@ async fn settle_in(context: &Context) -> Result<()> {
         raft.initialize(BTreeMap::from([(context.settings.id, Member { address: context.address.clone() })]))
             .await?;
     }
+    // Not `is_sole_voter`: just after a start, nothing in the log is known to be committed.
+    let votes_alone =
+        context.consensus.members().iter().all(|(&id, seat)| seat.votes == (id == context.settings.id));
     if standing == Standing::Joining {
         context.take_seat().await.context("cannot join the cluster")?;
-    } else if standing == Standing::Founding || context.consensus.is_sole_voter() {
+    } else if standing == Standing::Founding || votes_alone {
         context.leader.subscribe().wait_for(Option::is_some).await?;
         found(context).await?;
         if context.has_moved() {

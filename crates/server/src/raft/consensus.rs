@@ -74,6 +74,8 @@ impl Consensus {
         let raft = runtime
             .spawn(Raft::new(id, config.validate()?.into(), Network(dialer), log.clone(), machine))
             .await??;
+        // Until Raft has answered once, its metrics show no members.
+        raft.is_initialized().await?;
         Ok(Self { raft, disk: log.disk(), runtime, log, checkpoint_due, _ends_thread })
     }
 
