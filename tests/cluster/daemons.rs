@@ -48,7 +48,8 @@ fn files_that_hold_secrets_are_private() {
     let (agent, user) = (cluster.agent("a").data.clone(), cluster.add_user("ada").configuration());
     let server = cluster.server_data();
     let tokens = [server, &agent, &user].map(|folder| folder.join("muster.token"));
-    for file in tokens.into_iter().chain([server.join("authority.key"), server.into(), agent]) {
+    let servers_own = ["tls.keys", "server.token"].map(|file| server.join(file));
+    for file in tokens.into_iter().chain(servers_own).chain([server.into(), agent]) {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
     }
 }

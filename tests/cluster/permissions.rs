@@ -14,12 +14,14 @@ enum Caller {
     Admin,
     User,
     Agent,
+    Server,
     /// Holds an invite.
     Guest,
 }
 
 const ADMINS: &[Caller] = &[Caller::Admin];
 const MEMBERS: &[Caller] = &[Caller::Admin, Caller::User];
+const ANYONE: &[Caller] = &[Caller::Admin, Caller::User, Caller::Agent, Caller::Server, Caller::Guest];
 
 const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/jobs", MEMBERS),
@@ -30,13 +32,17 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/jobs/{id}/logs", MEMBERS),
     ("POST /v1/jobs/{id}/cancel", MEMBERS),
     ("POST /v1/jobs/{id}/retry", MEMBERS),
+    ("POST /v1/jobs/release", ADMINS),
     ("GET /v1/status", MEMBERS),
+    ("GET /v1/cluster/directory", ANYONE),
+    ("DELETE /v1/cluster/servers/{address}", ADMINS),
+    ("GET /v1/cluster/backup", ADMINS),
     ("POST /v1/cluster/authority", ADMINS),
     ("GET /v1/nodes", MEMBERS),
     ("POST /v1/nodes/{name}/drain", ADMINS),
     ("POST /v1/nodes/{name}/resume", ADMINS),
     ("DELETE /v1/nodes/{name}", ADMINS),
-    ("GET /v1/identity", &[Caller::Admin, Caller::User, Caller::Agent]),
+    ("GET /v1/identity", &[Caller::Admin, Caller::User, Caller::Agent, Caller::Server]),
     ("POST /v1/invites", ADMINS),
     ("POST /v1/login", &[Caller::Guest]),
     ("GET /v1/users", MEMBERS),
@@ -47,15 +53,20 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
 ];
 
 const OTHER_ROUTES: &[(&str, &[Caller])] = &[
-    ("GET /v1/openapi.json", &[Caller::Admin, Caller::User, Caller::Agent, Caller::Guest]),
+    ("GET /v1/openapi.json", ANYONE),
     ("GET /v1/agent/link", &[Caller::Agent]),
     ("GET /v1/agent/tunnel/{name}", &[Caller::Agent]),
+    ("POST /v1/server/keys", &[Caller::Server]),
+    ("POST /v1/server/enlist", &[Caller::Server]),
 ];
 
 /// Every route, aimed at nothing that exists, with whom it admits.
 fn routes() -> impl Iterator<Item = (String, &'static [Caller])> {
     let routes = DOCUMENTED_ROUTES.iter().chain(OTHER_ROUTES);
-    routes.map(|&(route, admitted)| (route.replace("{id}", "999").replace("{name}", "nothing"), admitted))
+    let aim = |route: &str| {
+        route.replace("{id}", "999").replace("{name}", "nothing").replace("{address}", "127.0.0.1:0")
+    };
+    routes.map(move |&(route, admitted)| (aim(route), admitted))
 }
 
 #[test]
@@ -83,11 +94,13 @@ fn no_route_answers_without_a_token() {
 fn every_route_admits_only_its_roles() {
     let mut cluster = Cluster::with_node("");
     let agent = fs::read_to_string(cluster.agent("a").data.join("muster.token")).unwrap();
+    let server = fs::read_to_string(cluster.server_data().join("server.token")).unwrap();
     let guest = cluster.invite("user bob --admin").parse::<Invite>().unwrap().pass;
     for (caller, token) in [
         (Caller::Admin, cluster.token()),
         (Caller::User, cluster.add_user("ada").token()),
         (Caller::Agent, agent.trim_end().into()),
+        (Caller::Server, server.trim_end().into()),
         (Caller::Guest, guest.to_string()),
     ] {
         let http = cluster.http().bearing(&token);
@@ -120,12 +133,12 @@ fn a_jobs_command_output_and_fate_are_for_its_owner_and_the_admins() {
 fn a_user_can_neither_see_nor_revoke_anothers_token() {
     let cluster = Cluster::without_nodes("");
     let ada = cluster.add_user("ada");
-    let [admins, adas]: [CredentialView; 2] = cluster.muster("tokens").json();
-    assert_eq!(
-        (admins.role, ada.muster("tokens").json::<[CredentialView; 1]>()[0].id),
-        (Role::Admin, adas.id)
-    );
-    ada.muster(&format!("token revoke {}", admins.id)).fails(1, "that you may revoke");
+    let [admins, servers, adas]: [CredentialView; 3] = cluster.muster("tokens").json();
+    assert_eq!([admins.role, servers.role], [Role::Admin, Role::Server]);
+    assert_eq!(ada.muster("tokens").json::<[CredentialView; 1]>()[0].id, adas.id);
+    for anothers in [admins, servers] {
+        ada.muster(&format!("token revoke {}", anothers.id)).fails(1, "that you may revoke");
+    }
     cluster.muster("status").succeeds();
 }
 
