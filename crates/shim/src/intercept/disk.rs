@@ -1,6 +1,4 @@
-//! The functions that take the place of the C library's.
-
-#![expect(unsafe_code, reason = "replacing a C function takes its name and a raw system call")]
+//! Syncs that are slow, noted or skipped.
 
 use std::{
     env,
