@@ -71,7 +71,11 @@ async fn unpack_folder(source: &Path, history: &mut HistoryFile) -> Result<(Keys
     let _held = DataFolder::open(source, "server")?;
     ensure!(keys.holds_authority(), "that server did not vote, so it lacks the authority's key");
     let mut theirs = HistoryFile::at(&source.join(HISTORY_FILE));
-    history.replace(theirs.stored()?.records()?)?;
+    let stored = theirs.stored()?;
+    // A young server has no checkpoint yet, and all of its state is in its log.
+    if stored.meta().last_log_id.is_some() {
+        history.replace(stored.records()?)?;
+    }
     Ok((keys, raft::read_log(source).await?))
 }
 
