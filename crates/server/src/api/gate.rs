@@ -104,11 +104,9 @@ impl Api {
 
     async fn await_leader(&self) -> Result<(u64, Address), Problem> {
         let mut directory = self.context.directory.subscribe();
-        let is_outsider = |connection: &muster_model::ConnectionString| {
-            !self.context.settings.no_vote && !connection.addresses().contains(&self.context.address)
-        };
         // A removed server has nothing to wait for, and only forwards.
-        let settled = directory.wait_for(|now| now.leader.is_some() || is_outsider(&now.connection));
+        let settled =
+            directory.wait_for(|now| now.leader.is_some() || self.context.is_left_out_of(&now.connection));
         let Ok(Ok(now)) = tokio::time::timeout(ELECTION_HOLD, settled).await else { return Err(no_leader()) };
         let outside = || {
             ProblemCode::Unavailable

@@ -17,6 +17,11 @@ impl Context {
         self.directory.borrow().connection.clone()
     }
 
+    /// Whether this server should be among the voters of `connection`, and is not.
+    pub fn is_left_out_of(&self, connection: &ConnectionString) -> bool {
+        !self.settings.no_vote && !connection.addresses().contains(&self.address)
+    }
+
     /// Moves on to `connection` if it is newer. That is how a removed server comes to forward old ids.
     pub fn adopt(&self, connection: &ConnectionString) {
         self.directory.send_if_modified(|directory| {
@@ -39,11 +44,11 @@ impl Context {
             self.neighbours.serving_relays(&members, self.settings.no_vote.then_some(self.settings.id));
 
         let (term, leader) = self.consensus.leader_in_touch();
+        // A removed server may never get the entry that removes it, but it does get the new string.
+        let is_member = members.contains_key(&self.settings.id) && !self.is_left_out_of(&self.connection());
         // A leader names itself once it can serve. A server that is no member names nobody.
-        let can_name = |id: &u64| {
-            members.contains_key(&self.settings.id)
-                && (*id != self.settings.id || self.leader.borrow().is_some())
-        };
+        let can_name =
+            |id: &u64| if *id == self.settings.id { self.leader.borrow().is_some() } else { is_member };
         let leader = leader.filter(can_name).and_then(|id| Some(members.get(&id)?.address.clone()));
         self.directory.send_if_modified(|directory| {
             let new = Directory { connection: directory.connection.clone(), term, leader, relays };
