@@ -3,19 +3,20 @@
 use std::{collections::HashMap, io, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
-use muster_ledger::{Command, Effects, Job, Ledger, Record, Tombstone};
+use muster_leader::Outcome;
+use muster_ledger::{Command, Job, Ledger, Record, Tombstone};
 use muster_model::{
     JobId, Timestamp, VERSION,
     api::{JobSummary, Problem, ProblemCode},
     codec::Shared,
 };
 use openraft::{EntryPayload, StoredMembership};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::watch;
 
 use crate::{
     history::{Checkpoint, HISTORY_FILE, History, HistoryFile, Stored},
-    raft::{Entry, Outcome, SnapshotMeta, seats},
+    raft::{Entry, SnapshotMeta, seats},
 };
 
 pub(crate) struct Replica {
@@ -78,20 +79,12 @@ impl Replica {
     }
 
     fn apply_commands(&mut self, time: Timestamp, commands: Vec<Command>) -> Outcome {
-        let mut effects = Effects::default();
-        let mut replies = Vec::with_capacity(commands.len());
-        for command in commands {
-            let earlier = effects.orders.len();
-            let reply = self.ledger.apply(time, command, &mut effects);
-            replies.push((reply, effects.orders.len() - earlier));
-            for record in effects.records.drain(..) {
-                if let Record::Archive(job, _) = &record {
-                    self.waiters.get_mut().remove(&job.id);
-                }
-                self.history.record(record);
+        Outcome::of_applying(&mut self.ledger, time, commands, |record| {
+            if let Record::Archive(job, _) = &record {
+                self.waiters.get_mut().remove(&job.id);
             }
-        }
-        Outcome { replies, orders: effects.orders, changed_nodes: effects.changed_nodes }
+            self.history.record(record);
+        })
     }
 
     pub fn begin_checkpoint(&mut self) -> Arc<Checkpoint> {
@@ -141,6 +134,10 @@ impl SharedReplica {
 
     pub fn read(&self) -> RwLockReadGuard<'_, Replica> {
         self.0.0.read()
+    }
+
+    pub fn ledger(&self) -> MappedRwLockReadGuard<'_, Ledger> {
+        RwLockReadGuard::map(self.read(), |replica| &replica.ledger)
     }
 
     pub fn write(&self) -> RwLockWriteGuard<'_, Replica> {

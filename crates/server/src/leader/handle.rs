@@ -1,5 +1,6 @@
 //! How the rest of the server reaches the leader's task.
 
+use muster_leader::LinkId;
 use muster_ledger::{Command, Reply};
 use muster_model::{
     Digest, NodeId,
@@ -8,29 +9,21 @@ use muster_model::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-/// Batches of messages that may wait for one agent. One that reads so slowly is cut off.
-const OUTBOX_BATCHES: usize = 1_024;
-
 pub(super) enum Event {
-    Commit(Command, oneshot::Sender<Result<Reply, Problem>>),
+    Commit(Command, Caller),
     Hello(Digest, Hello, Newcomer),
     Message(LinkId, ToLeader),
     HungUp(LinkId),
     Read(NodeId, OutputRead, OutputReply),
 }
 
+/// Takes a command's reply.
+pub(super) type Caller = oneshot::Sender<Result<Reply, Problem>>;
 /// Takes the bytes, or why the node cannot read them. Dropped if the node is not connected.
 pub(super) type OutputReply = oneshot::Sender<Result<Vec<u8>, String>>;
 /// Takes an agent's connection, with the messages to send on it, or the refusal.
 pub(super) type Newcomer = oneshot::Sender<Result<(LinkId, Outbox), Refusal>>;
 type Outbox = mpsc::Receiver<Vec<ToAgent>>;
-
-/// One connection of one node. What an earlier connection still delivers is ignored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct LinkId {
-    pub(super) node: NodeId,
-    pub(super) serial: u64,
-}
 
 /// The leader of one term. Once that is over, every call fails.
 #[derive(Clone, Debug)]
@@ -38,10 +31,6 @@ pub(crate) struct LeaderHandle(mpsc::Sender<Event>);
 
 pub(crate) fn no_leader() -> Problem {
     ProblemCode::Unavailable.because("there is no leader, as no majority of the servers is in touch")
-}
-
-pub(super) fn outbox() -> (mpsc::Sender<Vec<ToAgent>>, Outbox) {
-    mpsc::channel(OUTBOX_BATCHES)
 }
 
 impl LeaderHandle {

@@ -11,8 +11,9 @@ mod tests;
 use std::{collections::BTreeMap, fmt};
 
 use bytes::Bytes;
-use muster_ledger::{Command, Reply, Seat};
-use muster_model::{Address, NodeId, Order, Timestamp, api::Problem, codec};
+use muster_leader::Outcome;
+use muster_ledger::{Command, Seat};
+use muster_model::{Address, Timestamp, codec};
 use openraft::type_config::alias;
 
 use self::machine::Machine;
@@ -56,15 +57,6 @@ pub(crate) struct Batch(Bytes);
 #[derive(Debug, Default)]
 pub(crate) struct BatchBuilder {
     commands: Vec<u8>,
-}
-
-/// What applying a batch gave, for the leader that proposed it.
-#[derive(Debug, Default)]
-pub(crate) struct Outcome {
-    /// For each command, its reply and how many of `orders` it gave.
-    pub replies: Vec<(Result<Reply, Problem>, usize)>,
-    pub orders: Vec<(NodeId, Order)>,
-    pub changed_nodes: Vec<NodeId>,
 }
 
 impl BatchBuilder {
