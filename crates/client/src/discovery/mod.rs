@@ -129,6 +129,7 @@ impl Finder {
         let request = Request::builder()
             .header(AUTHORIZATION, format!("Bearer {}", credential.token))
             .header(header::CLIENT, self.name)
+            .header(header::LINEAGE, view.directory().connection.lineage().map_or("", |(lineage, _)| lineage))
             .header(header::SEEN, view.tag());
         match file.as_mut().is_some_and(|file| file.is_stale(&view.directory().connection)) {
             true => request.header(header::ISSUE, ClientIssue::StaleClusterFile.as_str()),

@@ -24,6 +24,8 @@ pub mod header {
     pub const CLIENT: &str = "muster-client";
     /// What is amiss with the client, as a [`super::ClientIssue`].
     pub const ISSUE: &str = "muster-issue";
+    /// What the ids in the client's cluster file start with, as in [`crate::ConnectionString::lineage`].
+    pub const LINEAGE: &str = "muster-lineage";
     /// The [`super::Directory::tag`] of what the client believes.
     pub const SEEN: &str = "muster-seen";
     /// On an answer to a client that believes something else: the server's [`super::Directory`], in JSON.

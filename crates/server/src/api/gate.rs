@@ -43,7 +43,7 @@ fn is_plain_read(request: &Request) -> bool {
 impl Api {
     pub(super) async fn answer(&self, request: Request, origin: &Origin<'_>) -> Response {
         let seen = request.headers().get(header::SEEN).cloned();
-        let mut is_known = false;
+        let mut is_known = self.holds_an_id(request.headers());
         let mut response = self
             .dispatch(request, origin, &mut is_known)
             .await
@@ -52,7 +52,15 @@ impl Api {
         response
     }
 
-    /// Sets `is_known` once the caller has shown a credential, and so may learn where the cluster is.
+    /// Whether the caller has one of this cluster's ids, old or new, and so may learn where it is now.
+    /// A removed server cannot go by credentials: it knows no new ones, and after a restart maybe none.
+    fn holds_an_id(&self, headers: &HeaderMap) -> bool {
+        let directory = self.context.directory.borrow();
+        let both = directory.connection.lineage().zip(headers.get(header::LINEAGE));
+        both.is_some_and(|((ours, _), theirs)| theirs == ours)
+    }
+
+    /// Sets `is_known` once the caller has shown a credential, which earns it the same.
     async fn dispatch(
         &self,
         mut request: Request,
