@@ -15,10 +15,6 @@ fn crashed_with_two_jobs() -> (Cluster, PathBuf, Vec<u8>) {
     (cluster, segment, bytes)
 }
 
-fn offset_of(text: &str, bytes: &[u8]) -> usize {
-    bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap()
-}
-
 fn job_names(cluster: &Cluster) -> Vec<String> {
     cluster.jobs().into_iter().map(|job| job.name).collect()
 }

@@ -1,14 +1,15 @@
-//! Servers and agents on loopback. A cluster is also its admin's [`Terminal`].
+//! Servers and agents. A cluster is also its admin's [`Terminal`].
 
 use std::{collections::BTreeMap, fs, ops::Deref, path::Path};
 
 use muster_model::api::Status;
 
-use super::{Daemon, Invocation, Sandbox, Terminal, until};
+use super::{Daemon, Invocation, Sandbox, Server, Terminal};
 
 pub struct Cluster {
     agents: BTreeMap<String, Daemon>,
-    servers: Vec<Daemon>,
+    /// Every server that was ever started, in that order.
+    pub servers: Vec<Server>,
     admin: Terminal,
     /// Last, so that it sweeps up after the daemons are dead.
     pub sandbox: Sandbox,
@@ -29,21 +30,28 @@ impl Cluster {
         Self::found(sandbox, launcher, flags)
     }
 
-    /// One server, started by `launcher`. Its data folder is alone in its parent, as on a disk of its own.
+    /// One server, started by `launcher`.
     pub fn found(sandbox: Sandbox, launcher: Invocation, flags: &str) -> Self {
-        let data = sandbox.folder("server-1").join("data");
-        let mut server =
-            Daemon::create(launcher.arg("server"), data, &format!("--listen 127.0.0.1:0 {flags}"));
-        until("the cluster is founded", || {
-            assert!(server.process().is_running(), "the server did not start");
-            server.data.join("muster.cluster").exists()
-        });
         let admin = sandbox.terminal("admin");
-        fs::create_dir_all(admin.configuration()).unwrap();
+        let mut cluster = Self { agents: BTreeMap::new(), servers: Vec::new(), admin, sandbox };
+        cluster.start_server(launcher, flags);
+        fs::create_dir_all(cluster.configuration()).unwrap();
         for file in ["muster.cluster", "muster.token"] {
-            fs::copy(server.data.join(file), admin.configuration().join(file)).unwrap();
+            fs::copy(cluster.server_data().join(file), cluster.configuration().join(file)).unwrap();
         }
-        Self { agents: BTreeMap::new(), servers: vec![server], admin, sandbox }
+        cluster
+    }
+
+    /// Starts a server, on a free port unless the flags say where, and returns its place once it serves.
+    /// Its data folder is new, and alone in its parent, as on a disk of its own.
+    #[track_caller]
+    pub fn start_server(&mut self, launcher: Invocation, flags: &str) -> usize {
+        let place = self.servers.len();
+        let data = self.sandbox.folder(&format!("server-{place}")).join("data");
+        let listen = if flags.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
+        let daemon = Daemon::create(launcher.arg("server"), data, &format!("{listen} {flags}"));
+        self.servers.push(Server::once_serving(daemon));
+        place
     }
 
     /// Starts an agent, and waits until it is connected.

@@ -22,6 +22,11 @@ impl Daemon {
         self.process.as_mut().expect("the daemon was started")
     }
 
+    /// What it has logged in this life.
+    pub fn log(&self) -> String {
+        self.process.as_ref().expect("the daemon was started").output().stderr
+    }
+
     /// Starts it, and does not wait for it to serve: clients do.
     pub fn start(&mut self) {
         self.start_with(|command| command);
@@ -30,6 +35,10 @@ impl Daemon {
     /// Starts it with a change that holds for this life only.
     pub fn start_with(&mut self, change: impl FnOnce(Invocation) -> Invocation) {
         assert!(self.process.replace(change(self.command()).spawn()).is_none(), "it was running");
+    }
+
+    pub fn cluster_file(&self) -> PathBuf {
+        self.data.join("muster.cluster")
     }
 
     pub fn command(&self) -> Invocation {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cluster, Invocation};
+use super::{Cluster, Invocation, Server, eventually};
 
 pub struct Http {
     curl: Invocation,
@@ -10,11 +10,20 @@ pub struct Http {
 }
 
 impl Cluster {
-    /// A caller with no credential.
+    /// A caller of the leader, with no credential.
     pub fn http(&self) -> Http {
+        self.caller_of(&self.servers[self.leader()])
+    }
+
+    /// The admin, calling that one server and no other.
+    pub fn admin_at(&self, server: usize) -> Http {
+        self.caller_of(&self.servers[server]).bearing(&self.token())
+    }
+
+    fn caller_of(&self, server: &Server) -> Http {
         let curl = self.sandbox.tool("curl").words(r"--silent --show-error --write-out \n%{http_code}");
-        let curl = curl.arg("--cacert").arg(self.server_data().join("muster.ca.pem"));
-        Http { curl, origin: format!("https://{}", self.status().leader) }
+        let curl = curl.arg("--cacert").arg(server.data.join("muster.ca.pem"));
+        Http { curl, origin: format!("https://{}", server.address) }
     }
 }
 
@@ -37,10 +46,17 @@ impl Http {
         (status.parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
     }
 
+    /// Repeats a call while the server knows no leader, as during an election, and returns its answer.
     #[track_caller]
-    pub fn get(&self, path: &str) -> Value {
-        let (status, body) = self.call(&format!("GET {path}"), "");
+    pub fn insist(&self, route: &str, body: &str) -> Value {
+        let (status, body) =
+            eventually("the server has a leader", || Some(self.call(route, body)).filter(|it| it.0 != 503));
         assert_eq!(status, 200, "{body}");
         body
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.insist(&format!("GET {path}"), "")
     }
 }

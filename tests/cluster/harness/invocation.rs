@@ -53,7 +53,7 @@ impl Invocation {
         self
     }
 
-    /// Runs it with a disk that misbehaves as `variable` says.
+    /// Runs it under the shim, which does as `variable` says.
     pub fn shimmed(self, variable: &str, value: impl AsRef<OsStr>) -> Self {
         self.env("LD_PRELOAD", muster_shim::library().unwrap()).env(variable, value)
     }

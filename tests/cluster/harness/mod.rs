@@ -1,6 +1,7 @@
 //! What the tests stand on. A [`Cluster`] is [`Daemon`]s in a [`Sandbox`], and people reach it from
 //! [`Terminal`]s. Every wait is for a condition and has a deadline.
 
+mod audience;
 mod cgroup;
 mod cluster;
 mod daemon;
@@ -8,26 +9,39 @@ mod gate;
 mod http;
 mod invocation;
 mod job;
+mod load;
+mod network;
 mod patience;
 mod pid;
 mod process;
+mod quorum;
 mod sandbox;
+mod server;
 mod terminal;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
+use muster_client::ClusterFile;
+use muster_model::ConnectionString;
 pub use muster_model::{AttemptState, api::State};
 pub use rustix::process::Signal;
 
 pub use self::{
+    audience::Audience,
     cgroup::Cgroup,
     cluster::Cluster,
     daemon::Daemon,
     invocation::Invocation,
     job::Job,
-    patience::{eventually, until},
+    load::Load,
+    network::{Host, Network},
+    patience::{eventually, in_one_of_a_few_tries, until},
     pid::Pid,
     sandbox::{Sandbox, files_under},
+    server::Server,
     terminal::Terminal,
 };
 
@@ -42,4 +56,16 @@ pub fn skip(needs: &str) {
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// The connection string in a cluster file.
+#[track_caller]
+pub fn connection_in(file: &Path) -> ConnectionString {
+    ClusterFile::read(file).unwrap().connection
+}
+
+/// Where `text` first occurs in a file's `bytes`.
+#[track_caller]
+pub fn offset_of(text: &str, bytes: &[u8]) -> usize {
+    bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap()
 }

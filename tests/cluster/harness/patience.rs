@@ -27,3 +27,9 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
+
+/// For a claim that an election which nobody planned can spoil once, and a fault would spoil each time.
+#[track_caller]
+pub fn in_one_of_a_few_tries(what: &str, mut holds: impl FnMut() -> bool) {
+    assert!((0..4).any(|_| holds()), "in no try was it true that {what}");
+}

@@ -17,13 +17,19 @@ pub struct Sandbox {
     /// Holds the daemons and so their runners' cgroups, where the machine allows it.
     pub cgroup: Option<Cgroup>,
     root: TempDir,
+    wrapper: Vec<String>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
         let root = TempDir::with_prefix_in("muster-test-", env::temp_dir().canonicalize().unwrap()).unwrap();
         fs::set_permissions(&root, Permissions::from_mode(0o755)).unwrap();
-        Self { cgroup: Cgroup::unified(root.path().file_name().unwrap()), root }
+        Self { cgroup: Cgroup::unified(root.path().file_name().unwrap()), root, wrapper: Vec::new() }
+    }
+
+    /// Has every command that is made from now on start through `wrapper`.
+    pub(super) fn run_everything_under(&mut self, wrapper: impl Into<Vec<String>>) {
+        self.wrapper = wrapper.into();
     }
 
     /// A folder, made if need be, that every account may write to.
@@ -80,6 +86,7 @@ impl Sandbox {
     fn command(&self, program: &str, person: &str) -> Invocation {
         let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), env::var("PATH").unwrap());
         Invocation::new(program, self.folder("work"))
+            .under(&self.wrapper)
             .env("PATH", path)
             .env("TMPDIR", self.folder("tmp"))
             .env("HOME", self.home(person))

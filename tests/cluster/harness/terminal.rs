@@ -2,7 +2,10 @@
 
 use std::{fs, path::PathBuf};
 
-use muster_model::api::{JobSummary, NodeView};
+use muster_model::{
+    Address,
+    api::{JobSummary, NodeView},
+};
 
 use super::{Invocation, Job, Pid, eventually, gate::Gate, patience::PATIENCE};
 
@@ -68,6 +71,18 @@ impl Terminal {
     /// Where the login is saved.
     pub fn configuration(&self) -> PathBuf {
         self.home.join("config/muster")
+    }
+
+    pub fn cluster_file(&self) -> PathBuf {
+        self.configuration().join("muster.cluster")
+    }
+
+    /// The addresses that `muster WORDS` connects to, in order.
+    #[track_caller]
+    pub fn dialled_by(&self, words: &str) -> Vec<Address> {
+        self.write("dials", "");
+        self.muster(words).shimmed(muster_shim::DIALS_VARIABLE, self.path("dials")).succeeds();
+        self.lines("dials").iter().map(|line| line.parse().unwrap()).collect()
     }
 
     pub fn token(&self) -> String {
