@@ -13,7 +13,16 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
+    // A half-applied command must never be served, so a panic on any thread ends the process.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     // A runner must stay small and have one thread, so it starts before anything else does.
     if std::env::args_os().nth(1).is_some_and(|word| word == muster_agent::RUNNER_COMMAND) {
         return muster_agent::runner_main();

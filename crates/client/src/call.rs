@@ -1,6 +1,13 @@
 //! One request, in a form that can be sent again.
 
-use std::{fs::File, time::Duration};
+use std::{
+    fs::File,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{Method, Request, header, request};
@@ -53,7 +60,9 @@ impl<'a> Call<'a> {
 
     /// Makes a repeat return the first answer. `key` is the user's, or else one is made.
     pub fn once(self, key: Option<&str>) -> Self {
-        let made = || format!("{:032x}", u128::from_be_bytes(random()));
+        static NEXT: LazyLock<(u128, AtomicU64)> =
+            LazyLock::new(|| (u128::from_be_bytes(random()), 0.into()));
+        let made = || format!("{:x}-{}", NEXT.0, NEXT.1.fetch_add(1, Ordering::Relaxed));
         Self { key: Some(key.map_or_else(made, escape)), ..self }
     }
 

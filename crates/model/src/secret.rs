@@ -14,6 +14,9 @@ use crate::{
 const TOKEN_PREFIX: &str = "muster-token-";
 const INVITE_PREFIX: &str = "muster-invite-";
 
+/// Characters after the prefix, at least.
+const SHORTEST_SECRET: usize = 64;
+
 /// The SHA-256 hash of a certificate authority's certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
@@ -91,10 +94,14 @@ impl fmt::Debug for Secret {
 
 /// Whether a token or an invite appears in `bytes`. Variables that hold one stay out of jobs.
 pub fn holds_secret(bytes: &[u8]) -> bool {
+    if bytes.len() < SHORTEST_SECRET {
+        return false;
+    }
     let text = String::from_utf8_lossy(bytes);
     // The length tells a secret from a file that happens to be called `muster-token-old`.
-    let is_secret =
-        |rest: &str| rest.bytes().take_while(|b| b.is_ascii_alphanumeric() || b"-_".contains(b)).count() > 64;
+    let is_secret = |rest: &str| {
+        rest.bytes().take_while(|b| b.is_ascii_alphanumeric() || b"-_".contains(b)).count() >= SHORTEST_SECRET
+    };
     [TOKEN_PREFIX, INVITE_PREFIX].iter().any(|prefix| text.split(prefix).skip(1).any(is_secret))
 }
 
@@ -113,8 +120,9 @@ macro_rules! spelled_with_prefix {
 
             fn from_str(text: &str) -> Result<Self, ParseError> {
                 // Mail and chat programs wrap long lines.
-                let word: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
-                let Some(body) = word.strip_prefix($prefix) else {
+                let mut word = text.trim_start_matches('\u{feff}').as_bytes().to_vec();
+                word.retain(|byte| !byte.is_ascii_whitespace());
+                let Some(body) = word.strip_prefix($prefix.as_bytes()) else {
                     refuse!("this is not {}, which starts with `{}`", $what, $prefix);
                 };
                 match BASE64_URL_SAFE_NO_PAD.decode(body).ok().and_then(|bytes| codec::decode(&bytes).ok()) {

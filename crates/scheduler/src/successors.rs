@@ -8,13 +8,13 @@ use muster_model::{GroupId, NodeId, Span};
 use crate::round::Round;
 
 /// How much work waits behind each allocation: many round trips, yet too little for anyone to notice.
-const HORIZON: Span = Span::millis(50);
+const HORIZON: Span = Span::millis(200);
 /// Tasks this long lose nothing that matters to a round trip, and get no successors.
 const LONG: Span = Span::seconds(2);
 /// Successors behind one allocation, however short the tasks.
 const DEEPEST: u64 = 1_024;
 /// The same, when all that is known is how long other groups' tasks took on the node.
-const DEEPEST_ON_HEARSAY: u64 = 32;
+const DEEPEST_ON_HEARSAY: u64 = 128;
 
 pub(crate) fn top_up(round: &mut Round<'_>, changed: &BTreeSet<NodeId>) {
     let ledger = round.ledger;

@@ -10,7 +10,7 @@ use muster_model::{
 };
 use serde_json::{Value, json};
 
-const SHORT: Span = Span::millis(5);
+const SHORT: Span = Span::millis(20);
 
 /// A cluster whose nodes obey every recall at once.
 struct Scene(Ledger);

@@ -18,7 +18,7 @@ use crate::protocol::{
 };
 
 /// Enough of the shortest tasks to outlast several batches of results.
-const DEPTH_PER_RUNNER: u32 = 32;
+const DEPTH_PER_RUNNER: u32 = 256;
 /// Half of what a pipe holds.
 const GREATEST_DEPTH: u32 = 512;
 /// A pipe takes this many whole or not at all.

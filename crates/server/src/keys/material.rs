@@ -56,6 +56,11 @@ pub(super) struct Issued {
     pub made: Timestamp,
 }
 
+/// rcgen's own choice is P-384, which would cost every command three milliseconds.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 fn new_authority() -> Result<(CertificateParams, KeyPair)> {
     let mut params = CertificateParams::default();
     let name = format!("Muster authority {:016x}", u64::from_be_bytes(muster_client::random()));
@@ -63,7 +68,7 @@ fn new_authority() -> Result<(CertificateParams, KeyPair)> {
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     params.use_authority_key_identifier_extension = true;
-    Ok((params, KeyPair::generate()?))
+    Ok((params, new_key()?))
 }
 
 impl Keys {
@@ -118,7 +123,7 @@ impl Keys {
     }
 
     fn issue(&self, address: &Address, now: SystemTime) -> Result<Issued> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut params = CertificateParams::new([tls::SERVER_NAME.into(), PEER_NAME.into(), address.host()])?;
         params.distinguished_name.push(DnType::CommonName, "Muster server");
         params.extended_key_usages =
