@@ -28,6 +28,7 @@ impl Context {
             let is_newer = connection.supersedes(&directory.connection);
             if is_newer {
                 directory.connection = connection.clone();
+                directory.leader.take_if(|leader| *leader != self.address && self.is_left_out_of(connection));
             }
             is_newer
         });
