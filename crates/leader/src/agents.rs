@@ -76,6 +76,11 @@ impl<H: Host> Leader<H> {
 
     pub(crate) fn on_registered(&mut self, newcomer: H::Newcomer, reply: Result<Reply, Problem>) {
         match reply {
+            // Its loss follows in the log, so a pong would renew its lease on tickets that are forfeit.
+            Ok(Reply::Registered(Registration { node, .. })) if self.being_lost.contains(&node) => {
+                let reason = "this node was declared lost while it was connecting".into();
+                self.host.refuse(newcomer, Refusal { reason, permanent: false });
+            }
             Ok(Reply::Registered(registration)) => self.welcome(newcomer, registration),
             Ok(_) => {}
             Err(Problem { code, message }) => {
@@ -125,7 +130,8 @@ impl<H: Host> Leader<H> {
             tracing::warn!("node {} is lost: it was silent for {}", lost.name(), self.rules.node_timeout);
         }
         self.unlink(node);
-        self.log(&Command::Lose(node), Purpose::Nothing);
+        self.being_lost.push_back(node);
+        self.log(&Command::Lose(node), Purpose::EndLoss);
     }
 
     fn cut_off(&mut self, node: NodeId, error: &anyhow::Error) {

@@ -32,6 +32,8 @@ pub struct Leader<H: Host> {
     pub(crate) rules: Rules,
     pub(crate) links: Links<H::Connection>,
     pub(crate) liveness: Liveness,
+    /// The nodes whose loss is logged and not yet applied, oldest first.
+    pub(crate) being_lost: VecDeque<NodeId>,
     /// One for each command that is logged and not yet applied, oldest first.
     purposes: VecDeque<Purpose<H>>,
     last_chores: Uptime,
@@ -47,6 +49,7 @@ pub(crate) enum Purpose<H: Host> {
     TakeOffice,
     Answer(H::Caller),
     EndRound,
+    EndLoss,
     Welcome(H::Newcomer),
     Acknowledge(LinkId, u64),
     /// The ledger now has the node as disconnected, so any link made meanwhile must go too.
@@ -62,6 +65,7 @@ impl<H: Host> Leader<H> {
             rules,
             links: Links::new(),
             liveness: Liveness::default(),
+            being_lost: VecDeque::new(),
             purposes: VecDeque::new(),
             changed: None,
             round_in_flight: false,
@@ -124,6 +128,7 @@ impl<H: Host> Leader<H> {
             Purpose::TakeOffice => self.take_office(),
             Purpose::Answer(caller) => self.host.answer(caller, reply),
             Purpose::EndRound => self.round_in_flight = false,
+            Purpose::EndLoss => drop(self.being_lost.pop_front()),
             Purpose::Welcome(newcomer) => self.on_registered(newcomer, reply),
             Purpose::Acknowledge(link, report) => self.acknowledge(link, report),
             Purpose::Unlink(node) => self.unlink(node),

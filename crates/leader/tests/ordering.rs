@@ -1,0 +1,136 @@
+//! Scripts races between the log and an agent, with a log that applies only when told to.
+
+use std::{collections::VecDeque, ops::Deref};
+
+use muster_leader::{CHORES_INTERVAL, Host, Leader, LinkId, Outcome, Rules};
+use muster_ledger::{Command, Guest, Ledger, Reply, Retention};
+use muster_model::{
+    Digest, Environment, Resources, Span, Timestamp, UserId,
+    api::Problem,
+    wire::{Hello, Refusal, ToAgent, Uptime},
+};
+
+const TOKEN: Digest = Digest([1; 16]);
+const TIMEOUT: Span = Span::seconds(1);
+
+#[derive(Default)]
+struct Script {
+    now: Timestamp,
+    ledger: Ledger,
+    unapplied: VecDeque<Command>,
+    sent: Vec<ToAgent>,
+}
+
+impl Host for Script {
+    type Caller = ();
+    type Newcomer = ();
+    type Connection = ();
+
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn uptime(&self) -> Uptime {
+        Uptime(self.now.0)
+    }
+
+    fn ledger(&self) -> impl Deref<Target = Ledger> {
+        &self.ledger
+    }
+
+    fn environment(&self, _: Digest) -> anyhow::Result<Environment> {
+        Ok(Environment::default())
+    }
+
+    fn log(&mut self, command: &Command) {
+        self.unapplied.push_back(command.clone());
+    }
+
+    fn is_listening(&self) -> bool {
+        true
+    }
+
+    fn took_office(&mut self) {}
+
+    fn answer(&mut self, (): (), reply: Result<Reply, Problem>) {
+        reply.unwrap();
+    }
+
+    fn refuse(&mut self, (): (), refusal: Refusal) {
+        self.sent.push(ToAgent::Refused(refusal));
+    }
+
+    fn accept(&mut self, (): (), _: LinkId, greeting: Vec<ToAgent>) -> Option<()> {
+        self.send(&(), greeting).then_some(())
+    }
+
+    fn send(&mut self, (): &(), messages: Vec<ToAgent>) -> bool {
+        self.sent.extend(messages);
+        true
+    }
+
+    fn close(&mut self, (): (), last: Vec<ToAgent>) {
+        self.sent.extend(last);
+    }
+
+    fn output(&mut self, (): &mut (), _: u64, _: Result<Vec<u8>, String>) {}
+}
+
+/// A leader whose cluster has admitted one agent.
+fn leader() -> Leader<Script> {
+    let retention = Retention { age: TIMEOUT, jobs: 1, attempts: 1 };
+    let rules = Rules { node_timeout: TIMEOUT, out_of_touch: Span(0), retention };
+    let mut leader = Leader::new(Script::default(), rules);
+    let (name, pass) = (|| "admin".into(), Digest([2; 16]));
+    for command in [
+        Command::Found { admin: name(), account: name(), token: Digest([3; 16]), lineage: name() },
+        Command::Invite { issuer: UserId(0), pass, guest: Guest::Agent(Vec::new()), lifetime: TIMEOUT },
+        Command::Redeem { pass, token: TOKEN },
+    ] {
+        leader.commit(&command, ());
+    }
+    leader
+}
+
+fn say_hello(leader: &mut Leader<Script>) {
+    let hello = Hello {
+        name: "a".into(),
+        capacity: Resources::default(),
+        journal: 1,
+        switches_accounts: true,
+        memory_cgroups: false,
+        version: String::new(),
+    };
+    leader.on_hello(TOKEN, hello, ());
+}
+
+fn pass_time(leader: &mut Leader<Script>, span: Span) {
+    for _ in 0..=span.0 / CHORES_INTERVAL.0 {
+        leader.host.now = leader.host.now + CHORES_INTERVAL;
+        leader.do_chores();
+    }
+}
+
+/// Applies all that is logged, and returns what the agent was sent.
+fn apply(leader: &mut Leader<Script>) -> Vec<ToAgent> {
+    while let Some(command) = leader.host.unapplied.pop_front() {
+        let outcome = Outcome::of_applying(&mut leader.host.ledger, leader.host.now, vec![command], drop);
+        leader.on_applied(outcome);
+        leader.flush();
+    }
+    std::mem::take(&mut leader.host.sent)
+}
+
+#[test]
+fn a_node_that_is_lost_while_its_hello_is_in_the_log_is_not_welcomed() {
+    let mut leader = leader();
+    say_hello(&mut leader);
+    assert!(matches!(apply(&mut leader)[..], [ToAgent::Welcome(_)]));
+
+    say_hello(&mut leader);
+    pass_time(&mut leader, TIMEOUT);
+    assert!(matches!(apply(&mut leader)[..], [ToAgent::Refused(Refusal { permanent: false, .. })]));
+
+    say_hello(&mut leader);
+    assert!(matches!(apply(&mut leader)[..], [ToAgent::Welcome(_)]));
+}
