@@ -100,8 +100,12 @@ impl Context {
     async fn check_majority_without(&self, leaving: u64) -> Result<(), Problem> {
         let mut staying = self.consensus.members();
         staying.retain(|&id, seat| seat.votes && id != leaving);
-        let answers = join_all(staying.iter().map(|(&id, seat)| self.call_on(id, seat, false))).await;
-        match (answers.iter().flatten().count(), staying.len()) {
+        let answers =
+            join_all(staying.iter().map(async |(&id, seat)| {
+                id == self.settings.id || self.call_on(id, seat, false).await.is_ok()
+            }))
+            .await;
+        match (answers.into_iter().filter(|&is_up| is_up).count(), staying.len()) {
             (_, 0) => Err(conflict("this is the only voting server; join another first".into())),
             (up, all) if 2 * up <= all => Err(conflict(format!(
                 "only {up} of the {all} other voting servers can be reached, so no majority would be left; remove those that are down first"
