@@ -84,6 +84,18 @@ fn a_leader_that_is_shut_down_hands_over_and_one_that_is_killed_is_missed_at_onc
 }
 
 #[test]
+fn servers_whose_syncs_take_longer_than_an_election_still_elect_a_leader() {
+    let mut cluster = Cluster::of_three();
+    let job = cluster.submit("", "true");
+    cluster.servers.iter_mut().for_each(|server| server.kill());
+    for server in &mut cluster.servers {
+        server.start_with(|server| server.shimmed(muster_shim::SYNC_DELAY_VARIABLE, "300"));
+    }
+    job.cancel();
+    assert_eq!(job.state(), State::Cancelled);
+}
+
+#[test]
 fn a_deposed_leader_that_wakes_alone_answers_nothing_stale() {
     let mut cluster = Cluster::of_three();
     let job = cluster.submit("", "true");

@@ -62,8 +62,9 @@ impl Server {
 
     fn begin_duties(&mut self, socket: TcpListener) {
         let context = || self.context.clone();
-        let compacting = context();
+        let (compacting, pacing) = (context(), context());
         self.duties.spawn(async move { compacting.consensus.compact().await });
+        self.duties.spawn(async move { pacing.consensus.pace_elections().await });
         self.duties.spawn(leader::lead_when_elected(context()));
         self.duties.spawn(listener::serve(socket, context()));
         self.duties.spawn(neighbours::keep_in_touch(context()));

@@ -5,6 +5,7 @@ mod epoch;
 pub(crate) mod formats;
 mod log;
 mod machine;
+mod pacing;
 #[cfg(test)]
 mod tests;
 
