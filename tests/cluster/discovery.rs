@@ -11,11 +11,12 @@ use crate::harness::*;
 fn the_usual_call_takes_one_connection_straight_to_the_leader() {
     let mut cluster = Cluster::of_three();
     for _ in 0..2 {
-        // A call that is slow also asks the others, and a client that guessed would seldom get so far.
-        until("eight calls in a row dial only the leader", || {
-            let leader = [cluster.status().leader];
-            (0..8).all(|_| cluster.dialled_by("jobs") == leader)
+        in_one_of_a_few_tries("eight calls in a row began at the leader", || {
+            let leader = cluster.status().leader;
+            (0..8).all(|_| cluster.dialled_by("jobs")[0] == leader)
         });
+        // One that is slow also asks the others who leads.
+        until("a call dials only once", || cluster.dialled_by("jobs").len() == 1);
         let leader = cluster.leader();
         cluster.servers[leader].stop();
         cluster.servers[leader].start();

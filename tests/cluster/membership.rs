@@ -98,7 +98,7 @@ fn a_server_that_changes_its_address_keeps_its_seat() {
         assert!(status.connection.addresses().contains(&cluster.servers[mover].address));
         cluster.submit("", "true").succeeds();
     }
-    assert_eq!(cluster.status().may_fail, 1);
+    assert_eq!(cluster.until_in_step(0..3).may_fail, 1);
 }
 
 #[test]

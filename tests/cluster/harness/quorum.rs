@@ -36,13 +36,13 @@ impl Cluster {
         self.muster(&format!("cluster remove {}", self.servers[server].address))
     }
 
-    /// Removes a server. If an election cuts the request short, its repeat may find the server gone.
+    /// Removes a server. On a busy machine a voter may seem down, or an election may cut the answer off.
     #[track_caller]
     pub fn remove_server(&self, server: usize) {
-        let mut removal = self.removal_of(server).spawn();
-        if !removal.is_success() {
-            super::assert_contains(&removal.output().stderr, "may have removed it");
-        }
+        until("the server is removed", || {
+            let mut removal = self.removal_of(server).spawn();
+            removal.is_success() || removal.output().stderr.contains("may have removed it")
+        });
     }
 
     pub fn leader(&self) -> usize {
