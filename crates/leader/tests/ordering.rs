@@ -7,7 +7,7 @@ use muster_ledger::{Command, Guest, Ledger, Reply, Retention};
 use muster_model::{
     Digest, Environment, Resources, Span, Timestamp, UserId,
     api::Problem,
-    wire::{Hello, Refusal, ToAgent, Uptime},
+    wire::{Hello, Refusal, Report, ToAgent, ToLeader, Uptime},
 };
 
 const TOKEN: Digest = Digest([1; 16]);
@@ -19,6 +19,7 @@ struct Script {
     ledger: Ledger,
     unapplied: VecDeque<Command>,
     sent: Vec<ToAgent>,
+    link: Option<LinkId>,
 }
 
 impl Host for Script {
@@ -60,7 +61,8 @@ impl Host for Script {
         self.sent.push(ToAgent::Refused(refusal));
     }
 
-    fn accept(&mut self, (): (), _: LinkId, greeting: Vec<ToAgent>) -> Option<()> {
+    fn accept(&mut self, (): (), link: LinkId, greeting: Vec<ToAgent>) -> Option<()> {
+        self.link = Some(link);
         self.send(&(), greeting).then_some(())
     }
 
@@ -133,4 +135,28 @@ fn a_node_that_is_lost_while_its_hello_is_in_the_log_is_not_welcomed() {
 
     say_hello(&mut leader);
     assert!(matches!(apply(&mut leader)[..], [ToAgent::Welcome(_)]));
+}
+
+#[test]
+fn nothing_from_an_old_connection_is_logged_after_a_new_hello() {
+    let mut leader = leader();
+    say_hello(&mut leader);
+    apply(&mut leader);
+    let old = leader.host.link.unwrap();
+
+    say_hello(&mut leader);
+    let report = Report { number: 1, sent: Uptime(0), finished: Vec::new(), returned: Vec::new() };
+    leader.on_message(old, ToLeader::Report(report));
+    assert!(matches!(leader.host.unapplied.make_contiguous(), [Command::Register(..)]));
+}
+
+#[test]
+fn a_node_gets_no_pong_once_its_loss_is_logged() {
+    let mut leader = leader();
+    say_hello(&mut leader);
+    apply(&mut leader);
+
+    pass_time(&mut leader, TIMEOUT);
+    leader.on_message(leader.host.link.unwrap(), ToLeader::Ping(Uptime(0)));
+    assert_eq!(apply(&mut leader), []);
 }
