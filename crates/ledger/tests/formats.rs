@@ -1,0 +1,232 @@
+//! The bytes of everything that is stored or sent, pinned in `formats.golden`. A line of that file
+//! may be added, but one that changes means that old data no longer reads as it did.
+
+use std::fmt::Debug;
+
+use minicbor::{Decode, Encode};
+use muster_ledger::{Command, Effects, Guest, Ledger, Placement, Record, Retention, Seat, Submission};
+use muster_model::{
+    AttemptState, Cpus, CredentialId, Detail, Digest, Ending, Extent, Fingerprint, GroupId, JobId, JobSpec,
+    LaneId, NodeId, OsText, Resources, Size, Span, Stream, Ticket, Tickets, Timestamp, UserId, codec,
+    wire::{
+        Finished, Grant, Hello, Launch, OutputRead, OutputSource, Refusal, Report, ToAgent, ToLeader, Uptime,
+        Welcome,
+    },
+};
+
+const GROUP: GroupId = GroupId { job: JobId(1), number: 0 };
+const TICKETS: Tickets = Tickets { first: Ticket(3), count: 2 };
+const EXTENT: Extent = Extent { segment: 7, offset: 8, length: 9 };
+const REQUEST: Resources = Resources { cpus: Cpus(2000), memory: Size(1 << 32) };
+
+#[derive(Default)]
+struct Lines(Vec<String>);
+
+impl Lines {
+    fn add<T: Encode<()> + for<'b> Decode<'b, ()> + PartialEq + Debug>(&mut self, kind: &str, value: &T) {
+        let bytes = codec::encode(value);
+        assert_eq!(&codec::decode::<T>(&bytes).unwrap(), value);
+        let name: String = format!("{value:?}").chars().take_while(char::is_ascii_alphabetic).collect();
+        self.0.push(format!(
+            "{kind}:{name} {}",
+            bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()
+        ));
+    }
+}
+
+fn digest(byte: u8) -> Digest {
+    Digest([byte; 16])
+}
+
+fn spec() -> JobSpec {
+    let spec = serde_json::json!({
+        "name": "all", "priority": -2, "cwd": "/work",
+        "groups": {
+            "a": {
+                "command": ["run", {"base64": "/w=="}], "array": "1-7:2,20", "env": {"K": "v"}, "cpus": 0.5, "memory": "1G",
+                "time": "1h", "retries": 0, "grace": "3s", "rerun": true, "fence": true, "max_running": 4, "cwd": "sub",
+                "stdout": "none", "stderr": "{task}.err",
+            },
+            "b": {"command": "true", "entries": ["x", "y"], "after": ["a"]},
+            "c": {"command": "true", "count": 2, "after_each": ["b"]},
+        },
+    });
+    serde_json::from_value(spec).unwrap()
+}
+
+fn hello() -> Hello {
+    Hello {
+        name: "n".into(),
+        capacity: REQUEST,
+        journal: 5,
+        switches_accounts: true,
+        memory_cgroups: false,
+        version: "1".into(),
+    }
+}
+
+fn finished() -> Vec<Finished> {
+    let detail = Detail { message: "why".into(), stderr_tail: vec![0xFF] };
+    let ending = Ending {
+        state: AttemptState::OutOfMemory,
+        ran: Span(1),
+        cpu_time: Span(2),
+        peak_memory: Size(3),
+        exit_code: Some(137),
+        stdout: Some(EXTENT),
+        stderr: None,
+        detail: Some(detail.into()),
+    };
+    vec![Finished { ticket: Ticket(1), started: Uptime(4), ending }]
+}
+
+/// One of each command, in an order that leaves one of each kind of thing in the ledger.
+fn commands() -> Vec<Command> {
+    let invite = |pass, guest| Command::Invite {
+        issuer: UserId(0),
+        pass: digest(pass),
+        guest,
+        lifetime: Span::seconds(9),
+    };
+    let submit = |key| {
+        let environment_bytes = Some(OsText(vec![0xA0]));
+        Command::Submit(
+            Submission { owner: UserId(0), key, spec: spec(), environment: digest(9), environment_bytes }
+                .into(),
+        )
+    };
+    let seat = Seat { address: "s1:7700".parse().unwrap(), votes: true };
+    vec![
+        Command::Found { admin: "ada".into(), account: "a".into(), token: digest(1), lineage: "ab".into() },
+        Command::SetServers([(6, seat)].into()),
+        Command::AdmitFounder(digest(2), 6),
+        Command::Enlist(digest(2), 6, true),
+        Command::Trust(Fingerprint::of(b"")),
+        Command::Lead,
+        invite(3, Guest::Agent(vec!["ada".into()])),
+        invite(4, Guest::User { name: "bob".into(), account: Some("b".into()), admin: false }),
+        invite(5, Guest::Server(true)),
+        Command::Redeem { pass: digest(3), token: digest(6) },
+        Command::Register(digest(6), hello().into()),
+        submit(Some(digest(7))),
+        submit(None),
+        Command::Cancel(JobId(2)),
+        Command::Place(Placement { node: NodeId(1), group: GROUP, tasks: 4, allocations: 1 }),
+        Command::Report {
+            node: NodeId(1),
+            clock_offset: -1,
+            finished: finished(),
+            returned: vec![Tickets::one(Ticket(4))],
+        },
+        Command::Recall(NodeId(1), LaneId(1)),
+        Command::Retry { job: JobId(2), key: Some(digest(8)), archived: None },
+        Command::Release(Some(vec![JobId(1)])),
+        Command::Purge(Retention { age: Span::seconds(1), jobs: 2, attempts: 3 }),
+        Command::Drain(NodeId(1), true),
+        Command::Disconnect(NodeId(1)),
+        Command::Lose(NodeId(2)),
+        Command::RemoveNode { node: NodeId(2), force: true },
+        Command::ChangeUser { user: UserId(1), admin: Some(false), account: Some("c".into()) },
+        Command::RemoveUser(UserId(1)),
+        Command::Revoke(CredentialId(5)),
+    ]
+}
+
+fn to_leader() -> Vec<ToLeader> {
+    vec![
+        ToLeader::Hello(hello()),
+        ToLeader::Report(Report {
+            number: 1,
+            sent: Uptime(2),
+            finished: finished(),
+            returned: vec![TICKETS],
+        }),
+        ToLeader::Ping(Uptime(1)),
+        ToLeader::Output(1, Ok("bytes".into())),
+        ToLeader::Output(1, Err("why".into())),
+        ToLeader::Keeping(vec![JobId(1)]),
+    ]
+}
+
+fn to_agent() -> Vec<ToAgent> {
+    let variables = spec().groups.0.remove(0).1.env;
+    let read = |source| {
+        ToAgent::Read(OutputRead {
+            number: 1,
+            job: JobId(2),
+            account: "a".into(),
+            stream: Stream::Stderr,
+            source,
+        })
+    };
+    let launch = Launch {
+        group: GROUP,
+        group_name: "a".into(),
+        account: "b".into(),
+        argv: vec!["run".into()],
+        environment: digest(1),
+        variables: variables.clone(),
+        cwd: Some("/".into()),
+        request: REQUEST,
+        time: Some(Span(1)),
+        grace: Span(2),
+        fence: true,
+        stdout: None,
+        stderr: Some("none".into()),
+    };
+    let entries = vec!["x".into(), "y".into()];
+    vec![
+        ToAgent::Welcome(Welcome {
+            open: vec![TICKETS],
+            stop: Vec::new(),
+            timeout: Span(1),
+            time: Timestamp(2),
+        }),
+        ToAgent::Refused(Refusal { reason: "why".into(), permanent: true }),
+        ToAgent::Environment(digest(1), variables),
+        ToAgent::Launch(launch.into()),
+        ToAgent::Grant(Grant {
+            lane: LaneId(1),
+            width: 2,
+            tickets: TICKETS,
+            group: GROUP,
+            first_index: 5,
+            index_step: 6,
+            attempt: 7,
+            entries,
+        }),
+        ToAgent::Recall(vec![TICKETS]),
+        ToAgent::Stop(vec![TICKETS]),
+        ToAgent::Recorded(1),
+        ToAgent::Pong(Uptime(1)),
+        read(OutputSource::Stored(vec![EXTENT])),
+        read(OutputSource::Live(Ticket(1), 2)),
+        ToAgent::Purged(vec![JobId(1)]),
+    ]
+}
+
+#[test]
+fn stored_and_sent_bytes_stay_as_they_are() {
+    let (mut lines, mut ledger, mut effects) = (Lines::default(), Ledger::default(), Effects::default());
+    for command in commands() {
+        lines.add("log", &command);
+        ledger.apply(Timestamp(1000), command, &mut effects).unwrap();
+    }
+    lines.add("log", &Command::Restore { token: digest(1), age: Span(2) });
+    lines.add("checkpoint", ledger.state());
+    for record in effects.records {
+        match record {
+            Record::Attempt(_, attempt) => lines.add("history", &attempt),
+            Record::Archive(job, summary) => {
+                lines.add("history", &*job);
+                lines.add("history", &*summary);
+            }
+            _ => {}
+        }
+    }
+    to_leader().iter().for_each(|message| lines.add("agent", message));
+    to_agent().iter().for_each(|message| lines.add("leader", message));
+
+    let golden: Vec<_> = include_str!("formats.golden").lines().collect();
+    assert!(lines.0 == golden, "the formats have changed; they are now:\n{}\n", lines.0.join("\n"));
+}
