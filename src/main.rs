@@ -13,9 +13,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     // A half-applied command must never be served, so a panic on any thread ends the process.
     let report = std::panic::take_hook();

@@ -16,13 +16,13 @@ use tracing_subscriber::{
 use crate::exit::Outcome;
 
 /// Runs a client's `work` on this thread alone, since starting others takes longer than most commands.
-pub fn as_client(work: impl Future<Output = Outcome>) -> Outcome {
+pub fn as_client<F: Future<Output = Outcome>>(work: impl FnOnce() -> F) -> Outcome {
     log_to_stderr(Level::WARN);
     block_on(Builder::new_current_thread(), work)
 }
 
 /// Runs a daemon's `work` with half of the cores at most, leaving the rest to tasks.
-pub fn as_daemon(level: Level, work: impl Future<Output = Outcome>) -> Outcome {
+pub fn as_daemon<F: Future<Output = Outcome>>(level: Level, work: impl FnOnce() -> F) -> Outcome {
     log_to_stderr(level);
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let mut runtime = Builder::new_multi_thread();
@@ -30,9 +30,11 @@ pub fn as_daemon(level: Level, work: impl Future<Output = Outcome>) -> Outcome {
     block_on(runtime, work)
 }
 
-fn block_on(mut runtime: Builder, work: impl Future<Output = Outcome>) -> Outcome {
+/// The future is made here, so that each command touches only the stack that it needs itself.
+#[inline(never)]
+fn block_on<F: Future<Output = Outcome>>(mut runtime: Builder, work: impl FnOnce() -> F) -> Outcome {
     let runtime = runtime.enable_all().build()?;
-    let outcome = runtime.block_on(work);
+    let outcome = runtime.block_on(Box::pin(work()));
     // A thread may be stuck writing to a pipe that nobody reads.
     runtime.shutdown_background();
     outcome

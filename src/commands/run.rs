@@ -39,12 +39,12 @@ impl RunArgs {
     pub fn run(self, target: &Target) -> Outcome {
         let run = Run { spec: self.job.into_spec()?, key: self.key.text, format: Format { json: self.json } };
         match target.client() {
-            Err(Error::NoClusterFile { .. }) => as_daemon(Level::WARN, async {
+            Err(Error::NoClusterFile { .. }) => as_daemon(Level::WARN, || async {
                 let signals = StopSignals::catch()?;
                 show::note("no cluster file was found, so this runs on an embedded cluster on this machine");
                 embedded::with_cluster(&run.spec, async |client| run.on(client, signals).await).await
             }),
-            client => as_client(async { run.on(&client?, StopSignals::catch()?).await }),
+            client => as_client(|| async { run.on(&client?, StopSignals::catch()?).await }),
         }
     }
 }

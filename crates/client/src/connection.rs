@@ -29,7 +29,7 @@ pub struct Connection {
 impl Connection {
     /// Connects to a server, which must prove itself under `authority` before anything is sent.
     pub async fn to_server(address: &Address, authority: Fingerprint) -> io::Result<Self> {
-        Self::over(tls::connect(address, tls::SERVER_NAME, tls::pinned_to(authority)).await?).await
+        Self::over(Box::new(tls::connect(address, tls::SERVER_NAME, tls::pinned_to(authority)).await?)).await
     }
 
     /// Connects to the agent that runs this process's job.

@@ -26,8 +26,12 @@ pub const SERVER_NAME: &str = "muster";
 /// The one choice of cryptography library.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, which docs/security.md says")]
 pub fn provider() -> &'static Arc<CryptoProvider> {
-    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-        LazyLock::new(|| rustls::crypto::ring::default_provider().into());
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+        use rustls::crypto::ring::{default_provider, kx_group};
+        // The default puts P-384 first, which would cost every command three milliseconds.
+        let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+        CryptoProvider { kx_groups, ..default_provider() }.into()
+    });
     &PROVIDER
 }
 

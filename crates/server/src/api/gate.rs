@@ -92,7 +92,7 @@ impl Api {
         };
         let respond = async {
             if leader != context.address && !is_plain_read(&request) {
-                return self.relay.pass_on(context, &leader, request).await;
+                return Box::pin(self.relay.pass_on(context, &leader, request)).await;
             }
             request.extensions_mut().insert(caller);
             let response = self.route(request).await;

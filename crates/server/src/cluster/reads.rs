@@ -35,11 +35,12 @@ impl Context {
     pub async fn catch_up(&self, leader: &Address) -> Result<(), Problem> {
         let caught_up = async {
             if *leader != self.address {
-                return self.catch_up_with(leader).await;
+                // Boxed, or every request would carry and copy the state of a handshake.
+                return Box::pin(self.catch_up_with(leader)).await;
             }
             // Nobody can depose a lone voter, and what it acknowledges it has applied.
             if !self.consensus.is_sole_voter() {
-                self.consensus.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.ok()?;
+                Box::pin(self.consensus.raft.ensure_linearizable(ReadPolicy::ReadIndex)).await.ok()?;
             }
             Some(())
         };
@@ -49,7 +50,7 @@ impl Context {
     async fn catch_up_with(&self, leader: &Address) -> Option<()> {
         let idle = std::iter::from_fn(|| self.read_channels.0.lock().pop())
             .find(|channel| channel.address() == leader);
-        let mut channel = idle.unwrap_or_else(|| self.dialer().channel(None, leader.clone()));
+        let mut channel = idle.unwrap_or_else(|| self.dialer.channel(None, leader.clone()));
         let Response::UpTo(needed) = channel.call(&Request::ReadIndex, CONFIRM_TIMEOUT).await.ok()? else {
             return None;
         };
