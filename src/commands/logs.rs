@@ -36,8 +36,11 @@ impl LogsArgs {
         let Self { id, group, task, attempt, stderr, follow } = self;
         let stream = if stderr { Stream::Stderr } else { Stream::Stdout };
         let client = target.client()?;
-        let mut output =
-            Output::new(&client, id, LogsQuery { group, task, attempt, stream, follow, cursor: None });
+        let mut output = Output::new(
+            &client,
+            id,
+            LogsQuery { group, task, attempt, stream, follow, ..LogsQuery::default() },
+        );
         let mut outcome = DONE;
         while let Some(page) = output.next().await?
             && show::print(page.bytes)? == Pipe::Open

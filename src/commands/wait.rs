@@ -19,6 +19,9 @@ use crate::{
     watch,
 };
 
+/// How long after a `--timeout` the jobs' last state may take to come.
+const LAST_ANSWER: Duration = Duration::from_secs(2);
+
 #[derive(Args)]
 pub struct WaitArgs {
     /// The jobs
@@ -35,14 +38,23 @@ impl WaitArgs {
     pub async fn run(self, target: &Target) -> Outcome {
         let client = target.client()?;
         let deadline = self.timeout.map(|timeout| Instant::now() + Duration::from(timeout));
-        // A mistyped id should not come to light only after the jobs before it have finished.
-        for &id in &self.ids[1..] {
-            client.wait(id, Duration::ZERO).await?;
-        }
-        let mut jobs = Vec::new();
-        for id in self.ids {
-            jobs.push(and_explain(&client, id, deadline).await?);
-        }
+        let wait_for_all = async {
+            // A mistyped id should not come to light only after the jobs before it have finished.
+            for &id in &self.ids[1..] {
+                client.wait(id, Duration::ZERO).await?;
+            }
+            let mut jobs = Vec::new();
+            for &id in &self.ids {
+                jobs.push(and_explain(&client, id, deadline).await?);
+            }
+            Ok::<_, Error>(jobs)
+        };
+        let patience = self.timeout.map_or(Duration::MAX, |timeout| Duration::from(timeout) + LAST_ANSWER);
+        let Ok(jobs) = tokio::time::timeout(patience, wait_for_all).await else {
+            show::note("the time ran out while the cluster did not answer");
+            return Ok(exit::TIMED_OUT.into());
+        };
+        let jobs = jobs?;
         self.format.print(&jobs, String::new)?;
         Ok(status(&jobs))
     }

@@ -116,8 +116,11 @@ impl<'a> Foreground<'a> {
         if !self.with_output {
             return Ok(());
         }
-        let mut output =
-            Output::new(self.client, id, LogsQuery { stream, follow: true, ..LogsQuery::default() });
+        let mut output = Output::new(
+            self.client,
+            id,
+            LogsQuery { stream, follow: true, all_attempts: true, ..LogsQuery::default() },
+        );
         while let Some(page) = output.next().await? {
             if self.screen.pass_on(stream, page.bytes).await? == Pipe::Closed {
                 self.unread.set(true);

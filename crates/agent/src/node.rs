@@ -237,7 +237,7 @@ impl Agent {
         }
         match self.link.handle(message, clock::now()) {
             None => {}
-            Some(Duty::Stop(tickets)) => self.pool.stop(&tickets),
+            Some(Duty::Stop(tickets)) => self.pool.stop(&tickets, &self.link),
             Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &mut self.link),
             Some(Duty::Delete(jobs)) => {
                 let output = self.output.clone();
@@ -268,7 +268,7 @@ impl Agent {
 
     async fn stop_all_tasks(&mut self) {
         self.pool.withdraw_all(&mut self.link);
-        self.pool.stop(&self.link.abandon());
+        self.pool.stop(&self.link.abandon(), &self.link);
         while self.pool.is_busy() {
             let event = self.pool.next_event().await;
             self.pool.handle(event, &mut self.link);

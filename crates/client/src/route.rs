@@ -27,8 +27,8 @@ use crate::{Connection, Error, Upgraded, call::Call, discovery::Discovery};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a server may work on a request, beyond the time that it is asked to hold it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-/// The same for a relay, since another server can take its place.
-const RELAY_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+/// The same for a request that only waits, and for a relay, whose place another server can take.
+const BRIEF_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A try that takes longer starts the watch for a new leader, in case this one is frozen or cut off.
 const PROMPT: Duration = Duration::from_millis(100);
 
@@ -181,7 +181,8 @@ impl Route {
                 (Way::Servers(_), None) => unreachable!("a route makes its own targets"),
             }
         };
-        let connected = timeout_at(deadline.min(Instant::now() + CONNECT_TIMEOUT), connect).await;
+        // Boxed, or every call would carry and copy the state of a handshake that it seldom makes.
+        let connected = timeout_at(deadline.min(Instant::now() + CONNECT_TIMEOUT), Box::pin(connect)).await;
         connected
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
             .map_err(|error| explain(target, &error))
@@ -194,7 +195,8 @@ impl Route {
         call: &Call<'_>,
     ) -> Result<Answer, Miss> {
         let unanswered = |error: io::Error| Miss::Unanswered(format!("{target}: {error}"));
-        let patience = call.hold + if target.is_relay { RELAY_ANSWER_TIMEOUT } else { ANSWER_TIMEOUT };
+        let patience = call.hold
+            + if target.is_relay || !call.hold.is_zero() { BRIEF_ANSWER_TIMEOUT } else { ANSWER_TIMEOUT };
         let request = call
             .request(self.server(target).map_or_else(Request::builder, |(discovery, _)| discovery.headers()));
         let (mut head, mut body) =

@@ -1,6 +1,6 @@
 //! What the leader does with agents' messages, and what it sends them.
 
-use muster_ledger::{Command, Registration, Reply};
+use muster_ledger::{Command, Presence, Registration, Reply};
 use muster_link::leader::Session;
 use muster_model::{
     Digest, NodeId, Order,
@@ -120,7 +120,10 @@ impl<H: Host> Leader<H> {
         }
         if dismissed {
             self.unlink(node);
-            self.liveness.forget(node);
+            // One that was removed while it held fenced tasks has yet to be lost.
+            if self.host.ledger().node(node).is_none_or(|node| node.presence == Presence::Lost) {
+                self.liveness.forget(node);
+            }
         }
     }
 

@@ -49,6 +49,9 @@ pub enum Command {
         /// The digest of a new token for the first admin.
         #[n(0)]
         token: Digest,
+        /// How old the backup is.
+        #[n(1)]
+        age: Span,
     },
     /// Gives the server that made or restored the cluster a token, as joining would have.
     #[n(6)]

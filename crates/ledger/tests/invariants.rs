@@ -136,11 +136,15 @@ impl Trial {
                 command: muster_model::Command::Shell("true".into()),
                 after: earlier(),
                 after_each: earlier(),
-                array: self.random.choice(["0-5", "0-5", "1-5:2", "3"]).map(|array| array.parse().unwrap()),
+                array: self
+                    .random
+                    .choice(["0-5", "0-5", "1-5:2", "3", "2-4"])
+                    .map(|array| array.parse().unwrap()),
                 cpus: self.sometimes(3, |random| Cpus(500 * random.u64(1..5))),
                 memory: self.sometimes(4, |random| Size(random.u64(1..4) << 30)),
                 retries: self.sometimes(3, |random| random.u16(..3)),
                 rerun: self.sometimes(5, Rng::bool),
+                fence: self.sometimes(4, Rng::bool),
                 max_running: self.sometimes(4, |random| random.u32(1..3)),
                 ..GroupSpec::default()
             };
@@ -252,7 +256,7 @@ impl Trial {
             965..980 => Command::Drain(self.some_node(), self.random.u8(..4) == 0),
             980..990 => Command::Purge(Retention { age: Span::millis(100), jobs: 3, attempts: 40 }),
             990..992 => Command::Lead,
-            992 => Command::Restore { token: secret(99) },
+            992 => Command::Restore { token: secret(99), age: Span(1) },
             993..996 => Command::Release(None),
             996..998 => Command::RemoveNode { node: self.some_node(), force: self.random.bool() },
             998 => Command::Revoke(CredentialId(self.random.u64(..8))),

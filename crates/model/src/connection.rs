@@ -100,6 +100,9 @@ fn is_word(text: &str, also: &str) -> bool {
 }
 
 impl ConnectionString {
+    /// A restore moves the generation on to a higher multiple of this.
+    pub const GENERATIONS_PER_EPOCH: u64 = 100_000;
+
     /// Checks the parts and puts the addresses in canonical order.
     pub fn new(description: &str, id: &str, mut addresses: Vec<Address>) -> Result<Self, ParseError> {
         if !is_word(description, "_") {
@@ -145,6 +148,11 @@ impl ConnectionString {
     pub fn lineage(&self) -> Option<(&str, u64)> {
         let (lineage, generation) = self.id.rsplit_once('g')?;
         Some((lineage, digits(generation)?))
+    }
+
+    /// Rises with each restore, and with nothing else.
+    pub fn epoch(&self) -> u64 {
+        self.lineage().map_or(0, |(_, generation)| generation / Self::GENERATIONS_PER_EPOCH)
     }
 
     /// Whether whoever holds `other` should move on to this one.

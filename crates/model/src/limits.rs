@@ -6,6 +6,9 @@ pub const TASKS_PER_JOB: u32 = 100_000_000;
 pub const GROUPS_PER_JOB: usize = 200_000;
 /// Comma-separated parts of an array, and indices in an array whose parts interleave.
 pub const ARRAY_PARTS: usize = 1_000_000;
+/// Tasks that a job's `after_each` edges may pair one by one, as they must where two groups have
+/// different arrays and either has gaps.
+pub const UNEVEN_PAIRS: u64 = 1_000_000;
 /// Jobs that one job may wait for.
 pub const JOB_DEPENDENCIES: usize = 10_000;
 /// Retries of one task.

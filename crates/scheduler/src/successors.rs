@@ -29,6 +29,9 @@ pub(crate) fn top_up(round: &mut Round<'_>, changed: &BTreeSet<NodeId>) {
 fn top_up_lane(round: &mut Round<'_>, id: NodeId, node: &Node, lane: &Lane) {
     let wanted = |round: &Round<'_>, group| lane.width().saturating_mul(depth(round, group, node));
     let mut queued: u32 = lane.successors().map(|(_, count)| count).sum();
+    if is_stalled(round, lane) {
+        return;
+    }
     // Waiting until half are gone makes fewer and larger grants.
     if round.head(&lane.class).is_none_or(|head| queued > wanted(round, head.rank.group) / 2) {
         return;
@@ -76,15 +79,17 @@ pub(crate) fn recall_misplaced(round: &mut Round<'_>) {
     for (id, node) in ledger.nodes_with_successors().filter(|(_, node)| node.is_open() || node.draining) {
         for (&lane_id, lane) in node.lanes.iter().filter(|(_, lane)| lane.has_successors_to_recall()) {
             let could_start_elsewhere = seen.insert(lane.class) && has_idle_room(round, &lane.class);
-            if could_start_elsewhere
-                || node.draining
-                || node.is_overfull()
-                || is_in_the_way(round, node, lane)
-            {
+            let is_stuck = node.draining || node.is_overfull() || is_stalled(round, lane);
+            if could_start_elsewhere || is_stuck || is_in_the_way(round, node, lane) {
                 round.recall(id, lane_id);
             }
         }
     }
+}
+
+/// Whether every task that a lane runs has turned out to be long, so that its queue is not moving.
+fn is_stalled(round: &Round<'_>, lane: &Lane) -> bool {
+    lane.running().all(|running| round.ledger.time() - running.since >= LONG)
 }
 
 fn has_idle_room(round: &Round<'_>, class: &Class) -> bool {

@@ -22,7 +22,7 @@ impl Scene {
             issuer: UserId(0),
             pass: Digest::of(pass),
             guest,
-            lifetime: Span(1),
+            lifetime: Span::seconds(60),
         };
         scene.apply(Command::Found {
             admin: "first".into(),
@@ -58,7 +58,7 @@ impl Scene {
         for _ in 0..20 {
             let mut effects = Effects::default();
             for command in commands.drain(..) {
-                self.0.apply(Timestamp(0), command, &mut effects).unwrap();
+                self.0.apply(self.0.time(), command, &mut effects).unwrap();
                 self.0.audit();
             }
             commands = muster_scheduler::schedule(&self.0, &BTreeSet::from_iter(effects.changed_nodes));
@@ -156,6 +156,18 @@ fn successors_move_to_a_node_that_would_start_them_now() {
     assert_eq!(scene.successors(1), 3);
     scene.add_node(4);
     assert_eq!((scene.running(), scene.successors(1)), ([4], 0));
+}
+
+#[test]
+fn successors_do_not_stay_behind_a_task_that_turns_out_to_be_long() {
+    let mut scene = Scene::with_nodes(&[1]);
+    scene.submit(0, 1, json!({"count": 5}));
+    scene.finish(1, SHORT);
+    scene.submit(0, 0, json!({"count": 100}));
+    scene.0.apply(Timestamp(5_000_000), Command::Release(None), &mut Effects::default()).unwrap();
+    scene.add_node(1);
+    scene.finish(2, SHORT);
+    assert_eq!((scene.running(), scene.successors(1)), ([2, 0], 0));
 }
 
 #[test]

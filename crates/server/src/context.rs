@@ -1,6 +1,12 @@
 //! What every part of a running server shares.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use muster_ledger::{Command, Reply};
 use muster_model::{
@@ -15,7 +21,7 @@ use crate::{
     keys::Keyring,
     leader::{LeaderHandle, no_leader},
     peer::Dialer,
-    raft::{Consensus, Disk},
+    raft::{Backing, Consensus, Disk},
     replica::SharedReplica,
     settings::Settings,
 };
@@ -28,10 +34,13 @@ pub(crate) struct Context {
     pub replica: SharedReplica,
     pub consensus: Consensus,
     pub keyring: Arc<Keyring>,
+    pub dialer: Dialer,
     /// Present while this server leads, from when it has applied all that earlier leaders logged.
     pub leader: watch::Sender<Option<LeaderHandle>>,
     /// This server's word on where the cluster is.
     pub directory: watch::Sender<Directory>,
+    /// Whether a restore has since made another cluster of this one's, to which it now only forwards.
+    pub is_replaced: AtomicBool,
     pub neighbours: Neighbours,
     pub census: Census,
     pub read_channels: ReadChannels,
@@ -47,8 +56,9 @@ impl Context {
         self.leader.borrow().clone().ok_or_else(no_leader)
     }
 
-    pub fn dialer(&self) -> Dialer {
-        Dialer(self.keyring.clone())
+    /// The term that this server leads in, and how it stands.
+    pub fn backing(&self) -> (u64, Backing) {
+        if self.is_replaced.load(Ordering::Relaxed) { (0, Backing::None) } else { self.consensus.backing() }
     }
 
     /// Logs a command, and returns its reply once it is durable and applied.

@@ -61,6 +61,11 @@ pub(crate) async fn prepare(folder: &Path, config: &Config, settings: &mut Setti
                 "{shown} belongs to another cluster than this invite; join with an empty folder"
             )));
         }
+        (Standing::Member, Some(invite), _) if is_left_out(folder, invite, settings) => {
+            return Err(refuse(format!(
+                "the server in {shown} is no longer in its cluster; join with an empty folder"
+            )));
+        }
         _ => settings.save(folder)?,
     }
     if settings.standing == Standing::Member {
@@ -114,6 +119,14 @@ async fn open(folder: &Path, settings: &Settings) -> Result<Storage> {
 
 pub(crate) fn known_cluster(folder: &Path) -> Option<ClusterFile> {
     ClusterFile::read(&folder.join(CLUSTER_FILE)).ok()
+}
+
+/// Whether the newer of the folder's string and the invite's leaves this voter out.
+fn is_left_out(folder: &Path, invite: &Invite, settings: &Settings) -> bool {
+    let Some(ClusterFile { connection: own, .. }) = known_cluster(folder) else { return false };
+    let newest = if invite.connection.supersedes(&own) { &invite.connection } else { &own };
+    let is_absent = settings.address().is_ok_and(|address| !newest.addresses().contains(&address));
+    newest.epoch() > own.epoch() || (is_absent && !settings.no_vote)
 }
 
 fn has_peers(folder: &Path, settings: &Settings) -> bool {

@@ -138,13 +138,16 @@ async fn assemble(
     let lineage = format!("{:024x}", u128::from_be_bytes(random()) >> 32);
     let connection =
         known.map_or_else(|| ConnectionString::of_generation(&lineage, 0, vec![address.clone()]), Ok)?;
+    let dialer = Dialer::new(keyring.clone());
     Ok(Context {
-        consensus: Consensus::start(settings.id, log, replica.clone(), Dialer(keyring.clone())).await?,
+        consensus: Consensus::start(settings.id, log, replica.clone(), dialer.clone()).await?,
         folder: folder.into(),
         settings,
         address,
         replica,
         keyring,
+        dialer,
+        is_replaced: false.into(),
         leader: watch::Sender::new(None),
         directory: watch::Sender::new(Directory::of(connection)),
         neighbours: Default::default(),

@@ -128,11 +128,11 @@ impl Pool {
     }
 
     /// Stops the tasks of `tickets`.
-    pub fn stop(&self, tickets: &[Ticket]) {
+    pub fn stop(&self, tickets: &[Ticket], link: &AgentLink) {
         let tickets = BTreeSet::from_iter(tickets);
         for runner in self.runners.values() {
             if let Some(ticket) = runner.ticket().filter(|ticket| tickets.contains(ticket)) {
-                tell(runner, &Order::Stop(ticket));
+                tell(runner, &Order::Stop(ticket, link.most_grace(ticket)));
             }
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use minicbor::{Decode, Encode};
-use muster_model::{OsText, Size, Ticket, codec, wire::Uptime};
+use muster_model::{OsText, Size, Span, Ticket, codec, wire::Uptime};
 use rustix::{
     io::retry_on_intr,
     net::{
@@ -65,9 +65,9 @@ pub enum Order {
     /// Start nothing after this time, and let no fenced task outlive it.
     #[n(1)]
     Lease(#[n(0)] Uptime),
-    /// Stop this ticket's task, if it still runs.
+    /// Stop this ticket's task, if it still runs, with at most that much grace.
     #[n(2)]
-    Stop(#[n(0)] Ticket),
+    Stop(#[n(0)] Ticket, #[n(1)] Span),
 }
 
 /// All that a runner says: there is news in its journal. To a new agent it comes with the gateway,

@@ -59,15 +59,16 @@ impl Line {
         None
     }
 
-    /// Deals with whatever made the line readable. Returns a ticket that is to be stopped.
-    pub fn answer(&mut self) -> Option<Ticket> {
+    /// Deals with whatever made the line readable. Returns a ticket that is to be stopped, and the
+    /// most grace that it may have.
+    pub fn answer(&mut self) -> Option<(Ticket, Span)> {
         if self.agent.is_none() {
             let agent = accept_with(&self.listener, SocketFlags::CLOEXEC).ok();
             self.agent = agent.filter(|agent| orders::send(agent, &Bell, &[self.gateway.as_fd()]).is_ok());
             return None;
         }
         match self.receive()?.0 {
-            Order::Stop(ticket) => return Some(ticket),
+            Order::Stop(ticket, grace) => return Some((ticket, grace)),
             Order::Lease(lease) => self.lease = lease,
             Order::Serve { .. } => {}
         }

@@ -49,7 +49,10 @@ impl<'a> Supervisor<'a> {
         loop {
             let [child_ended, agent_spoke, stdout, stderr] = self.wait();
             // The line comes first, so that a lane of very short tasks cannot starve it.
-            let is_stopped = agent_spoke && self.line.answer() == Some(self.ticket);
+            let stop = agent_spoke
+                .then(|| self.line.answer())
+                .flatten()
+                .filter(|&(ticket, _)| ticket == self.ticket);
             if child_ended && self.tree.reap() {
                 return self.conclude();
             }
@@ -59,8 +62,8 @@ impl<'a> Supervisor<'a> {
                 }
             }
             let now = clock::now();
-            if is_stopped {
-                self.end(Verdict::Stopped, now, self.launch.grace);
+            if let Some((_, most_grace)) = stop {
+                self.end(Verdict::Stopped, now, self.launch.grace.min(most_grace));
             }
             self.enforce(now);
         }

@@ -73,8 +73,14 @@ impl Discovery {
         let mut state = self.state.lock();
         let connection = state.view.directory().connection.clone();
         state.cache = Cache::of(&connection);
-        if let Some(Cached { directory, seed }) = state.cache.as_ref().and_then(Cache::read) {
-            state.view = View::new(Directory { connection, ..directory }, seed);
+        // What was found from another string may be of another cluster: a restored one shares the lineage.
+        let cached = state
+            .cache
+            .as_ref()
+            .and_then(Cache::read)
+            .filter(|cached| cached.directory.connection == connection);
+        if let Some(Cached { directory, seed }) = cached {
+            state.view = View::new(directory, seed);
         }
         drop(state);
         self

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_model::{
-    Digest,
+    ConnectionString, Digest, Span,
     api::{Problem, ProblemCode},
 };
 
@@ -11,6 +11,8 @@ use crate::{Credential, Effects, Holder, Ledger, Seat, User};
 
 /// A restore passes over at least this many job ids, which the lost cluster may have handed out.
 const JOB_IDS_SKIPPED: u64 = 10_000_000;
+/// And more the older the backup, so that a second restore of it passes the ids of the first.
+const ONE_MORE_SKIPPED_EVERY: Span = Span::millis(10);
 
 impl Ledger {
     pub(super) fn found(
@@ -71,13 +73,14 @@ impl Ledger {
         });
     }
 
-    pub(super) fn restore(&mut self, token: Digest, effects: &mut Effects) {
+    pub(super) fn restore(&mut self, token: Digest, age: Span, effects: &mut Effects) {
         // Counting from the clock keeps two restores of one backup apart, and both ahead of the lost cluster.
         let now = self.time();
         self.state.tickets_made = self.state.tickets_made.max(now.0);
-        self.state.cluster.generation = self.state.cluster.generation.max(now.0 / 1_000_000);
-        self.state.jobs_made =
-            (self.state.jobs_made + JOB_IDS_SKIPPED).next_multiple_of(JOB_IDS_SKIPPED / 10);
+        let epoch = (self.state.cluster.generation / ConnectionString::GENERATIONS_PER_EPOCH + 1)
+            .max(now.0 / 1_000_000);
+        self.state.cluster.generation = epoch * ConnectionString::GENERATIONS_PER_EPOCH;
+        self.state.jobs_made += JOB_IDS_SKIPPED + age.0 / ONE_MORE_SKIPPED_EVERY.0;
 
         for node in self.nodes().map(|(id, _)| id).collect::<Vec<_>>() {
             self.dismiss(

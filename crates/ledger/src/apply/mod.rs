@@ -27,7 +27,7 @@ impl Ledger {
             Command::SetServers(servers) => self.set_servers(servers),
             Command::Enlist(token, id, votes) => self.enlist(token, id, votes)?,
             Command::Trust(authority) => self.state.cluster.authority = Some(authority),
-            Command::Restore { token } => self.restore(token, effects),
+            Command::Restore { token, age } => self.restore(token, age, effects),
             Command::AdmitFounder(token, id) => self.admit_founder(token, id),
 
             Command::Submit(submission) => return self.submit(*submission, effects),

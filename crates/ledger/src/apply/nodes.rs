@@ -9,6 +9,10 @@ use muster_model::{
 use super::tickets::assignment;
 use crate::{Credential, Effects, Holder, Lane, Ledger, Node, Presence, Record, Registration};
 
+fn dismissal(why: &str, permanent: bool) -> Order {
+    Order::Dismiss(Refusal { reason: format!("this node {why}"), permanent })
+}
+
 impl Ledger {
     pub(super) fn lead(&mut self, effects: &mut Effects) {
         let connected = self.nodes().filter(|(_, node)| node.presence == Presence::Connected);
@@ -57,7 +61,7 @@ impl Ledger {
     }
 
     /// A name passes to a newcomer, such as the same machine reinstalled, only when its bearer is
-    /// gone and holds nothing.
+    /// lost.
     fn check_room_for(
         &self,
         hello: &Hello,
@@ -72,7 +76,7 @@ impl Ledger {
                 "another agent is connected with the token of {name}; if this data folder is a copy, join with a new one"
             )));
         }
-        if namesake.is_some_and(|node| connected(node) || !node.lanes.is_empty()) {
+        if namesake.is_some_and(|node| node.presence != Presence::Lost) {
             return Err(ProblemCode::Conflict.because(format!(
                 "another node is named {name}; give this one a --name, or remove the other"
             )));
@@ -111,6 +115,9 @@ impl Ledger {
 
     pub(super) fn lose(&mut self, id: NodeId, effects: &mut Effects) {
         self.dismiss(id, "was silent past its time-out", false, effects);
+        if self.node(id).is_some_and(|node| self.access().credential(&node.token).is_none()) {
+            self.forget_node(id);
+        }
     }
 
     pub(super) fn dismiss(&mut self, id: NodeId, why: &str, permanent: bool, effects: &mut Effects) {
@@ -118,7 +125,7 @@ impl Ledger {
             change.lose_tickets(why);
             change.node.presence = Presence::Lost;
         });
-        effects.orders.push((id, Order::Dismiss(Refusal { reason: format!("this node {why}"), permanent })));
+        effects.orders.push((id, dismissal(why, permanent)));
     }
 
     pub(super) fn drain(&mut self, id: NodeId, draining: bool, effects: &mut Effects) {
@@ -145,12 +152,24 @@ impl Ledger {
         Ok(())
     }
 
-    /// Removes a node and its token.
+    /// Removes a node and its token. One with fenced tasks is only shut out for now, and goes when it is
+    /// lost: until then it may still be running them.
     pub(super) fn expel(&mut self, id: NodeId, why: &str, effects: &mut Effects) {
-        self.dismiss(id, why, true, effects);
+        let Some(node) = self.state.nodes.get(&id) else { return };
+        self.state.access.credentials.remove(&node.token);
+        if node.open().any(|held| self.state.jobs[&held.group.job].group_spec(held.group.number).is_fenced())
+        {
+            self.disconnect(id, effects);
+            effects.orders.push((id, dismissal(why, true)));
+        } else {
+            self.dismiss(id, why, true, effects);
+            self.forget_node(id);
+        }
+    }
+
+    fn forget_node(&mut self, id: NodeId) {
         if let Some(node) = self.state.nodes.remove(&id) {
             self.indexes.remove_names(&node);
-            self.state.access.credentials.remove(&node.token);
         }
     }
 }

@@ -113,18 +113,7 @@ impl Job {
 
     /// The positions in group `to` of the tasks whose indices equal those at `positions` in `from`.
     fn paired(&self, from: u32, positions: Range<u32>, to: u32) -> Vec<Range<u32>> {
-        let (from, to) = (self.group_spec(from), self.group_spec(to));
-        if positions.len() > 1 && from.numbered_like(to) {
-            return vec![positions];
-        }
-        let mut runs: Vec<Range<u32>> = Vec::new();
-        for position in positions.filter_map(|position| to.position_of(from.index_at(position))) {
-            match runs.last_mut() {
-                Some(run) if run.end == position => run.end += 1,
-                _ => runs.push(position..position + 1),
-            }
-        }
-        runs
+        self.group_spec(from).paired(positions, self.group_spec(to))
     }
 
     fn all(&self, group: u32) -> Range<u32> {

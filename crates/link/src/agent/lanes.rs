@@ -118,9 +118,11 @@ impl Lane {
     }
 
     /// Tickets start in order but may be heard of out of order, so `ticket` is only near the front.
-    fn remove(&mut self, ticket: Ticket) -> bool {
-        let Some(at) = self.waiting.iter().position(|run| run.tickets.contains(ticket)) else { return false };
+    /// Returns its attempt's number.
+    fn remove(&mut self, ticket: Ticket) -> Option<u32> {
+        let at = self.waiting.iter().position(|run| run.tickets.contains(ticket))?;
         let run = &mut self.waiting[at];
+        let number = run.granted.grant.attempt;
         match (between(run.tickets.first, ticket), between(Ticket(ticket.0 + 1), run.tickets.end())) {
             (None, None) => drop(self.waiting.remove(at)),
             (Some(rest), None) | (None, Some(rest)) => run.tickets = rest,
@@ -130,14 +132,19 @@ impl Lane {
                 self.waiting.insert(at, Run { tickets: before, granted });
             }
         }
-        true
+        Some(number)
     }
 }
+
+/// A job's attempts of one number.
+pub(super) type Round = (JobId, Option<u32>);
 
 #[derive(Debug)]
 struct Attempt {
     lane: LaneId,
     job: JobId,
+    /// Unknown if an earlier agent started it.
+    number: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -168,20 +175,23 @@ impl Lanes {
     }
 
     pub(super) fn start(&mut self, lane: LaneId, ticket: Ticket, job: JobId) -> bool {
-        let is_new = self.running.insert(ticket, Attempt { lane, job }).is_none();
-        is_new
-            && self.change(lane, |lane| {
-                lane.running += 1;
-                lane.remove(ticket)
-            })
+        if self.running.contains_key(&ticket) {
+            return false;
+        }
+        let number = self.change(lane, |lane| {
+            lane.running += 1;
+            lane.remove(ticket)
+        });
+        self.running.insert(ticket, Attempt { lane, job, number });
+        number.is_some()
     }
 
-    /// Returns the attempt's job if its result is wanted.
-    pub(super) fn finish(&mut self, ticket: Ticket) -> Option<JobId> {
+    /// Returns the attempt's job and number if its result is wanted.
+    pub(super) fn finish(&mut self, ticket: Ticket) -> Option<Round> {
         self.disowned.remove(&ticket);
         let attempt = self.running.remove(&ticket)?;
         self.change(attempt.lane, |lane| lane.running -= 1);
-        Some(attempt.job)
+        Some((attempt.job, attempt.number))
     }
 
     /// Removes and returns those of `tickets` that are waiting.
@@ -219,6 +229,10 @@ impl Lanes {
 
     pub(super) fn running(&self) -> impl Iterator<Item = Ticket> {
         self.running.keys().copied()
+    }
+
+    pub(super) fn is_disowned(&self, ticket: Ticket) -> bool {
+        self.disowned.contains(&ticket)
     }
 
     pub(super) fn has_disowned(&self) -> bool {

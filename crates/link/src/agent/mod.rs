@@ -19,7 +19,7 @@ mod ticket_set;
 use std::sync::Arc;
 
 use muster_model::{
-    Digest, Ending, Environment, GroupId, JobId, LaneId, Ticket, Tickets,
+    Digest, Ending, Environment, GroupId, JobId, LaneId, Span, Ticket, Tickets,
     wire::{Finished, Grant, Hello, Launch, OutputRead, Refusal, ToAgent, ToLeader, Uptime, Welcome},
 };
 
@@ -29,6 +29,9 @@ pub use self::{
     outbox::Bookmark,
 };
 use crate::recent::{ENVIRONMENTS, LAUNCHES, Recent};
+
+/// An attempt that the ledger has given up holds the whole node back, so it gets little time to end.
+const DISOWNED_GRACE: Span = Span::seconds(2);
 
 /// What a message obliges the driver to do.
 #[derive(Debug, PartialEq, Eq)]
@@ -150,8 +153,8 @@ impl AgentLink {
 
     /// No process of a started ticket is left.
     pub fn finished(&mut self, result: Finished) {
-        if let Some(job) = self.lanes.finish(result.ticket) {
-            self.outbox.finished(job, result);
+        if let Some(round) = self.lanes.finish(result.ticket) {
+            self.outbox.finished(round, result);
         }
     }
 
@@ -173,6 +176,11 @@ impl AgentLink {
     /// The node has output of `job`, to be kept until the cluster forgets the job.
     pub fn keep_output(&mut self, job: JobId) {
         self.sweep.keep(job);
+    }
+
+    /// The most grace that a ticket's attempt may have when it is stopped.
+    pub fn most_grace(&self, ticket: Ticket) -> Span {
+        if self.lanes.is_disowned(ticket) { DISOWNED_GRACE } else { Span(u64::MAX) }
     }
 
     /// Gives up every ticket. Returns the attempts to stop.

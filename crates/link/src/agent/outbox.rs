@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 
 use muster_model::{
-    Detail, Ending, JobId, Ticket, Tickets, limits,
+    Detail, Ending, Ticket, Tickets, limits,
     wire::{Finished, Report, Uptime},
 };
 
+use super::lanes::Round;
 use super::ticket_set::TicketSet;
 use crate::recent::Recent;
 
@@ -32,13 +33,13 @@ pub(super) struct Outbox {
     /// The number and size of each report that awaits its answer.
     in_flight: VecDeque<(u64, usize)>,
     last_report: u64,
-    tails_sent: Recent<JobId, usize, FAILING_JOBS>,
+    tails_sent: Recent<Round, usize, FAILING_JOBS>,
 }
 
 impl Outbox {
-    pub(super) fn finished(&mut self, job: JobId, mut result: Finished) {
+    pub(super) fn finished(&mut self, round: Round, mut result: Finished) {
         if let Some(detail) = &mut result.ending.detail {
-            self.trim(job, detail);
+            self.trim(round, detail);
         }
         result.ending.detail.take_if(|detail| **detail == Detail::default());
         self.push(Outcome::Finished(result));
@@ -107,13 +108,13 @@ impl Outbox {
     }
 
     /// Holds a failure's details to the limits, so that a full report always fits a frame.
-    fn trim(&mut self, job: JobId, detail: &mut Detail) {
+    fn trim(&mut self, round: Round, detail: &mut Detail) {
         detail.message.truncate(detail.message.floor_char_boundary(limits::MESSAGE_BYTES));
         if detail.stderr_tail.is_empty() {
             return;
         }
-        let earlier = self.tails_sent.get(&job).copied().unwrap_or(0);
-        self.tails_sent.insert(job, earlier + 1);
+        let earlier = self.tails_sent.get(&round).copied().unwrap_or(0);
+        self.tails_sent.insert(round, earlier + 1);
         let kept = if earlier < limits::FAILURES_KEPT { limits::STDERR_TAIL_BYTES } else { 0 };
         detail.stderr_tail = detail.stderr_tail[detail.stderr_tail.len().saturating_sub(kept)..].to_vec();
     }

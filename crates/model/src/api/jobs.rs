@@ -278,6 +278,8 @@ pub struct LogsQuery {
     pub task: Option<u32>,
     /// This attempt of each task, in place of the last.
     pub attempt: Option<u32>,
+    /// Every attempt of each task, in place of the last.
+    pub all_attempts: bool,
     /// Standard output or standard error.
     pub stream: Stream,
     /// Wait for each task to finish, passing its output on as it comes, and that of its retries.

@@ -67,7 +67,9 @@ impl JobSpec {
             check_name("group", name).map_err(|fault| SpecError::at(&["groups", name], fault))?;
             group.check().map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
         }
-        Dependencies::of(&self.groups)?.check_pairs_and_cycles(&self.groups)
+        let dependencies = Dependencies::of(&self.groups)?;
+        dependencies.check_pairs(&self.groups)?;
+        dependencies.check_cycles(&self.groups)
     }
 
     fn check_own_keys(&self) -> Checked {

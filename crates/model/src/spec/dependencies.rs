@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::{Groups, SpecError};
+use crate::limits;
 
 /// One group's edges in both directions, as group numbers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -68,20 +69,35 @@ impl Dependencies {
         Ok(Self(edges))
     }
 
-    pub(super) fn check_pairs_and_cycles(&self, groups: &Groups) -> Result<(), SpecError> {
+    pub(super) fn check_pairs(&self, groups: &Groups) -> Result<(), SpecError> {
+        let mut uneven = 0;
         for ((name, group), edges) in groups.0.iter().zip(&self.0) {
+            let refuse = |fault| Err(SpecError::at(&["groups", name, "after_each"], fault));
             for (other_name, other) in edges.after_each.iter().map(|&other| &groups.0[other as usize]) {
-                if group.numbered_like(other) {
-                    continue;
+                if group.array != other.array && group.gapless().and(other.gapless()).is_none() {
+                    uneven += u64::from(group.tasks().max(other.tasks()));
                 }
-                let mut indices = (0..group.tasks()).map(|position| group.index_at(position));
-                if let Some(index) = indices.find(|&index| other.position_of(index).is_none()) {
-                    let fault =
-                        format!("task {index} has no task of equal index in {other_name:?} to follow");
-                    return Err(SpecError::at(&["groups", name, "after_each"], fault));
+                if uneven > limits::UNEVEN_PAIRS {
+                    let limit = limits::UNEVEN_PAIRS;
+                    return refuse(format!(
+                        "different arrays with gaps may pair {limit} tasks at most; give both groups the same array"
+                    ));
+                }
+                let led =
+                    other.paired(0..other.tasks(), group).into_iter().next().filter(|run| run.start == 0);
+                let unled = led.map_or(0, |run| run.end);
+                if unled < group.tasks() {
+                    return refuse(format!(
+                        "task {} has no task of equal index in {other_name:?} to follow",
+                        group.index_at(unled)
+                    ));
                 }
             }
         }
+        Ok(())
+    }
+
+    pub(super) fn check_cycles(&self, groups: &Groups) -> Result<(), SpecError> {
         let Some(cycle) = self.find_cycle() else { return Ok(()) };
         let name = |number: &u32| groups.0[*number as usize].0.as_str();
         let key = if self[cycle[0]].after.contains(&cycle[1]) { "after" } else { "after_each" };

@@ -4,7 +4,10 @@ mod check;
 mod dependencies;
 mod forms;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ops::{Range, RangeInclusive},
+};
 
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
@@ -225,14 +228,34 @@ impl GroupSpec {
         }
     }
 
-    /// Whether both groups are known, without visiting their tasks, to have the same indices.
-    pub fn numbered_like(&self, other: &Self) -> bool {
-        let span = |group: &Self| {
-            let (first, last) = (group.index_at(0), group.index_at(group.tasks() - 1));
-            (last - first == group.tasks() - 1).then_some((first, last))
-        };
-        self.tasks() == other.tasks()
-            && (self.array == other.array || span(self).is_some_and(|own| span(other) == Some(own)))
+    /// The group's indices, if they have no gaps.
+    pub fn gapless(&self) -> Option<RangeInclusive<u32>> {
+        let last_position = self.tasks().checked_sub(1)?;
+        let (first, last) = (self.index_at(0), self.index_at(last_position));
+        (last - first == last_position).then_some(first..=last)
+    }
+
+    /// The runs of positions in `other` whose indices are those at `positions` here.
+    pub fn paired(&self, positions: Range<u32>, other: &Self) -> Vec<Range<u32>> {
+        if let Some((own, theirs)) = self.gapless().zip(other.gapless()) {
+            let place = |position| {
+                (u64::from(*own.start()) + u64::from(position)).saturating_sub((*theirs.start()).into())
+            };
+            let [start, end] = [positions.start, positions.end]
+                .map(|position| place(position).min(other.tasks().into()) as u32);
+            return Vec::from_iter((start < end).then_some(start..end));
+        }
+        if positions.len() > 1 && self.array == other.array {
+            return vec![positions];
+        }
+        let mut runs: Vec<Range<u32>> = Vec::new();
+        for position in positions.filter_map(|position| other.position_of(self.index_at(position))) {
+            match runs.last_mut() {
+                Some(run) if run.end == position => run.end += 1,
+                _ => runs.push(position..position + 1),
+            }
+        }
+        runs
     }
 
     /// What each task asks for.

@@ -97,6 +97,6 @@ pub(super) async fn enlist(
     context: Shared,
     server: Server,
     Json(application): Json<Application>,
-) -> Answer<Json<bool>> {
+) -> Answer<Json<()>> {
     Ok(Json(context.enlist(server.token, application).await?))
 }

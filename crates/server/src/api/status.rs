@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use muster_ledger::{Ledger, Presence, Seat};
 use muster_model::{
     Address, Resources, Span, Timestamp,
-    api::{JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
+    api::{Directory, JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
 };
 
 use super::{Answer, Shared, caller::Member, extract::Json};
@@ -34,9 +34,11 @@ pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
     let may_fail =
         voters().filter(|server| server.reachable).count().saturating_sub(voters().count() / 2 + 1) as u32;
 
-    let (term, ledger) = (context.directory.borrow().term, &context.replica.read().ledger);
+    // The directory is never looked at under the replica's lock, nor the reverse.
+    let Directory { connection, term, .. } = context.directory.borrow().clone();
+    let ledger = &context.replica.read().ledger;
     Ok(Json(Status {
-        connection: context.connection(),
+        connection,
         leader: context.address.clone(),
         servers,
         may_fail,

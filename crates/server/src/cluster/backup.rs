@@ -76,7 +76,7 @@ async fn unpack_folder(source: &Path, history: &mut HistoryFile) -> Result<(Keys
     if stored.meta().last_log_id.is_some() {
         history.replace(stored.records()?)?;
     }
-    Ok((keys, raft::read_log(source).await?))
+    Ok((keys, raft::read_log(source, stored.meta().last_log_id).await?))
 }
 
 /// Fills the data `folder` from a backup, or from the data folder of a server that outlived its
@@ -99,8 +99,15 @@ pub(crate) async fn restore(folder: &Path, source: &Path, settings: &Settings) -
         .try_for_each(|entry| replica.write().apply(entry).map(drop))?;
     ensure!(replica.read().ledger.connection().is_some(), "it holds no cluster");
     let now = Timestamp::from(SystemTime::now());
-    raft::begin_epoch(folder, &replica, settings, now, &Command::Restore { token: token.secret.digest() })
-        .await?;
+    let age = now - replica.read().ledger.time();
+    raft::begin_epoch(
+        folder,
+        &replica,
+        settings,
+        now,
+        &Command::Restore { token: token.secret.digest(), age },
+    )
+    .await?;
     replica.close();
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! What the leader does to the set of servers and to their keys, one change at a time.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -41,20 +41,25 @@ fn conflict(why: String) -> Problem {
 }
 
 impl Context {
-    /// Takes a server as far as it can go just now, and says whether that is all the way. It is a
+    /// Takes a server as far as it can go just now. It is a
     /// member without a vote at first, so that one that is slow to catch up holds nothing back.
     pub async fn enlist(
         &self,
         token: Digest,
         Application { id, address, votes }: Application,
-    ) -> Result<bool, Problem> {
+    ) -> Result<(), Problem> {
         let _one_at_a_time = self.changing.lock().await;
         let wanted = Seat { address: address.clone(), votes };
         let members = self.consensus.members();
         if members.get(&id) == Some(&wanted) {
-            return Ok(true);
+            return Ok(());
         }
-        self.call_on(id, &wanted, false).await.map_err(|error| {
+        // By address and not by id, which might lead somewhere else.
+        let found = self.visit(&mut self.dialer.channel(None, address.clone()), false).await;
+        let is_there = found.and_then(|(card, _)| {
+            if card.id == id { Ok(()) } else { Err(io::Error::other("another server is there")) }
+        });
+        is_there.map_err(|error| {
             conflict(format!("the leader at {} cannot reach this server at {address}: {error}; see --listen and --advertise", self.address))
         })?;
         self.commit(Command::Enlist(token, id, votes)).await?;
@@ -73,7 +78,7 @@ impl Context {
             }
             Some(_) => {}
         }
-        Ok(self.consensus.members().get(&id) == Some(&wanted))
+        Ok(())
     }
 
     pub async fn remove_server(&self, address: &Address) -> Result<(), Problem> {
@@ -145,7 +150,7 @@ impl Context {
         for (id, seat) in
             self.consensus.members().into_iter().filter(|(id, seat)| seat.votes && *id != self.settings.id)
         {
-            let mut channel = self.dialer().channel(Some(id), seat.address.clone());
+            let mut channel = self.dialer.channel(Some(id), seat.address.clone());
             channel.call(&Request::Keys(keys.clone()), CHANGE_TIMEOUT).await.map_err(|error| {
                 conflict(format!(
                     "every voting server must take the new key, and {} did not: {error}",

@@ -1,6 +1,9 @@
 //! Keeps this server's word on the cluster, and its own cluster file, up to date.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use muster_client::{CLUSTER_FILE, ClusterFile};
@@ -37,7 +40,10 @@ impl Context {
     /// Brings the directory into line with Raft and the ledger.
     pub fn refresh_directory(&self) {
         let applied = self.replica.read().ledger.connection();
-        applied.inspect(|connection| self.adopt(connection));
+        applied.iter().for_each(|connection| self.adopt(connection));
+        // Old servers that come back after a restore may well be a majority, and must not act on it.
+        let is_replaced = applied.is_some_and(|applied| applied.epoch() < self.connection().epoch());
+        self.is_replaced.store(is_replaced, Ordering::Relaxed);
         let members = self.consensus.members();
         self.neighbours
             .set_voters(members.iter().filter(|(_, seat)| seat.votes).map(|(&id, _)| id).collect());
@@ -50,7 +56,9 @@ impl Context {
         // A leader names itself once it can serve. A server that is no member names nobody.
         let can_name =
             |id: &u64| if *id == self.settings.id { self.leader.borrow().is_some() } else { is_member };
-        let leader = leader.filter(can_name).and_then(|id| Some(members.get(&id)?.address.clone()));
+        let leader = leader
+            .filter(|id| !is_replaced && can_name(id))
+            .and_then(|id| Some(members.get(&id)?.address.clone()));
         self.directory.send_if_modified(|directory| {
             let new = Directory { connection: directory.connection.clone(), term, leader, relays };
             std::mem::replace(directory, new) != *directory
@@ -80,6 +88,9 @@ pub(crate) async fn keep_current(context: Arc<Context>) -> Result<()> {
         let now = context.directory.borrow().clone();
         if now.connection != before.connection {
             tracing::info!("the cluster is now {}", now.connection);
+            if context.is_left_out_of(&now.connection) {
+                tracing::warn!("this server is not one of those, and only forwards to them");
+            }
             context.write_cluster_file().unwrap_or_else(|error| tracing::warn!("{error}"));
         }
         if let Some(leader) =

@@ -49,15 +49,10 @@ impl Context {
     /// Asks for this server's seat until it has it, and has applied the log up to there.
     pub async fn take_seat(&self) -> Result<()> {
         let (client, application) = (self.client()?, self.settings.application()?);
-        loop {
+        while !self.has_seat() {
             // The authority may be rotated at any time before this server is one of those told.
             self.keyring.replace(fetch_keys(&client, &application).await?)?;
-            if client.as_server(path::SERVER_ENLIST, &application).await? {
-                break;
-            }
-            sleep(CATCH_UP_PAUSE).await;
-        }
-        while !self.has_seat() {
+            client.as_server::<()>(path::SERVER_ENLIST, &application).await?;
             sleep(CATCH_UP_PAUSE).await;
         }
         self.refresh_directory();
@@ -84,7 +79,7 @@ impl Context {
             self.enlist(read_token(&self.folder.join(SERVER_TOKEN_FILE))?.secret.digest(), application)
                 .await?;
         } else {
-            self.client()?.as_server::<bool>(path::SERVER_ENLIST, &application).await?;
+            self.client()?.as_server::<()>(path::SERVER_ENLIST, &application).await?;
         }
         Ok(())
     }

@@ -96,6 +96,7 @@ impl Context {
     pub fn card(&self) -> Card {
         Card {
             id: self.settings.id,
+            address: self.address.clone(),
             version: VERSION.into(),
             time: SystemTime::now().into(),
             directory: self.directory.borrow().clone(),
@@ -119,8 +120,8 @@ impl Context {
     ) -> io::Result<(Card, Vec<Visitor>)> {
         match channel.call(&Request::Visit(self.card(), wants_clients), VISIT_TIMEOUT).await? {
             Response::Card(card, visitors) => {
-                self.meet(card.clone());
-                Ok((card, visitors))
+                self.meet((*card).clone());
+                Ok((*card, visitors))
             }
             _ => Err(io::Error::other("the answer was no card")),
         }
@@ -133,7 +134,7 @@ impl Context {
         seat: &Seat,
         wants_clients: bool,
     ) -> io::Result<(Card, Vec<Visitor>)> {
-        self.visit(&mut self.dialer().channel(Some(id), seat.address.clone()), wants_clients).await
+        self.visit(&mut self.dialer.channel(Some(id), seat.address.clone()), wants_clients).await
     }
 }
 
@@ -148,7 +149,7 @@ pub(crate) async fn keep_in_touch(context: Arc<Context>) -> Result<()> {
         addresses.remove(&context.address);
         channels.retain(|address, _| addresses.contains(address));
         for address in addresses {
-            channels.entry(address.clone()).or_insert_with(|| context.dialer().channel(None, address));
+            channels.entry(address.clone()).or_insert_with(|| context.dialer.channel(None, address));
         }
         join_all(channels.values_mut().map(|channel| context.visit(channel, false))).await;
         // News, such as that this relay now serves, goes round at once.

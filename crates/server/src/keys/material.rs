@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use minicbor::{Decode, Encode, bytes::ByteVec};
 use muster_client::tls;
 use muster_model::{Address, Fingerprint, Timestamp};
@@ -11,7 +11,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 
-use super::PEER_NAME;
+use super::{PEER_NAME, VOTER_NAME};
 
 pub(super) const DAY: Duration = Duration::from_secs(86_400);
 /// A server's certificate is valid this many days either side of its making, and is renewed after
@@ -56,7 +56,7 @@ pub(super) struct Issued {
     pub made: Timestamp,
 }
 
-/// rcgen's own choice is P-384, which would cost every command three milliseconds.
+/// P-256, which every client knows and which is quick to verify.
 fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
@@ -98,7 +98,11 @@ impl Keys {
 
     /// The keys for a server at `address` that does not vote.
     pub fn for_non_voter(&self, address: &Address) -> Result<Self> {
-        Ok(Self { secret: KeyHeld::Issued(self.issue(address, SystemTime::now())?), ..self.clone() })
+        ensure!(address.host() != VOTER_NAME, "no server can be named {VOTER_NAME}");
+        Ok(Self {
+            secret: KeyHeld::Issued(self.issue(&[&address.host()], SystemTime::now())?),
+            ..self.clone()
+        })
     }
 
     pub fn holds_authority(&self) -> bool {
@@ -117,14 +121,15 @@ impl Keys {
     /// This server's key and certificate: new ones, if it can make them itself.
     pub(super) fn own(&self, address: &Address, now: SystemTime) -> Result<Issued> {
         match &self.secret {
-            KeyHeld::Authority(_) => self.issue(address, now),
+            KeyHeld::Authority(_) => self.issue(&[&address.host(), VOTER_NAME], now),
             KeyHeld::Issued(issued) => Ok(issued.clone()),
         }
     }
 
-    fn issue(&self, address: &Address, now: SystemTime) -> Result<Issued> {
+    fn issue(&self, names: &[&str], now: SystemTime) -> Result<Issued> {
         let key = new_key()?;
-        let mut params = CertificateParams::new([tls::SERVER_NAME.into(), PEER_NAME.into(), address.host()])?;
+        let names = [tls::SERVER_NAME, PEER_NAME].iter().chain(names).map(ToString::to_string);
+        let mut params = CertificateParams::new(names.collect::<Vec<_>>())?;
         params.distinguished_name.push(DnType::CommonName, "Muster server");
         params.extended_key_usages =
             vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];

@@ -29,6 +29,8 @@ pub(crate) use self::material::Keys;
 
 /// The name that one server asks another for. It must then show a certificate of its own.
 pub(crate) const PEER_NAME: &str = "peer.muster";
+/// A name that only a voter's certificate has.
+const VOTER_NAME: &str = "voter.muster";
 const KEYS_FILE: &str = "tls.keys";
 /// The trusted authority's certificate, for programs such as curl.
 const CERTIFICATE_FILE: &str = "muster.ca.pem";
@@ -92,6 +94,12 @@ impl Tls {
     pub fn has_aged(&self, now: SystemTime) -> bool {
         Timestamp::from(now).0.abs_diff(self.made.0) > DAY.as_micros() as u64
     }
+}
+
+/// Whether a verified certificate is a voter's.
+pub(crate) fn is_voters(certificate: &CertificateDer<'_>) -> bool {
+    let name = VOTER_NAME.try_into().expect("a valid name");
+    certificate.try_into().is_ok_and(|parsed| rustls::client::verify_server_name(&parsed, &name).is_ok())
 }
 
 fn trusted_certificate(keys: &Keys) -> Result<&[u8]> {

@@ -88,3 +88,13 @@ fn peers_talk_throughout_a_rotation_and_the_old_key_is_worthless_after_it() {
     assert_eq!(talk(&old, &new), [false; 2]);
     assert_eq!(talk(&strangers, &new), [false; 2]);
 }
+
+#[test]
+fn only_a_voters_certificate_says_that_it_votes() {
+    let voter = Keys::generate().unwrap();
+    let says_so =
+        |keys: &Keys| is_voters(&keys.own(&address(), SystemTime::now()).unwrap().certificate[..].into());
+    assert!(says_so(&voter));
+    assert!(!says_so(&voter.for_non_voter(&address()).unwrap()));
+    assert!(voter.for_non_voter(&"Voter.Muster:1".parse().unwrap()).is_err());
+}

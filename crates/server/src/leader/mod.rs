@@ -25,11 +25,11 @@ const WAVERING_PAUSE: Duration = Duration::from_millis(5);
 /// Leads whenever a majority is behind this server. Ends only if Raft does.
 pub(crate) async fn lead_when_elected(context: Arc<Context>) -> anyhow::Result<()> {
     let consensus = &context.consensus;
+    // A majority's first answer shows only in the metrics that change with every entry.
+    let mut metrics = consensus.raft.metrics();
     loop {
-        // A majority's first answer shows only in the metrics that change with every entry.
-        let mut metrics = consensus.raft.metrics();
         let mut role = consensus.raft.server_metrics();
-        match consensus.backing() {
+        match context.backing() {
             (term, Backing::Firm) => {
                 tokio::select! {
                     Err(Deposed) = lead(context.clone()) => {}
@@ -60,7 +60,7 @@ async fn lead(context: Arc<Context>) -> Result<(), Deposed> {
     let mut chores = tokio::time::interval(CHORES_INTERVAL.into());
     chores.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
-        let backing = context.consensus.backing().1;
+        let backing = context.backing().1;
         match backing {
             Backing::Firm => leader.host.proposals.propose(context.now()).await?,
             Backing::Wavering => {}

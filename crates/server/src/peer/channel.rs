@@ -1,9 +1,10 @@
 //! A connection to one other server, made when it is first needed and again after any failure.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use muster_client::{frames, tls};
 use muster_model::{Address, VERSION, wire::PROTOCOL};
+use parking_lot::Mutex;
 use tokio::{
     io::{ReadHalf, WriteHalf},
     net::TcpStream,
@@ -18,7 +19,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Makes channels with this server's keys.
 #[derive(Clone)]
-pub(crate) struct Dialer(pub Arc<Keyring>);
+pub(crate) struct Dialer {
+    keyring: Arc<Keyring>,
+    /// Where voters last said that they are. One that has moved may be needed for the very majority
+    /// that records its move.
+    whereabouts: Arc<Mutex<BTreeMap<u64, Address>>>,
+}
 
 pub(crate) struct Channel {
     dialer: Dialer,
@@ -35,6 +41,14 @@ pub(super) struct Line {
 }
 
 impl Dialer {
+    pub fn new(keyring: Arc<Keyring>) -> Self {
+        Self { keyring, whereabouts: Arc::default() }
+    }
+
+    pub fn redirect(&self, id: u64, address: Address) {
+        self.whereabouts.lock().insert(id, address);
+    }
+
     pub fn channel(&self, id: Option<u64>, address: Address) -> Channel {
         Channel { dialer: self.clone(), id, address, idle: None }
     }
@@ -79,8 +93,14 @@ impl Channel {
         if let Some(line) = self.idle.take() {
             return Ok(line);
         }
+        let moved = self.id.and_then(|id| self.dialer.whereabouts.lock().get(&id).cloned());
         within(CONNECT_TIMEOUT, async {
-            let stream = tls::connect(&self.address, PEER_NAME, self.dialer.0.tls().to_peers.clone()).await?;
+            let stream = tls::connect(
+                moved.as_ref().unwrap_or(&self.address),
+                PEER_NAME,
+                self.dialer.keyring.tls().to_peers.clone(),
+            )
+            .await?;
             let (from_peer, to_peer) = tokio::io::split(stream);
             let mut line = Line {
                 reader: frames::reader(from_peer).with_limit(FRAME_BYTES),

@@ -54,7 +54,7 @@ pub(super) async fn suspect(context: &Context, vote: Vote) {
 
 async fn refuses_connections(context: &Context, id: u64, seat: &muster_ledger::Seat) -> bool {
     for _ in 0..KNOCKS {
-        match context.dialer().channel(Some(id), seat.address.clone()).open().await {
+        match context.dialer.channel(Some(id), seat.address.clone()).open().await {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => return true,
             Err(error) if error.kind() != io::ErrorKind::TimedOut => sleep(KNOCK_PAUSE).await,
             _ => break,

@@ -1,7 +1,7 @@
 //! What servers say to each other. A variant's or field's number is for ever.
 
 use minicbor::{Decode, Encode, bytes::ByteVec};
-use muster_model::{Timestamp, api::Directory};
+use muster_model::{Address, Timestamp, api::Directory};
 use openraft::raft::{
     AppendEntriesRequest, AppendError, AppendResult, ConflictHint, VoteRequest, VoteResponse,
 };
@@ -74,7 +74,7 @@ pub(crate) enum Response {
     #[n(5)]
     Verdict(#[n(0)] VoteForm, #[n(1)] Option<LogIdForm>, #[n(2)] bool),
     #[n(6)]
-    Card(#[n(0)] Card, #[n(1)] Vec<Visitor>),
+    Card(#[n(0)] Box<Card>, #[n(1)] Vec<Visitor>),
 }
 
 /// What a server says of itself.
@@ -94,6 +94,8 @@ pub(crate) struct Card {
     pub is_relay: bool,
     #[n(5)]
     pub disk_is_full: bool,
+    #[n(6)]
+    pub address: Address,
 }
 
 #[derive(Encode, Decode)]

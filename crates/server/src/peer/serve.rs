@@ -13,6 +13,7 @@ use super::{Request, Response, failover, messages::FRAME_BYTES};
 use crate::{
     context::Context,
     history::{HistoryFile, transfer},
+    keys,
     raft::Vote,
 };
 
@@ -47,6 +48,8 @@ async fn converse(
     stream: TlsStream<TcpStream>,
     leader: &mut Option<Vote>,
 ) -> io::Result<()> {
+    let from_voter =
+        stream.get_ref().1.peer_certificates().and_then(<[_]>::first).is_some_and(keys::is_voters);
     let (from_peer, to_peer) = tokio::io::split(stream);
     let (mut requests, mut responses) =
         (frames::reader(from_peer).with_limit(FRAME_BYTES), frames::writer(to_peer));
@@ -55,14 +58,19 @@ async fn converse(
         if let Request::Append(append) = &request {
             *leader = Some(append.vote.into());
         }
-        match answer(context, request, &mut requests).await {
+        match answer(context, request, from_voter, &mut requests).await {
             Ok(response) => responses.send(&response).await?,
             Err(error) => return responses.send(&Response::Refused(format!("{error:#}"))).await,
         }
     }
 }
 
-async fn answer(context: &Context, request: Request, more: &mut Requests) -> Result<Response> {
+async fn answer(
+    context: &Context,
+    request: Request,
+    from_voter: bool,
+    more: &mut Requests,
+) -> Result<Response> {
     let raft = &context.consensus.raft;
     Ok(match request {
         Request::Greet { protocol, version, to } => {
@@ -76,6 +84,21 @@ async fn answer(context: &Context, request: Request, more: &mut Requests) -> Res
             );
             Response::Done
         }
+        Request::Visit(card, wants_clients) => {
+            if from_voter {
+                context.dialer.redirect(card.id, card.address.clone());
+            }
+            context.meet(card);
+            Response::Card(
+                context.card().into(),
+                if wants_clients { context.census.visitors() } else { Vec::new() },
+            )
+        }
+        Request::ReadIndex => {
+            let (needed, _) = raft.get_read_log_id(ReadPolicy::ReadIndex).await?;
+            Response::UpTo(Some((*needed.log_id()).into()))
+        }
+        _ if !from_voter => bail!("only a voting server may ask that"),
         Request::Append(append) => raft.append_entries(append.into()).await?.into(),
         Request::Vote(ballot) => raft.vote(ballot.into()).await?.into(),
         Request::PreVote(ballot) => raft.pre_vote(ballot.into()).await?.into(),
@@ -86,14 +109,6 @@ async fn answer(context: &Context, request: Request, more: &mut Requests) -> Res
         }
         Request::Snapshot(vote) => Response::Vote(receive_snapshot(context, vote.into(), more).await?.into()),
         Request::Piece(_) => bail!("a piece of no snapshot"),
-        Request::ReadIndex => {
-            let (needed, _) = raft.get_read_log_id(ReadPolicy::ReadIndex).await?;
-            Response::UpTo(Some((*needed.log_id()).into()))
-        }
-        Request::Visit(card, wants_clients) => {
-            context.meet(card);
-            Response::Card(context.card(), if wants_clients { context.census.visitors() } else { Vec::new() })
-        }
         Request::Keys(keys) => {
             ensure!(!context.settings.no_vote, "this server does not vote, and holds no authority's key");
             let keyring = context.keyring.clone();

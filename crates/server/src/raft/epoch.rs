@@ -25,11 +25,12 @@ pub(crate) fn check_whole(log: &LogStore, applied: Option<LogId>, is_member: boo
     Err(io::Error::new(io::ErrorKind::InvalidData, fault))
 }
 
-/// Every entry in the log of the stopped server in `folder`.
-pub(crate) async fn read_log(folder: &Path) -> Result<Vec<Entry>> {
+/// Every entry in the log of the stopped server in `folder`, whose checkpoint is at `applied`.
+pub(crate) async fn read_log(folder: &Path, applied: Option<LogId>) -> Result<Vec<Entry>> {
     let mut log = LogStore::open(&folder.join(LOG_FOLDER))?;
     let entries = log.try_get_log_entries(..).await;
     log.close().await;
+    check_whole(&log, applied, true)?;
     Ok(entries?)
 }
 

@@ -111,7 +111,7 @@ impl Planner<'_> {
         let will_run = self.query.follow && !task.state().is_final();
         if cursor.attempt == 0 {
             let latest = task.finished.len() as u32 + u32::from(will_run || task.running.is_some());
-            cursor.attempt = self.query.attempt.unwrap_or(latest);
+            cursor.attempt = self.query.attempt.unwrap_or(if self.query.all_attempts { 1 } else { latest });
         }
         while let Some(attempt) = task.finished.iter().find(|attempt| attempt.number == cursor.attempt) {
             if let Some(extent) =
@@ -130,7 +130,7 @@ impl Planner<'_> {
                     return ControlFlow::Break((cursor, Then::More));
                 }
             }
-            if !self.query.follow || self.query.attempt.is_some() {
+            if !(self.query.follow || self.query.all_attempts) || self.query.attempt.is_some() {
                 return ControlFlow::Continue(());
             }
             (cursor.attempt, cursor.offset) = (cursor.attempt + 1, 0);

@@ -63,14 +63,15 @@ fn block_at(bytes: &[u8], number: u64, offset: usize) -> Option<&[u8]> {
 impl Segment {
     /// Creates a segment with its first block. It gets its name only once that is durable.
     pub fn create(folder: &Path, number: u64, payload: &[u8]) -> io::Result<Self> {
-        let draft = folder.join("next");
+        // Opened first: once the segment has its name, there is no going back to the one before.
+        let (names, draft) = (File::open(folder)?, folder.join("next"));
         let file =
             File::options().write(true).create(true).truncate(true).mode(files::PRIVATE).open(&draft)?;
         let mut segment = Self { number, end: 0, file, length: 0 };
         let made = segment.reserve().and_then(|()| segment.append(payload));
         made.and_then(|()| fs::rename(&draft, path_of(folder, number)))
             .inspect_err(|_| drop(fs::remove_file(&draft)))?;
-        files::sync_folder(folder)?;
+        names.sync_all()?;
         Ok(segment)
     }
 

@@ -12,6 +12,7 @@ use std::{
 use muster_client::files;
 use muster_model::codec;
 use openraft::storage::IOFlushed;
+use rustix::io::Errno;
 use tokio::sync::watch;
 
 use super::{
@@ -51,6 +52,11 @@ pub(super) struct Writer {
 
 fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Connections may take them all for a while. The current segment then just grows on.
+fn lacks_descriptors(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
 fn index_of(record: &Record) -> Option<u64> {
@@ -120,7 +126,7 @@ impl Writer {
                     failure.as_ref().map_or(Ok(()), |error| Err(io::Error::other(error.to_string()))),
                 );
             }
-            failure = failure.or_else(|| self.tidy().err());
+            failure = failure.or_else(|| self.tidy().err().filter(|error| !lacks_descriptors(error)));
         }
         // With an empty block after it, damage to the last real one cannot pass for a torn write.
         if failure.is_none() {
@@ -170,8 +176,9 @@ impl Writer {
             .front()
             .filter(|&&(number, highest)| number < self.current.number && highest <= purged)
         {
+            let names = fs::File::open(&self.folder)?;
             fs::remove_file(segment::path_of(&self.folder, number))?;
-            files::sync_folder(&self.folder)?;
+            names.sync_all()?;
             self.segments.pop_front();
         }
         let room = if self.current.end < SEGMENT_BYTES { self.current.reserve() } else { self.roll() };
