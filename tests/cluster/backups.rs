@@ -88,3 +88,33 @@ fn a_backup_that_is_damaged_cut_or_none_is_refused_and_founds_nothing() {
     cluster.server().stop();
     cluster.server().command().words("--restore whole").fails(2, "holds a cluster already");
 }
+
+#[test]
+fn old_servers_that_come_back_after_a_restore_only_forward() {
+    let mut cluster = Cluster::of_three();
+    cluster.muster("cluster backup saved").succeeds();
+    let restored = lose_all_and_restore(&mut cluster, "saved");
+    for old in [1, 2] {
+        cluster.servers[old].start();
+        until("the old server knows", || cluster.servers[old].log().contains("only forwards"));
+    }
+    for _ in 0..5 {
+        assert!(cluster.submit("", "true").id > 1_000_000);
+    }
+    cluster.until_in_step([restored]);
+
+    cluster.servers[1].stop();
+    let again = cluster.servers[1].command().words(&format!("--join {}", cluster.invite("server")));
+    again.fails(2, "join with an empty folder");
+}
+
+#[test]
+fn a_restore_beside_the_live_cluster_draws_none_of_its_commands() {
+    let mut cluster = Cluster::of_three();
+    cluster.muster("cluster backup saved").succeeds();
+    let drill = cluster.start_server(cluster.sandbox.launcher(), "--restore saved");
+    let submit =
+        cluster.muster("submit --cluster-file").arg(cluster.servers[drill].cluster_file()).script("true");
+    assert!(submit.succeeds().trim().parse::<u64>().unwrap() > 1_000_000);
+    assert_eq!(cluster.submit("", "true").id, 1);
+}

@@ -182,3 +182,11 @@ fn a_submission_whose_reply_is_dropped_gets_the_same_id_from_the_next_leader() {
     assert_eq!(submit.exits(0).text(), "1\n");
     assert_eq!(cluster.jobs().len(), 1);
 }
+
+#[test]
+fn a_wait_runs_out_even_while_every_server_is_frozen() {
+    let mut cluster = Cluster::without_nodes("");
+    let job = cluster.submit("", "true");
+    cluster.server().signal(Signal::STOP);
+    job.muster("wait --connect-timeout 10m --timeout 1s").exits(4);
+}

@@ -56,3 +56,41 @@ fn a_fenced_task_is_dead_by_the_time_that_it_has_run_elsewhere() {
     job.succeeds();
     assert!(!stranded.is_alive());
 }
+
+#[test]
+fn removing_a_node_does_not_let_its_fenced_task_run_twice_at_once() {
+    let (mut cluster, job, stranded) = strand_a_task("--fence");
+    cluster.muster("node remove a --force").succeeds();
+    cluster.add_node("b", "");
+    job.succeeds();
+    assert!(!stranded.is_alive());
+    assert_eq!(cluster.nodes().len(), 1);
+}
+
+#[test]
+fn a_returning_node_does_not_wait_out_a_long_grace_for_a_task_that_it_has_lost() {
+    let mut cluster = Cluster::without_nodes("--node-timeout 3s");
+    cluster.add_node("a", "");
+    let job = cluster
+        .submit("--grace 1h", "[ $MUSTER_ATTEMPT != 1 ] || { trap '' TERM; echo $$ >> pids; sleep 600; }");
+    let [stubborn] = cluster.until_pids("pids");
+    cluster.agent("a").signal(Signal::STOP);
+    cluster.until_node("a", |node| node.state == NodeState::Lost);
+    cluster.agent("a").signal(Signal::CONT);
+    job.succeeds();
+    assert!(!stubborn.is_alive());
+}
+
+#[test]
+fn a_namesake_does_not_take_the_place_of_a_node_that_is_only_restarting() {
+    let mut cluster = Cluster::with_node("");
+    let job = cluster.submit("", "echo kept");
+    job.succeeds();
+    cluster.agent("a").stop();
+    cluster.until_node("a", |node| !node.connected);
+    let join = format!("agent --data namesake --name a --join {}", cluster.invite("agent"));
+    let namesake = cluster.sandbox.launcher().words(&join).spawn();
+    namesake.until_it_says("another node is named a");
+    cluster.agent("a").start();
+    assert_eq!(job.logs(), "kept\n");
+}

@@ -123,3 +123,12 @@ fn a_rotation_of_the_authority_needs_every_voter_and_then_reaches_every_server()
     assert_eq!(status.servers.iter().filter(|server| server.role == ServerRole::NonVoter).count(), 2);
     assert_eq!([status.authority, cluster.token().parse::<Token>().unwrap().authority], [new; 2]);
 }
+
+#[test]
+fn a_voter_can_move_even_when_it_is_needed_for_the_majority() {
+    let mut cluster = Cluster::without_nodes("");
+    cluster.add_server("");
+    let [_, follower] = cluster.voters();
+    cluster.servers[follower].move_house();
+    cluster.until_in_step(0..2);
+}

@@ -93,3 +93,23 @@ fn output_on_a_removed_node_is_reported_missing_and_a_failures_stderr_outlives_i
     job.muster("logs").fails(1, "node a");
     assert_eq!(job.detail().failures[0].stderr_tail, "last words\n");
 }
+
+#[test]
+fn run_shows_every_attempt_of_every_task() {
+    let cluster = Cluster::with_node("--cpus 2");
+    let run = cluster
+        .muster("run --count 2 --retries 1")
+        .script("echo $MUSTER_TASK.$MUSTER_ATTEMPT; [ $MUSTER_ATTEMPT = 2 ]");
+    assert_eq!(run.succeeds(), "0.1\n0.2\n1.1\n1.2\n");
+}
+
+#[test]
+fn a_retried_jobs_failures_keep_their_stderr_too() {
+    let cluster = Cluster::with_node("--cpus 2");
+    let job = cluster.submit("--count 6", "echo attempt $MUSTER_ATTEMPT >&2; exit 1");
+    job.ends(State::Failed).muster("retry").succeeds();
+    let tails = Vec::from_iter(
+        job.ends(State::Failed).detail().failures.into_iter().map(|failure| failure.stderr_tail),
+    );
+    assert_eq!(tails, ["attempt 2\n"; 5]);
+}
