@@ -28,9 +28,8 @@ pub const SERVER_NAME: &str = "muster";
 pub fn provider() -> &'static Arc<CryptoProvider> {
     static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
         use rustls::crypto::ring::{default_provider, kx_group};
-        // The default puts P-384 first, which would cost every command three milliseconds.
-        let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-        CryptoProvider { kx_groups, ..default_provider() }.into()
+        // rustls picks P-384 wherever both sides have it, which would cost every command three milliseconds.
+        CryptoProvider { kx_groups: vec![kx_group::X25519], ..default_provider() }.into()
     });
     &PROVIDER
 }
