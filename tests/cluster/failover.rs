@@ -3,7 +3,8 @@
 use std::{
     fs,
     io::{self, Read, Write},
-    net::{TcpListener, TcpStream},
+    net::{Shutdown, TcpListener, TcpStream},
+    thread,
 };
 
 use muster_model::ConnectionString;
@@ -145,14 +146,17 @@ fn every_task_of_a_fast_array_runs_once_however_often_the_leader_is_killed() {
     cluster.assert_each_ran_once("runs", TASKS);
 }
 
-/// Passes a TLS handshake on in both directions, and after it only what the client says.
-fn relay_without_replies(mut client: TcpStream, mut server: TcpStream) -> io::Result<u64> {
+/// Passes on a TLS handshake and a request, and hangs up in place of the reply.
+fn drop_the_reply(client: TcpStream, mut server: TcpStream) -> io::Result<()> {
     let mut flight = vec![0; 1 << 16];
     for (mut from, mut to) in [(&client, &server), (&server, &client)] {
         let length = from.read(&mut flight)?;
         to.write_all(&flight[..length])?;
     }
-    io::copy(&mut client, &mut server)
+    let (mut from, mut to) = (client.try_clone()?, server.try_clone()?);
+    thread::spawn(move || io::copy(&mut from, &mut to));
+    let _ = server.read_exact(&mut [0]);
+    client.shutdown(Shutdown::Both)
 }
 
 #[test]
@@ -167,18 +171,17 @@ fn a_submission_whose_reply_is_dropped_gets_the_same_id_from_the_next_leader() {
 
     let mut submit = ada.muster("submit -- true").spawn();
     relay.set_nonblocking(true).unwrap();
-    let (client, _) = eventually("the client calls", || relay.accept().ok());
-    let (line, server) = (
-        client.try_clone().unwrap(),
-        TcpStream::connect(cluster.servers[leader].address.to_string()).unwrap(),
-    );
-    std::thread::spawn(|| relay_without_replies(client, server));
-    until("the job is accepted", || cluster.jobs().len() == 1);
+    until("the job is accepted", || {
+        for client in relay.incoming().map_while(Result::ok) {
+            let server = TcpStream::connect(cluster.servers[leader].address.to_string()).unwrap();
+            thread::spawn(|| drop_the_reply(client, server));
+        }
+        !cluster.jobs().is_empty()
+    });
     cluster.servers[leader].kill();
     assert!(submit.is_running());
     fs::write(ada.cluster_file(), connection.to_string()).unwrap();
     drop(relay);
-    line.shutdown(std::net::Shutdown::Both).unwrap();
     assert_eq!(submit.exits(0).text(), "1\n");
     assert_eq!(cluster.jobs().len(), 1);
 }
