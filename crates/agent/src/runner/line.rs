@@ -16,10 +16,10 @@ use crate::{
 
 /// While more tickets are queued, results gather for this long, so that they travel together:
 /// each report costs a sync on every server.
-const BATCH: Span = Span::millis(25);
+const BATCH: Span = Span::millis(60);
 /// How long news may wait on a task that turns out to be slow. It is longer than a kernel tick,
 /// so that setting the timer for every short task costs next to nothing.
-const LONGEST_SILENCE: Span = Span::millis(30);
+const LONGEST_SILENCE: Span = Span::millis(70);
 
 pub struct Line {
     /// The agent passes the socket to listen on as standard input.
