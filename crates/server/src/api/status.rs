@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use muster_ledger::{Ledger, Presence, Seat};
 use muster_model::{
     Address, Resources, Span, Timestamp,
-    api::{Directory, JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
+    api::{JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
 };
 
 use super::{Answer, Shared, caller::Member, extract::Json};
@@ -13,7 +13,12 @@ use crate::{census, cluster::neighbours::CLOCK_TOLERANCE, context::Context, peer
 /// Show the cluster at a glance
 #[utoipa::path(get, path = "/v1/status", tag = "cluster", responses((status = OK, description = "The cluster", body = Status)))]
 pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
-    let members = context.consensus.members();
+    // Both from the ledger: Raft's own list runs ahead of the string during a change.
+    let (members, connection) = {
+        let ledger = &context.replica.read().ledger;
+        (ledger.servers().clone(), ledger.connection())
+    };
+    let connection = connection.unwrap_or_else(|| context.connection());
     let answers = join_all(members.iter().map(async |(&id, seat)| {
         if id == context.settings.id {
             return Some((context.card(), context.census.visitors(), context.now()));
@@ -35,7 +40,7 @@ pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
         voters().filter(|server| server.reachable).count().saturating_sub(voters().count() / 2 + 1) as u32;
 
     // The directory is never looked at under the replica's lock, nor the reverse.
-    let Directory { connection, term, .. } = context.directory.borrow().clone();
+    let term = context.directory.borrow().term;
     let ledger = &context.replica.read().ledger;
     Ok(Json(Status {
         connection,
