@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
-    Assignment, Digest, Environment, GroupId, NodeId, Order, OsText, Span, Ticket, Tickets, Timestamp,
-    limits,
+    Assignment, Digest, Environment, GroupId, NodeId, Order, OsText, Span, StopReason, Ticket, Tickets,
+    Timestamp, limits,
     wire::{Grant, Launch, Report, ToAgent, Uptime, Welcome},
 };
 
@@ -20,7 +20,8 @@ const LONGEST_DELAY: Span = Span::seconds(10);
 /// What the leader remembers of one connection.
 #[derive(Debug, Default)]
 pub struct Session {
-    launches: Recent<GroupId, (), LAUNCHES>,
+    /// With the edition of the recipe that each was made from.
+    launches: Recent<GroupId, u32, LAUNCHES>,
     environments: Recent<Digest, (), ENVIRONMENTS>,
     /// The ledger's time less the node's, and when that was last estimated.
     clock_offset: Option<(i64, Timestamp)>,
@@ -35,7 +36,7 @@ impl Session {
     /// Greets a node that holds `open`, and returns the session with the messages to send.
     pub fn welcome<E>(
         open: Vec<Assignment>,
-        stop: Vec<Tickets>,
+        stop: Vec<(Tickets, StopReason)>,
         timeout: Span,
         time: Timestamp,
         mut environments: impl Environments<E>,
@@ -62,7 +63,8 @@ impl Session {
                 outbox.extend(grants(&assignment).map(ToAgent::Grant));
             }
             Order::Recall(tickets) => outbox.push(ToAgent::Recall(tickets)),
-            Order::Stop(tickets) => outbox.push(ToAgent::Stop(tickets)),
+            Order::Stop(tickets, reason) => outbox.push(ToAgent::Stop(tickets, reason)),
+            Order::Limit(group, time) => outbox.push(ToAgent::Limit(group, time)),
             Order::Dismiss(refusal) => outbox.push(ToAgent::Refused(refusal)),
         }
         Ok(())
@@ -75,7 +77,7 @@ impl Session {
         mut environments: impl Environments<E>,
         outbox: &mut Vec<ToAgent>,
     ) -> Result<(), E> {
-        if self.launches.get(&assignment.group).is_some() {
+        if self.launches.get(&assignment.group) == Some(&assignment.recipe.edition) {
             return Ok(());
         }
         let digest = assignment.recipe.environment;
@@ -84,7 +86,7 @@ impl Session {
             self.environments.insert(digest, ());
         }
         outbox.push(ToAgent::Launch(launch(assignment).into()));
-        self.launches.insert(assignment.group, ());
+        self.launches.insert(assignment.group, assignment.recipe.edition);
         Ok(())
     }
 
@@ -129,12 +131,14 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         fence: spec.is_fenced(),
         stdout: spec.stdout.clone(),
         stderr: spec.stderr.clone(),
+        signal: spec.signal.unwrap_or_default(),
+        warn: spec.warn,
     }
 }
 
 /// Cuts an assignment wherever its indices stop being evenly spaced or its entries grow too large.
 fn grants(assignment: &Assignment) -> impl Iterator<Item = Grant> {
-    let &Assignment { lane, width, tickets, group, position, attempt, ref recipe } = assignment;
+    let &Assignment { lane, width, tickets, group, position, attempt, ref binding, ref recipe } = assignment;
     let spec = &recipe.spec.groups.0[group.number as usize].1;
     let end = position + tickets.count;
     let mut next = position;
@@ -157,7 +161,17 @@ fn grants(assignment: &Assignment) -> impl Iterator<Item = Grant> {
         }
         let tickets =
             Tickets { first: Ticket(tickets.first.0 + u64::from(start - position)), count: next - start };
-        Some(Grant { lane, width, tickets, group, first_index, index_step, attempt, entries })
+        Some(Grant {
+            lane,
+            width,
+            tickets,
+            group,
+            first_index,
+            index_step,
+            attempt,
+            entries,
+            binding: binding.clone(),
+        })
     })
 }
 

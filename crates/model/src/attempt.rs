@@ -32,6 +32,39 @@ pub enum AttemptState {
     /// Ended by the node's fault, not the task's. It spends no retry.
     #[n(6)]
     Lost,
+    /// Stopped to make room for other work. It spends no retry.
+    #[n(7)]
+    Evicted,
+}
+
+/// Why the ledger wants a running attempt stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum StopReason {
+    /// Its job was cancelled.
+    #[n(0)]
+    Cancelled,
+    /// Its allocation is needed for other work. The task will run again.
+    #[n(1)]
+    Evicted,
+    /// Another member of its gang failed.
+    #[n(2)]
+    GangFailed,
+    /// The group that its gang ends with has finished.
+    #[n(3)]
+    GangFinished,
+}
+
+impl StopReason {
+    /// The word that the task can read.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cancelled => "cancelled",
+            Self::Evicted => "evicted",
+            Self::GangFailed => "gang_failed",
+            Self::GangFinished => "gang_finished",
+        }
+    }
 }
 
 impl AttemptState {
@@ -45,6 +78,7 @@ impl AttemptState {
             Self::TimedOut => "timed_out",
             Self::OutOfMemory => "out_of_memory",
             Self::Lost => "lost",
+            Self::Evicted => "evicted",
         }
     }
 }
@@ -115,6 +149,9 @@ pub struct Detail {
     /// The end of its standard error. Sent only for a job's first few failures on a node.
     #[cbor(n(1), with = "minicbor::bytes")]
     pub stderr_tail: Vec<u8>,
+    /// Whether no process was started, as when the program or the folder is missing.
+    #[n(2)]
+    pub unstarted: bool,
 }
 
 impl Ending {
@@ -136,6 +173,16 @@ impl Ending {
     pub fn because(mut self, message: impl Into<String>) -> Self {
         self.detail.get_or_insert_default().message = message.into();
         self
+    }
+
+    /// Whether no process was started.
+    pub fn is_unstarted(&self) -> bool {
+        self.detail.as_ref().is_some_and(|detail| detail.unstarted)
+    }
+
+    /// Its cause in words, where the exit code does not tell it.
+    pub fn message(&self) -> Option<&str> {
+        self.detail.as_ref().map(|detail| detail.message.as_str()).filter(|message| !message.is_empty())
     }
 
     /// Where the output of `stream` lies.

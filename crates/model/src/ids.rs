@@ -43,6 +43,10 @@ id! {
     UserId(u32)
 }
 id! {
+    /// A queue.
+    QueueId(u32)
+}
+id! {
     /// A token or an invite.
     CredentialId(u64)
 }

@@ -11,26 +11,30 @@ pub mod wire;
 mod array;
 mod attempt;
 mod connection;
+mod hardware;
 mod ids;
 mod order;
 mod resources;
 mod secret;
+mod signal;
 mod spec;
 mod text;
 mod textual;
 mod units;
 
 pub use array::TaskArray;
-pub use attempt::{AttemptState, Detail, Ending, Extent, Stream};
+pub use attempt::{AttemptState, Detail, Ending, Extent, StopReason, Stream};
 pub use connection::{Address, ConnectionString};
-pub use ids::{CredentialId, Digest, GroupId, JobId, LaneId, NodeId, Ticket, Tickets, UserId};
+pub use hardware::{Binding, Device, DeviceShare, Labels, NODE_LABEL, RACK_LABEL, check_labels};
+pub use ids::{CredentialId, Digest, GroupId, JobId, LaneId, NodeId, QueueId, Ticket, Tickets, UserId};
 pub use order::{Assignment, Order, Recipe};
-pub use resources::Resources;
+pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
-pub use spec::{Command, Dependencies, Environment, GroupSpec, Groups, JobKind, JobSpec, SpecError};
+pub use signal::Signal;
+pub use spec::{Command, Dependencies, Environment, GroupSpec, Groups, JobKind, JobSpec, Shape, SpecError};
 pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;
-pub use units::{Cpus, Size, Span, Timestamp};
+pub use units::{Amount, Cpus, Size, Span, Timestamp};
 
 /// The release of this build.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -21,7 +21,7 @@ pub const FAILURES_KEPT: usize = 5;
 pub const STDERR_TAIL_BYTES: usize = 2 << 10;
 /// An attempt's failure message.
 pub const MESSAGE_BYTES: usize = 1 << 10;
-/// A job's name or request key.
+/// A job's name or request key, or the value of a label.
 pub const LABEL_BYTES: usize = 256;
 /// The name of a group, node, user or account.
 pub const NAME_BYTES: usize = 128;
@@ -47,3 +47,19 @@ pub const LIVE_JOBS_PER_USER: u32 = 1_000_000;
 pub const CLUSTER_FILE_BYTES: usize = 60_000;
 /// What one node may offer.
 pub const CPUS_PER_NODE: crate::Cpus = crate::Cpus(100_000 * crate::Cpus::ONE.0);
+/// Named resources in one request, node, guarantee or limit.
+pub const NAMED_RESOURCES: usize = 32;
+/// Labels on one node, or in one `requires`.
+pub const LABELS: usize = 64;
+/// Devices on one node.
+pub const DEVICES_PER_NODE: usize = 1_024;
+/// Queues in a cluster.
+pub const QUEUES: usize = 1_000;
+/// The most grace that an evicted task gets, or its owner could keep others from their guarantee.
+pub const EVICTION_GRACE: crate::Span = crate::Span::seconds(600);
+/// Members of one gang.
+pub const GANG_MEMBERS: u32 = 100_000;
+/// Groups in one gang.
+pub const GANG_GROUPS: usize = 256;
+/// Roles of one member of a gang.
+pub const ROLES: usize = 16;

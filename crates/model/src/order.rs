@@ -1,6 +1,8 @@
 //! What the ledger has decided that a node must be told. The link turns these into messages.
 
-use crate::{Digest, GroupId, JobSpec, LaneId, Tickets, codec::Shared, wire::Refusal};
+use crate::{
+    Binding, Digest, GroupId, JobSpec, LaneId, Span, StopReason, Tickets, codec::Shared, wire::Refusal,
+};
 
 /// A committed decision about one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,7 +12,9 @@ pub enum Order {
     /// Return those of these tickets that have not started.
     Recall(Vec<Tickets>),
     /// Return or stop these tickets.
-    Stop(Vec<Tickets>),
+    Stop(Vec<Tickets>, StopReason),
+    /// This is the time limit of the group's tasks from now on, also of those that run.
+    Limit(GroupId, Span),
     /// The node is lost or removed, so its connection must end.
     Dismiss(Refusal),
 }
@@ -22,6 +26,8 @@ pub struct Assignment {
     pub lane: LaneId,
     /// How many allocations the lane has.
     pub width: u32,
+    /// The devices and cores of the lane, which then has one allocation.
+    pub binding: Binding,
     /// The tickets.
     pub tickets: Tickets,
     /// The tasks' group.
@@ -46,4 +52,7 @@ pub struct Recipe {
     /// The owner's Unix account.
     #[n(2)]
     pub account: String,
+    /// How often the job has been changed.
+    #[n(3)]
+    pub edition: u32,
 }

@@ -15,6 +15,11 @@ use crate::{
 #[cbor(transparent)]
 pub struct Cpus(#[n(0)] pub u64);
 
+/// An amount of a named resource, in thousandths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Amount(#[n(0)] pub u64);
+
 /// An amount of memory or disk, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize)]
 #[cbor(transparent)]
@@ -31,6 +36,7 @@ pub struct Span(#[n(0)] pub u64);
 pub struct Timestamp(#[n(0)] pub u64);
 
 deserialize_parsed!(Cpus, "a number of cpus, such as 2 or 0.5", Number);
+deserialize_parsed!(Amount, "a number, such as 2 or 0.5", Number);
 deserialize_parsed!(Size, "a number of bytes, or a size such as \"4GiB\"", Integer | String);
 deserialize_parsed!(Span, "a number of seconds, or a duration such as \"1h30m\"", Number | String);
 json_as_text!(Timestamp, "an RFC 3339 time");
@@ -53,35 +59,43 @@ fn serialize_ratio<S: Serializer>(value: u64, unit: u64, to: S) -> Result<S::Ok,
     }
 }
 
-impl Cpus {
-    /// One whole cpu.
-    pub const ONE: Self = Self(1000);
-}
-
-impl FromStr for Cpus {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        match leading_quantity(text.trim()) {
-            Some((cpus, "", "")) if cpus == 0.0 || (0.001..=1e9).contains(&cpus) => {
-                Ok(Self((cpus * 1e3).round() as u64))
-            }
-            _ => refuse!("{text:?} is not a number of cpus: write one such as 2 or 0.5, from 0.001 up"),
+/// Gives a number of thousandths the text and JSON of a decimal fraction.
+macro_rules! thousandths {
+    ($name:ty, $what:literal) => {
+        impl $name {
+            /// A whole one.
+            pub const ONE: Self = Self(1000);
         }
-    }
+
+        impl FromStr for $name {
+            type Err = ParseError;
+
+            fn from_str(text: &str) -> Result<Self, ParseError> {
+                match leading_quantity(text.trim()) {
+                    Some((number, "", "")) if number == 0.0 || (0.001..=1e9).contains(&number) => {
+                        Ok(Self((number * 1e3).round() as u64))
+                    }
+                    _ => refuse!("{text:?} is not {}: write one such as 2 or 0.5, from 0.001 up", $what),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (self.0 as f64 / 1e3).fmt(f)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                serialize_ratio(self.0, Self::ONE.0, to)
+            }
+        }
+    };
 }
 
-impl fmt::Display for Cpus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (self.0 as f64 / 1e3).fmt(f)
-    }
-}
-
-impl Serialize for Cpus {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        serialize_ratio(self.0, Self::ONE.0, to)
-    }
-}
+thousandths!(Cpus, "a number of cpus");
+thousandths!(Amount, "an amount");
 
 impl Size {
     /// One mebibyte.

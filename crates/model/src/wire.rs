@@ -7,8 +7,9 @@
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Digest, Ending, Environment, Extent, GroupId, JobId, LaneId, OsText, Resources, Span, Stream, Ticket,
-    Tickets, Timestamp,
+    Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText, ParseError,
+    Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp, check_labels, check_name,
+    check_resource_name, limits, textual::refuse,
 };
 
 /// The version of this protocol and of the API. Peers that differ refuse each other by name.
@@ -37,6 +38,9 @@ pub enum ToLeader {
     /// Jobs whose output the node keeps. Answered by [`ToAgent::Purged`].
     #[n(4)]
     Keeping(#[n(0)] Vec<JobId>),
+    /// The node's devices are now these, in place of those in its [`Hello`].
+    #[n(5)]
+    Devices(#[n(0)] Vec<Device>),
 }
 
 /// What the leader says.
@@ -62,7 +66,7 @@ pub enum ToAgent {
     Recall(#[n(0)] Vec<Tickets>),
     /// Return those of these tickets that have not started, and stop the others.
     #[n(6)]
-    Stop(#[n(0)] Vec<Tickets>),
+    Stop(#[n(0)] Vec<Tickets>, #[n(1)] StopReason),
     /// This connection's reports up to that number are in the ledger and may be forgotten.
     #[n(7)]
     Recorded(#[n(0)] u64),
@@ -75,15 +79,19 @@ pub enum ToAgent {
     /// Those of the jobs asked about that the cluster has forgotten, whose output is to be deleted.
     #[n(10)]
     Purged(#[n(0)] Vec<JobId>),
+    /// This is the time limit of the group's tasks from now on, also of those that run. A [`Launch`]
+    /// says the same of tasks that started before it came.
+    #[n(11)]
+    Limit(#[n(0)] GroupId, #[n(1)] Span),
 }
 
 /// A node as its agent describes it.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Hello {
     /// Its name, unique in the cluster.
     #[n(0)]
     pub name: String,
-    /// What it offers.
+    /// What it offers, apart from devices.
     #[n(1)]
     pub capacity: Resources,
     /// Names the agent's journal. It changes when the journal can no longer tell what was started,
@@ -99,6 +107,50 @@ pub struct Hello {
     /// The agent's release.
     #[n(5)]
     pub version: String,
+    /// What it is, its rack included.
+    #[n(6)]
+    pub labels: Labels,
+    /// Its devices.
+    #[n(7)]
+    pub devices: Vec<Device>,
+    /// The cores that tasks may be pinned to, by NUMA node.
+    #[n(8)]
+    pub cores: Vec<Vec<u32>>,
+}
+
+impl Hello {
+    /// Checks the names and the limits. The agent does so to tell its admin, and the leader again.
+    pub fn check(&self) -> Result<(), ParseError> {
+        check_name("node", &self.name)?;
+        let cores: usize = self.cores.iter().map(|cores| cores.len().max(1)).sum();
+        if self.capacity.cpus.max(crate::Cpus(cores as u64 * crate::Cpus::ONE.0)) > limits::CPUS_PER_NODE {
+            refuse!("a node may offer {} cpus at most", limits::CPUS_PER_NODE);
+        }
+        self.capacity.check()?;
+        check_labels(&self.labels)?;
+        self.check_devices(&self.devices)
+    }
+
+    /// Checks devices that are to stand beside the rest of this.
+    pub fn check_devices(&self, devices: &[Device]) -> Result<(), ParseError> {
+        if devices.len() > limits::DEVICES_PER_NODE {
+            refuse!("a node may have {} devices at most", limits::DEVICES_PER_NODE);
+        }
+        for (at, Device { resource, id, .. }) in devices.iter().enumerate() {
+            check_resource_name(resource)?;
+            if id.is_empty()
+                || id.len() > limits::NAME_BYTES
+                || id.contains(|c: char| c.is_control() || c == ',')
+            {
+                refuse!("{id:?} cannot be the id of a device");
+            }
+            let is_twin = |other: &Device| other.resource == *resource && other.id == *id;
+            if self.capacity.named.contains_key(resource) || devices[..at].iter().any(is_twin) {
+                refuse!("the {resource} {id:?} is given twice");
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The ledger's view of a node at the moment that it connected.
@@ -109,7 +161,7 @@ pub struct Welcome {
     pub open: Vec<Tickets>,
     /// Those of them that are to be stopped, as by [`ToAgent::Stop`].
     #[n(1)]
-    pub stop: Vec<Tickets>,
+    pub stop: Vec<(Tickets, StopReason)>,
     /// How long the node may be silent before it is lost. It also answers the [`Hello`] as a
     /// [`ToAgent::Pong`] would.
     #[n(2)]
@@ -160,7 +212,7 @@ pub struct Launch {
     /// The time limit.
     #[n(8)]
     pub time: Option<Span>,
-    /// The time between SIGTERM and SIGKILL.
+    /// The time between the signal and SIGKILL.
     #[n(9)]
     pub grace: Span,
     /// Whether a task must be dead before the leader can declare the node lost.
@@ -172,6 +224,12 @@ pub struct Launch {
     /// The pattern of [`crate::GroupSpec::stderr`].
     #[n(12)]
     pub stderr: Option<OsText>,
+    /// The signal that asks a task to stop.
+    #[n(13)]
+    pub signal: Signal,
+    /// How long before its time limit a task gets the signal as a warning.
+    #[n(14)]
+    pub warn: Option<Span>,
 }
 
 /// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.
@@ -204,6 +262,9 @@ pub struct Grant {
     /// Each ticket's `MUSTER_ENTRY`, or nothing.
     #[n(7)]
     pub entries: Vec<OsText>,
+    /// The devices and cores of the lane, which then has one allocation. They never change.
+    #[n(8)]
+    pub binding: Binding,
 }
 
 /// What became of some tickets. Repeating any of it is harmless.

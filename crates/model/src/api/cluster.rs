@@ -14,6 +14,8 @@ pub enum NodeState {
     Ready,
     /// Finishes what it runs and takes no more.
     Draining,
+    /// Takes no work for a while, because it keeps dropping out or failing tasks.
+    Quarantined,
     /// Silent past the node time-out. Its tasks were given to others.
     Lost,
 }
@@ -24,6 +26,7 @@ impl NodeState {
         match self {
             Self::Ready => "ready",
             Self::Draining => "draining",
+            Self::Quarantined => "quarantined",
             Self::Lost => "lost",
         }
     }

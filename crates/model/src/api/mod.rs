@@ -4,11 +4,12 @@ mod access;
 mod cluster;
 mod jobs;
 mod servers;
+mod why;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{access::*, cluster::*, jobs::*, servers::*};
+pub use self::{access::*, cluster::*, jobs::*, servers::*, why::*};
 
 /// Names of Muster's own HTTP headers.
 pub mod header {

@@ -1,7 +1,7 @@
 //! What makes a spec valid. The CLI checks it to name the line, and the server checks it again.
 
 use super::{Command, Dependencies, Environment, GroupSpec, JobSpec};
-use crate::{Cpus, OsText, Size, Span, check_name, holds_secret, limits};
+use crate::{Amount, Cpus, GPU, OsText, Size, Span, check_labels, check_name, holds_secret, limits};
 
 /// What is wrong with a spec, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,9 +20,9 @@ impl SpecError {
 }
 
 /// The key at fault, and the fault.
-type Checked = Result<(), (&'static str, String)>;
+pub(super) type Checked = Result<(), (&'static str, String)>;
 
-fn require(holds: bool, key: &'static str, fault: impl FnOnce() -> String) -> Checked {
+pub(super) fn require(holds: bool, key: &'static str, fault: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err((key, fault())) }
 }
 
@@ -67,6 +67,7 @@ impl JobSpec {
             check_name("group", name).map_err(|fault| SpecError::at(&["groups", name], fault))?;
             group.check().map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
         }
+        self.check_gang()?;
         let dependencies = Dependencies::of(&self.groups)?;
         dependencies.check_pairs(&self.groups)?;
         dependencies.check_cycles(&self.groups)
@@ -86,6 +87,10 @@ impl JobSpec {
         require(self.after.len() <= limits::JOB_DEPENDENCIES, "after", || {
             format!("a job may wait for {} others at most", limits::JOB_DEPENDENCIES)
         })?;
+        self.queue
+            .iter()
+            .try_for_each(|queue| check_name("queue", queue))
+            .map_err(|fault| ("queue", fault.0))?;
         check_strings("cwd", &self.cwd)?;
         require(self.cwd.as_ref().is_none_or(|cwd| cwd.0.starts_with(b"/")), "cwd", || {
             "the job's folder must be an absolute path".into()
@@ -112,7 +117,24 @@ impl GroupSpec {
             check_strings(key, path)?;
             require(path.as_ref().is_none_or(|path| !path.0.is_empty()), key, || "the path is empty".into())?;
         }
-        self.check_numbers()
+        self.check_numbers()?;
+        self.check_shape()
+    }
+
+    fn check_shape(&self) -> Checked {
+        let request = self.request();
+        request.check().map_err(|fault| ("resources", fault.0))?;
+        check_labels(&self.requires).map_err(|fault| ("requires", fault.0))?;
+        let gpus = self.resources.get(GPU).copied().unwrap_or_default();
+        require(gpus < Amount::ONE || gpus.0 % Amount::ONE.0 == 0, "resources", || {
+            format!("ask for whole cards or for a part of one, not for {gpus}")
+        })?;
+        require(self.pin != Some(true) || request.cpus.0 % Cpus::ONE.0 == 0, "pin", || {
+            format!("a pinned task needs whole cpus, not {}", request.cpus)
+        })?;
+        require(self.pin != Some(true) || !self.takes_whole_node(), "pin", || {
+            "a task that takes a whole node has all of its cores, so it cannot be pinned".into()
+        })
     }
 
     fn check_numbers(&self) -> Checked {
@@ -133,6 +155,9 @@ impl GroupSpec {
             format!("no program runs in {}; give a unit, as in 512M", self.request().memory)
         })?;
         require(self.time != Some(Span(0)), "time", || "a time limit must be more than 0".into())?;
+        require(self.warn.zip(self.time).is_none_or(|(warn, time)| warn < time), "warn", || {
+            "the warning must be shorter than the time limit".into()
+        })?;
         require(self.max_running != Some(0), "max_running", || {
             "at least one task must be allowed to run".into()
         })?;

@@ -3,6 +3,8 @@
 mod check;
 mod dependencies;
 mod forms;
+mod gang;
+mod shape;
 
 use std::{
     collections::BTreeMap,
@@ -13,8 +15,8 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{check::SpecError, dependencies::Dependencies};
-use crate::{Cpus, JobId, OsText, Resources, Size, Span, TaskArray};
+pub use self::{check::SpecError, dependencies::Dependencies, shape::Shape};
+use crate::{Amount, Cpus, JobId, Labels, OsText, Signal, Size, Span, TaskArray};
 
 /// A job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -47,6 +49,22 @@ pub struct JobSpec {
     /// The groups of tasks, by name.
     #[n(6)]
     pub groups: Groups,
+    /// The queue that it waits in. By default, `default`.
+    #[n(7)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    /// Whether it is held from the start, until it is released. Default false.
+    #[n(8)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<bool>,
+    /// How often a gang starts again after a member has failed. Default 0.
+    #[n(9)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarts: Option<u16>,
+    /// The group of a gang whose success finishes it: the other members are then stopped.
+    #[n(10)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ends_with: Option<String>,
 }
 
 /// How a job's tasks are run.
@@ -58,6 +76,9 @@ pub enum JobKind {
     #[default]
     #[n(0)]
     Batch,
+    /// All tasks start together, can find each other, and share one fate.
+    #[n(1)]
+    Gang,
 }
 
 /// A job's groups with their names, in the order of the file.
@@ -129,11 +150,11 @@ pub struct GroupSpec {
     #[n(10)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u16>,
-    /// The time between SIGTERM and SIGKILL. Default 10 seconds.
+    /// The time between the signal and SIGKILL. Default 10 seconds.
     #[n(11)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace: Option<Span>,
-    /// Whether a task may start again after its node is lost. Default true.
+    /// Whether a task may start again after its node is lost, and so may be evicted. Default true.
     #[n(12)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rerun: Option<bool>,
@@ -158,6 +179,43 @@ pub struct GroupSpec {
     #[n(17)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<OsText>,
+    /// Named resources for each task, such as `gpu`.
+    #[n(18)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, Amount>,
+    /// The labels that a node must have. `node` is its name, and `rack` its rack.
+    #[n(19)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub requires: Labels,
+    /// Whether each task has a node to itself, with all that the node has. Default false.
+    #[n(20)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole_node: Option<bool>,
+    /// Whether each task is pinned to cores of its own, all in one NUMA node. Default false.
+    #[n(21)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<bool>,
+    /// The signal that asks a task to stop. Default TERM.
+    #[n(22)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
+    /// How long before its time limit a task gets the signal as a warning.
+    #[n(23)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn: Option<Span>,
+    /// The roles of these members of a gang. By default, the group's name.
+    #[n(24)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<Vec<String>>,
+    /// The fewest of these members with which a gang may start. By default, all.
+    #[n(25)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_count: Option<u32>,
+    /// Exactly this many of these members of a gang go on each node that they use.
+    #[n(26)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_node: Option<u32>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -258,12 +316,7 @@ impl GroupSpec {
         runs
     }
 
-    /// What each task asks for.
-    pub fn request(&self) -> Resources {
-        Resources { cpus: self.cpus.unwrap_or(Cpus::ONE), memory: self.memory.unwrap_or_default() }
-    }
-
-    /// The time between SIGTERM and SIGKILL.
+    /// The time between the signal and SIGKILL.
     pub fn grace_period(&self) -> Span {
         self.grace.unwrap_or(Span::seconds(10))
     }

@@ -1,0 +1,71 @@
+//! What holds a job back.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::State;
+use crate::{JobId, Timestamp};
+
+/// What holds a job back, and when it should start.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Why {
+    /// The job.
+    pub job: JobId,
+    /// Its state.
+    pub state: State,
+    /// The gist, as one sentence.
+    pub reason: String,
+    /// Its place among the jobs that have tasks to place, from 1, if it is one of them.
+    pub place: Option<u64>,
+    /// How many such jobs there are.
+    pub waiting_jobs: u64,
+    /// When its next task should start, if that can be told. It is an estimate, never a promise.
+    pub expected_start: Option<Timestamp>,
+    /// Its first groups that have tasks yet to start.
+    pub groups: Vec<WhyGroup>,
+}
+
+/// What holds one group back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct WhyGroup {
+    /// The group.
+    pub name: String,
+    /// How many of its tasks have yet to start.
+    pub pending: u64,
+    /// When the cluster as it is has room for its next task, or for a gang all that must start together.
+    pub fits: Fits,
+    /// The gist, as one sentence.
+    pub reason: String,
+    /// Every node, counted by what it answers.
+    pub nodes: Vec<NodeCount>,
+}
+
+/// When there is room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fits {
+    /// There is room now.
+    Now,
+    /// Once other work has ended, or a node has opened.
+    NotNow,
+    /// Not on these nodes or under these limits.
+    Never,
+}
+
+/// The nodes that give one answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NodeCount {
+    /// How many.
+    pub count: u32,
+    /// When they have room.
+    pub fits: Fits,
+    /// One word for programs: `fits`, `kept`, `owner`, `label`, `cpus`, `memory`, a resource's name,
+    /// `cores`, `busy`, `clearing`, `draining`, `quarantined`, `disconnected` or `lost`.
+    pub reason: String,
+    /// The same for people, with the figures.
+    pub detail: String,
+    /// How much of the resource a task needs.
+    pub needed: Option<f64>,
+    /// The most that any of these nodes has: free, or in all if they never fit.
+    pub available: Option<f64>,
+}

@@ -1,0 +1,77 @@
+//! What tells nodes and their parts apart: labels, devices and cores.
+
+use std::collections::BTreeMap;
+
+use minicbor::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Amount, ParseError, check_name, limits, textual::refuse};
+
+/// What a node is, or must be.
+pub type Labels = BTreeMap<String, String>;
+
+/// The label that every node has, with its name as the value.
+pub const NODE_LABEL: &str = "node";
+/// The label whose value is a node's rack.
+pub const RACK_LABEL: &str = "rack";
+
+/// Checks the keys and values, and how many there are.
+pub fn check_labels(labels: &Labels) -> Result<(), ParseError> {
+    if labels.len() > limits::LABELS {
+        refuse!("there may be {} labels at most", limits::LABELS);
+    }
+    labels.iter().try_for_each(|(key, value)| {
+        check_name("label", key)?;
+        if value.is_empty() || value.len() > limits::LABEL_BYTES || value.contains(char::is_control) {
+            refuse!("the value of the label {key} must be 1 to {} bytes of plain text", limits::LABEL_BYTES);
+        }
+        Ok(())
+    })
+}
+
+/// One unit of a resource that has an identity, such as a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+pub struct Device {
+    /// The resource that it is one of.
+    #[n(0)]
+    pub resource: String,
+    /// What tasks are told: a card's UUID, or what the node declared.
+    #[n(1)]
+    pub id: String,
+    /// Whether something outside Muster is using it.
+    #[n(2)]
+    pub foreign: bool,
+}
+
+/// The devices and cores that one allocation has to itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Binding {
+    /// Its devices, each whole or in part.
+    #[n(0)]
+    pub devices: Vec<DeviceShare>,
+    /// The cores that it is pinned to, as the kernel numbers them.
+    #[n(1)]
+    pub cores: Vec<u32>,
+}
+
+/// All or part of one [`Device`].
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct DeviceShare {
+    /// The device's resource.
+    #[n(0)]
+    pub resource: String,
+    /// The device's id.
+    #[n(1)]
+    pub id: String,
+    /// How much of it, up to one.
+    #[n(2)]
+    pub amount: Amount,
+}
+
+impl Binding {
+    /// Whether it names nothing, so that any allocation of the same size would do as well.
+    pub fn is_empty(&self) -> bool {
+        self.devices.is_empty() && self.cores.is_empty()
+    }
+}
