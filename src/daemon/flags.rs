@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use muster_model::{Address, Cpus, Invite, ParseError, Size, Span, check_name};
+use muster_agent::Declaration;
+use muster_model::{Address, Cpus, Invite, NODE_LABEL, ParseError, RACK_LABEL, Size, Span, check_name};
 
 #[derive(Args)]
 #[command(next_help_heading = "Server (remembered across restarts)")]
@@ -37,6 +38,16 @@ pub struct NodeFlags {
     /// The memory to offer, which may exceed the hardware [default: detected]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
+    /// A resource to offer: an amount (licence=4), devices (fpga=[a,b]) or cards (gpu=2); 0 offers none
+    /// [default: gpu=auto, the cards that are found]
+    #[arg(long = "resource", value_name = "NAME=AMOUNT")]
+    resources: Vec<Declaration>,
+    /// A label that jobs can require; an empty value removes it
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// The node's rack, which is its label `rack`
+    #[arg(long)]
+    rack: Option<String>,
     /// The most output kept of one attempt's stream; past it, the middle is dropped [default: 1G]
     #[arg(long, value_name = "SIZE")]
     output_limit: Option<Size>,
@@ -44,6 +55,16 @@ pub struct NodeFlags {
 
 fn node_name(name: &str) -> Result<String, ParseError> {
     check_name("node", name).map(|()| name.into())
+}
+
+fn label(text: &str) -> Result<(String, String), ParseError> {
+    match text.split_once('=') {
+        None => Err(ParseError("write KEY=VALUE, as in disk=ssd".into())),
+        Some((NODE_LABEL, _)) => {
+            Err(ParseError(format!("the label {NODE_LABEL} is the node's name: give --name")))
+        }
+        Some((key, value)) => check_name("label", key).map(|()| (key.into(), value.into())),
+    }
 }
 
 impl ServerFlags {
@@ -63,7 +84,8 @@ impl ServerFlags {
 
 impl NodeFlags {
     pub fn into_config(self, data: PathBuf, join: Option<Invite>) -> muster_agent::Config {
-        let Self { name, cpus, memory, output_limit } = self;
-        muster_agent::Config { data, join, name, cpus, memory, output_limit }
+        let Self { name, cpus, memory, resources, labels, rack, output_limit } = self;
+        let labels = labels.into_iter().chain(rack.map(|rack| (RACK_LABEL.into(), rack))).collect();
+        muster_agent::Config { data, join, name, cpus, memory, output_limit, resources, labels }
     }
 }

@@ -105,7 +105,7 @@ impl Agent {
         match self.link.handle(message, self.now()) {
             Some(Duty::HangUp(refusal)) => bail!("{}", refusal.reason),
             // Nothing runs and nothing is written, so there is nothing to stop, read or delete.
-            Some(Duty::Stop(_) | Duty::Read(_) | Duty::Delete(_)) | None => Ok(()),
+            Some(Duty::Stop(_) | Duty::Limit(..) | Duty::Read(_) | Duty::Delete(_)) | None => Ok(()),
         }
     }
 

@@ -26,9 +26,13 @@ mod runner;
 mod settings;
 mod uplink;
 
+pub use inventory::{Declaration, Offer};
 pub use node::Agent;
 pub use runner::runner_main;
 pub use settings::{Config, has_joined};
+
+/// Names the cards that a process may use: the agent's own, and each task's.
+const CUDA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 
 /// The first argument with which an agent starts its own binary again, to run [`runner_main`].
 pub const RUNNER_COMMAND: &str = "runner";

@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
-use muster_client::{Client, DataFolder};
+use muster_client::{Client, DataFolder, Error};
 use muster_link::agent::{AgentLink, Duty};
 use muster_model::{
-    Resources, Span, Timestamp, VERSION,
+    Amount, Resources, Span, Timestamp,
     api::ProblemCode,
     printable,
     wire::{Hello, Refusal, ToAgent, ToLeader, Uptime},
@@ -22,6 +22,7 @@ use tokio::{
 
 use crate::{
     gateway::{self, Inquiry},
+    inventory::{self, Gpus, Watch},
     os::{clock, create_private_folder},
     output::OutputStore,
     pool::{Pool, Site},
@@ -43,6 +44,7 @@ pub struct Agent {
     client: Client,
     link: AgentLink,
     pool: Pool,
+    gpus: Option<Watch>,
     output: OutputStore,
     reads: Reads,
     connection: Option<Connection>,
@@ -65,16 +67,23 @@ impl Agent {
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let folder = DataFolder::open(&config.data, "agent")?;
         let settings = Settings::resolve(&config, folder.path())?;
+        let (taken, settings) = spawn_blocking(move || (inventory::take(&settings), settings)).await?;
+        let (hello, gpus) = taken.map_err(|fault| Error::Setup(fault.0))?;
         let client = settings::join(config.join.as_ref(), folder.path()).await?;
         settings.remember(folder.path())?;
         let shown = folder.path().display().to_string();
-        let assembled = spawn_blocking(move || Self::assemble(folder, settings, client)).await?;
+        let assembled = spawn_blocking(move || Self::assemble(folder, settings, hello, gpus, client)).await?;
         assembled.with_context(|| format!("cannot set up the agent in {shown}"))
     }
 
-    fn assemble(folder: DataFolder, settings: Settings, client: Client) -> anyhow::Result<Self> {
+    fn assemble(
+        folder: DataFolder,
+        settings: Settings,
+        hello: Hello,
+        gpus: Gpus,
+        client: Client,
+    ) -> anyhow::Result<Self> {
         let switches_accounts = rustix::process::geteuid().is_root();
-        let capacity = settings.capacity();
         let output = OutputStore(folder.path().join("output"));
         create_private_folder(&output.0)?;
         let mut link = AgentLink::default();
@@ -87,31 +96,38 @@ impl Agent {
             switches_accounts,
         };
         let pool = Pool::open(site, &mut link)?;
-        let hello = Hello {
-            name: settings.name,
-            capacity,
-            journal: pool.journal(),
-            switches_accounts,
-            memory_cgroups: pool.has_memory_cgroups(),
-            version: VERSION.into(),
-        };
-        Ok(Self {
+        let gpus = gpus.watch(&hello.devices)?;
+        let memory_cgroups = pool.has_memory_cgroups();
+        let hello = Hello { journal: pool.journal(), switches_accounts, memory_cgroups, ..hello };
+        let mut agent = Self {
             hello,
             client,
             link,
             pool,
+            gpus,
             reads: Reads::new(output.clone(), switches_accounts),
             output,
             connection: None,
             last_refusal: None,
             next_tidy: clock::after(clock::now(), TIDY_INTERVAL),
             _folder: folder,
-        })
+        };
+        agent.look_at_gpus();
+        Ok(agent)
     }
 
-    /// What the node offers.
+    /// The node, as the leader is told of it.
+    pub fn description(&self) -> &Hello {
+        &self.hello
+    }
+
+    /// What the node offers, its devices included.
     pub fn capacity(&self) -> Resources {
-        self.hello.capacity
+        let mut capacity = self.hello.capacity.clone();
+        for device in &self.hello.devices {
+            capacity.named.entry(device.resource.clone()).or_default().0 += Amount::ONE.0;
+        }
+        capacity
     }
 
     /// Runs the node until `shutdown`. Its tasks keep running after that.
@@ -206,6 +222,16 @@ impl Agent {
         if now >= self.next_tidy {
             self.next_tidy = clock::after(now, TIDY_INTERVAL);
             self.pool.tidy();
+            self.look_at_gpus();
+        }
+    }
+
+    fn look_at_gpus(&mut self) {
+        let devices = self.gpus.as_mut().and_then(|gpus| gpus.look(&self.link, &self.pool));
+        if let Some(devices) = devices.filter(|devices| *devices != self.hello.devices) {
+            inventory::announce(&self.hello.devices, &devices);
+            self.link.devices_changed(devices.clone());
+            self.hello.devices = devices;
         }
     }
 
@@ -228,7 +254,7 @@ impl Agent {
 
     fn on_message(&mut self, message: ToAgent) -> Result<(), Fatal> {
         if let ToAgent::Welcome(welcome) = &message {
-            tracing::info!("node {} is connected, with {}", self.hello.name, self.hello.capacity);
+            tracing::info!("node {} is connected, with {}", self.hello.name, self.capacity());
             self.last_refusal = None;
             warn_of_skew(welcome.time);
         }
@@ -238,6 +264,7 @@ impl Agent {
         match self.link.handle(message, clock::now()) {
             None => {}
             Some(Duty::Stop(tickets)) => self.pool.stop(&tickets, &self.link),
+            Some(Duty::Limit(tickets, group, limit)) => self.pool.limit(&tickets, group, limit),
             Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &mut self.link),
             Some(Duty::Delete(jobs)) => {
                 let output = self.output.clone();

@@ -1,6 +1,7 @@
 //! What an agent is told at its start, and remembers for the next.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -8,9 +9,9 @@ use std::{
 use anyhow::{Context, ensure};
 use minicbor::{Decode, Encode};
 use muster_client::{CLUSTER_FILE, Client, ClusterFile, TOKEN_FILE, files, read_token};
-use muster_model::{Cpus, Invite, Resources, Size, check_name, codec};
+use muster_model::{Cpus, Invite, Labels, Size, codec};
 
-use crate::inventory;
+use crate::inventory::{self, Declaration, Offer};
 
 const FILE: &str = "settings";
 const DEFAULT_OUTPUT_LIMIT: Size = Size(1 << 30);
@@ -30,18 +31,26 @@ pub struct Config {
     pub memory: Option<Size>,
     /// The most that is captured of one stream of one attempt. By default 1 GiB.
     pub output_limit: Option<Size>,
+    /// Named resources to offer. Those of other names stay as they were.
+    pub resources: Vec<Declaration>,
+    /// Labels to set, or with an empty value to remove. Those of other keys stay as they were.
+    pub labels: Labels,
 }
 
-#[derive(Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Settings {
     #[n(0)]
     pub name: String,
     #[n(1)]
-    cpus: Option<Cpus>,
+    pub cpus: Option<Cpus>,
     #[n(2)]
-    memory: Option<Size>,
+    pub memory: Option<Size>,
     #[n(3)]
     output_limit: Option<Size>,
+    #[cbor(n(4), default)]
+    pub resources: BTreeMap<String, Offer>,
+    #[cbor(n(5), default)]
+    pub labels: Labels,
 }
 
 impl Settings {
@@ -50,30 +59,29 @@ impl Settings {
         let path = folder.join(FILE);
         let old = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Self { name: inventory::host_name(), cpus: None, memory: None, output_limit: None }
+                Self { name: inventory::host_name(), ..Self::default() }
             }
             bytes => codec::decode(&bytes.with_context(|| format!("cannot read {}", path.display()))?)
                 .with_context(|| format!("{} is damaged", path.display()))?,
         };
-        let settings = Self {
+        let mut settings = Self {
             name: config.name.clone().unwrap_or(old.name),
             cpus: config.cpus.or(old.cpus),
             memory: config.memory.or(old.memory),
             output_limit: config.output_limit.or(old.output_limit),
+            ..old
         };
-        check_name("node", &settings.name)?;
+        for Declaration { name, offer } in config.resources.iter().cloned() {
+            settings.resources.remove(&name);
+            settings.resources.extend(offer.map(|offer| (name, offer)));
+        }
+        settings.labels.extend(config.labels.clone());
+        settings.labels.retain(|_, value| !value.is_empty());
         Ok(settings)
     }
 
     pub fn remember(&self, folder: &Path) -> anyhow::Result<()> {
         Ok(files::write_atomically(&folder.join(FILE), &codec::encode(self), files::PUBLIC)?)
-    }
-
-    pub fn capacity(&self) -> Resources {
-        Resources {
-            cpus: self.cpus.unwrap_or_else(inventory::cpus),
-            memory: self.memory.unwrap_or_else(inventory::memory),
-        }
     }
 
     pub fn output_limit(&self) -> Size {

@@ -133,6 +133,7 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         stderr: spec.stderr.clone(),
         signal: spec.signal.unwrap_or_default(),
         warn: spec.warn,
+        whole_node: spec.takes_whole_node(),
     }
 }
 

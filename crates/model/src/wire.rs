@@ -230,6 +230,9 @@ pub struct Launch {
     /// How long before its time limit a task gets the signal as a warning.
     #[n(14)]
     pub warn: Option<Span>,
+    /// Whether each task holds all that the node has, in place of its request.
+    #[n(15)]
+    pub whole_node: bool,
 }
 
 /// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.

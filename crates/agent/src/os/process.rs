@@ -91,6 +91,18 @@ impl Process {
         self.number("status", "Uid:")?.try_into().ok()
     }
 
+    /// The start of its program's name.
+    pub fn name(&self) -> Option<String> {
+        read(self.pid, "comm").map(|name| name.trim_end().into())
+    }
+
+    /// Whether it is in a pid namespace beneath the one that `/proc` shows, as in a container.
+    pub fn is_in_inner_namespace(&self) -> bool {
+        let status = read(self.pid, "status").unwrap_or_default();
+        let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+        pids.is_some_and(|pids| pids.split_whitespace().count() > 1)
+    }
+
     /// Its parent, that one's parent, and so on.
     pub fn ancestors(self) -> impl Iterator<Item = Self> {
         let parent = |child: &Self| Self::find(child.parent).filter(|parent| parent.born <= child.born);
@@ -105,6 +117,12 @@ impl Process {
 /// This process's pid.
 pub fn own_pid() -> i32 {
     rustix::process::getpid().as_raw_pid()
+}
+
+/// Whether this process numbers others as the kernel and its drivers do.
+pub fn is_in_first_namespace() -> bool {
+    // The kernel's `PROC_PID_INIT_INO`.
+    fs::read_link("/proc/self/ns/pid").is_ok_and(|name| name == Path::new("pid:[4026531836]"))
 }
 
 /// Every descendant of this process, parents first.

@@ -63,6 +63,7 @@ impl Pool {
             mark: self.epoch.mark(slot),
             cgroup: cgroup.as_ref().map(OsText::from),
             open_files: self.open_files,
+            reason_file: quarters.create_reason_file(self.site.switches_accounts)?.into_os_string().into(),
         };
         self.enrol(slot, Handle::start(quarters, &setup, self.gateway.as_fd())?)?;
         self.idle.push(slot);
@@ -103,6 +104,7 @@ impl Pool {
         let Some(runner) = self.runners.remove(&slot) else { return };
         self.leave(slot, runner.lane);
 
+        runner.quarters.remove_reason_file();
         let last_words = runner.quarters.last_words();
         let cause = last_words.as_deref().unwrap_or("it was killed");
         let message = format!("the task's runner on node {} died: {cause}", self.site.node);

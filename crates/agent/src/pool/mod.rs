@@ -18,7 +18,7 @@ use std::{
 };
 
 use muster_link::agent::{AgentLink, Bookmark};
-use muster_model::{Extent, LaneId, Size, Stream, Ticket, wire::Uptime};
+use muster_model::{Extent, GroupId, LaneId, Size, Span, Stream, Ticket, wire::Uptime};
 use rustix::{
     buffer::spare_capacity,
     event::{Timespec, epoll},
@@ -129,12 +129,19 @@ impl Pool {
 
     /// Stops the tasks of `tickets`.
     pub fn stop(&self, tickets: &[Ticket], link: &AgentLink) {
-        let tickets = BTreeSet::from_iter(tickets);
-        for runner in self.runners.values() {
-            if let Some(ticket) = runner.ticket().filter(|ticket| tickets.contains(ticket)) {
-                tell(runner, &Order::Stop(ticket, link.most_grace(ticket)));
-            }
-        }
+        self.tell_each(tickets, |ticket| {
+            Order::Stop(ticket, link.most_grace(ticket), link.stop_reason(ticket))
+        });
+    }
+
+    /// Sets the time limit of those of `tickets` that are of `group`.
+    pub fn limit(&self, tickets: &[Ticket], group: GroupId, limit: Option<Span>) {
+        self.tell_each(tickets, |ticket| Order::Limit(ticket, group, limit));
+    }
+
+    /// Whether one of `pids` is a runner's.
+    pub fn has_runner_among(&self, pids: &[i32]) -> bool {
+        self.runners.values().filter_map(|runner| runner.pid).any(|pid| pids.contains(&pid))
     }
 
     /// Where the captured `stream` of a running ticket begins, if it has written any.
@@ -151,6 +158,15 @@ impl Pool {
         let slot = *self.runners.iter().find(|(_, runner)| is_ancestor(runner))?.0;
         self.catch_up(slot, link);
         self.runners[&slot].ticket()
+    }
+
+    fn tell_each(&self, tickets: &[Ticket], order: impl Fn(Ticket) -> Order) {
+        let tickets = BTreeSet::from_iter(tickets);
+        for runner in self.runners.values() {
+            if let Some(ticket) = runner.ticket().filter(|ticket| tickets.contains(ticket)) {
+                tell(runner, &order(ticket));
+            }
+        }
     }
 
     fn attend(&mut self, slot: Slot, link: &mut AgentLink) {

@@ -1,12 +1,17 @@
 //! One runner's folder, which holds all that a later agent needs in order to adopt it.
 
 use std::{
-    fs::{self, File},
+    env,
+    fs::{self, File, Permissions},
     io::{self, Read},
-    os::fd::{AsRawFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::fs::{OpenOptionsExt, PermissionsExt, symlink},
+    },
     path::{Path, PathBuf},
 };
 
+use muster_client::random;
 use muster_model::{OsText, limits, printable};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
@@ -16,6 +21,8 @@ use crate::os::cgroup::Cgroup;
 const ACCOUNT: &str = "account";
 const CGROUP: &str = "cgroup";
 const JOURNAL: &str = "journal";
+/// The reason file, or a link to it.
+const REASON: &str = "reason";
 const SOCKET: &str = "socket";
 const STDERR: &str = "stderr";
 
@@ -46,7 +53,25 @@ impl Quarters {
 
     /// What cannot be removed now is found again by the next agent.
     pub fn remove(&self) {
+        self.remove_reason_file();
         let _ = fs::remove_dir_all(&self.0);
+    }
+
+    /// Makes the file in which the runner's tasks read why they were signalled. No other account has
+    /// a path into the data folder, so `for_any_account` it lies outside where that is possible.
+    pub fn create_reason_file(&self, for_any_account: bool) -> io::Result<PathBuf> {
+        let inside = self.0.join(REASON);
+        let outside = || [env::temp_dir(), "/dev/shm".into()].into_iter().find_map(create_public_file);
+        match for_any_account.then(outside).flatten() {
+            Some(path) => symlink(&path, inside).inspect_err(|_| drop(fs::remove_file(&path))).map(|()| path),
+            None => File::create(&inside).map(|_| inside),
+        }
+    }
+
+    pub fn remove_reason_file(&self) {
+        let link = self.0.join(REASON);
+        let _ = fs::read_link(&link).and_then(fs::remove_file);
+        let _ = fs::remove_file(link);
     }
 
     pub fn journal(&self) -> PathBuf {
@@ -99,4 +124,13 @@ impl Quarters {
         join(&socket, &address)?;
         Ok(socket)
     }
+}
+
+/// Makes an empty file in `folder` that every account can reach and read, and no other can write.
+fn create_public_file(folder: PathBuf) -> Option<PathBuf> {
+    let is_open = |folder: &Path| fs::metadata(folder).is_ok_and(|it| it.permissions().mode() & 0o001 != 0);
+    let folder = folder.canonicalize().ok().filter(|folder| folder.ancestors().all(is_open))?;
+    let path = folder.join(format!("muster-reason-{:032x}", u128::from_be_bytes(random())));
+    let file = File::options().write(true).create_new(true).mode(0o600).open(&path).ok()?;
+    file.set_permissions(Permissions::from_mode(0o644)).ok().map(|()| path)
 }

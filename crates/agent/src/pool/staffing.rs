@@ -4,7 +4,7 @@ use std::io;
 
 use muster_link::agent::{AgentLink, Backlog};
 use muster_model::{
-    AttemptState, Ending, LaneId,
+    AttemptState, Detail, Ending, LaneId,
     wire::{Finished, Uptime},
 };
 
@@ -56,7 +56,8 @@ impl Pool {
         let now = clock::now();
         let backlog = link.backlogs(now).find(|backlog| backlog.lane == lane);
         if let Some(task) = backlog.and_then(|backlog| backlog.tasks(0).next()) {
-            let ending = Ending::bare(AttemptState::Lost).because(message);
+            let detail = Some(Detail { message, unstarted: true, ..Detail::default() }.into());
+            let ending = Ending { detail, ..Ending::bare(AttemptState::Lost) };
             link.started(lane, task.ticket, task.job());
             link.finished(Finished { ticket: task.ticket, started: now, ending });
         }

@@ -2,7 +2,7 @@
 //!
 //! | Way | From | Carries |
 //! |---|---|---|
-//! | [`orders`], a socket | the agent | Which lane to serve, the lease, stops. Back comes only a bell |
+//! | [`orders`], a socket | the agent | Which lane to serve, the lease, stops, limits. Back comes only a bell |
 //! | A lane's queue, a pipe | the agent | One [`journal::Claim`] for each ticket, for any runner of the lane |
 //! | A lane's [`shelf`], a file in memory | the agent | What is too large for a claim |
 //! | The runner's [`journal`], a file | the runner | Everything that it has to say |

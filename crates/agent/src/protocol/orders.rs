@@ -7,7 +7,7 @@ use std::{
 };
 
 use minicbor::{Decode, Encode};
-use muster_model::{OsText, Size, Span, Ticket, codec, wire::Uptime};
+use muster_model::{GroupId, OsText, Size, Span, StopReason, Ticket, codec, wire::Uptime};
 use rustix::{
     io::retry_on_intr,
     net::{
@@ -18,8 +18,8 @@ use rustix::{
 
 use crate::os::process::Mark;
 
-/// Room for the three paths of a [`Setup`].
-const MESSAGE_BYTES: usize = 16 << 10;
+/// Room for the four paths of a [`Setup`].
+const MESSAGE_BYTES: usize = 20 << 10;
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
 
 /// A runner's first message. The agent's gateway comes with it.
@@ -48,6 +48,9 @@ pub struct Setup {
     /// The limit on open files that the agent was started with.
     #[n(8)]
     pub open_files: Option<u64>,
+    /// The empty file in which tasks are to read why they were signalled.
+    #[n(9)]
+    pub reason_file: OsText,
 }
 
 /// What the agent says after [`Setup`].
@@ -65,9 +68,13 @@ pub enum Order {
     /// Start nothing after this time, and let no fenced task outlive it.
     #[n(1)]
     Lease(#[n(0)] Uptime),
-    /// Stop this ticket's task, if it still runs, with at most that much grace.
+    /// Stop this ticket's task, if it still runs, with at most that much grace. There is no reason if
+    /// the cluster has given the attempt up.
     #[n(2)]
-    Stop(#[n(0)] Ticket, #[n(1)] Span),
+    Stop(#[n(0)] Ticket, #[n(1)] Span, #[n(2)] Option<StopReason>),
+    /// This is the time limit of the ticket's task, if it still runs and is of that group.
+    #[n(3)]
+    Limit(#[n(0)] Ticket, #[n(1)] GroupId, #[n(2)] Option<Span>),
 }
 
 /// All that a runner says: there is news in its journal. To a new agent it comes with the gateway,

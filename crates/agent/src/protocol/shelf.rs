@@ -7,11 +7,12 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::fs::FileExt,
     },
+    sync::Arc,
 };
 
 use minicbor::{Decode, Encode};
-use muster_link::agent::Task;
-use muster_model::{Digest, GroupId, OsText, codec};
+use muster_link::agent::{Recipe, Task};
+use muster_model::{Digest, OsText, codec};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// Where a value lies on a shelf.
@@ -45,6 +46,9 @@ pub struct Particulars {
     pub attempt: u32,
     #[n(4)]
     pub entry: Option<OsText>,
+    /// The lane's devices and cores, if it has any.
+    #[n(5)]
+    pub binding: Option<Place>,
 }
 
 /// The agent's side of a shelf.
@@ -53,8 +57,9 @@ pub struct Shelf {
     file: File,
     written: usize,
     unwritten: Vec<u8>,
-    last_launch: Option<(GroupId, Place)>,
+    last_launch: Option<(Arc<Recipe>, Place)>,
     last_environment: Option<(Digest, Place)>,
+    binding: Option<Place>,
 }
 
 impl Shelf {
@@ -63,19 +68,24 @@ impl Shelf {
 
     pub fn new() -> io::Result<Self> {
         let file = memfd_create("muster-shelf", MemfdFlags::CLOEXEC)?.into();
-        Ok(Self { file, written: 0, unwritten: Vec::new(), last_launch: None, last_environment: None })
+        Ok(Self {
+            file,
+            written: 0,
+            unwritten: Vec::new(),
+            last_launch: None,
+            last_environment: None,
+            binding: None,
+        })
     }
 
     /// Adds the [`Particulars`] of `task`, which runners can read after the next [`Self::flush`].
     pub fn put(&mut self, task: &Task) -> Place {
-        let recipe = task.recipe();
-        let (group, digest) = (recipe.launch.group, recipe.launch.environment);
-        let launch = self.put_once(self.last_launch, group, &recipe.launch);
-        let environment = self.put_once(self.last_environment, digest, &*recipe.environment);
-        self.last_launch = Some((group, launch));
-        self.last_environment = Some((digest, environment));
+        let (launch, environment) = (self.put_launch(task.recipe()), self.put_environment(task.recipe()));
+        if self.binding.is_none() && !task.binding().is_empty() {
+            self.binding = Some(self.append(task.binding()));
+        }
         let (index, attempt, entry) = (task.index(), task.attempt(), task.entry().cloned());
-        self.append(&Particulars { launch, environment, index, attempt, entry })
+        self.append(&Particulars { launch, environment, index, attempt, entry, binding: self.binding })
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -89,8 +99,23 @@ impl Shelf {
         self.written + self.unwritten.len() >= Self::FULL_BYTES
     }
 
-    fn put_once<K: PartialEq>(&mut self, last: Option<(K, Place)>, key: K, value: &impl Encode<()>) -> Place {
-        last.filter(|(last, _)| *last == key).map_or_else(|| self.append(value), |(_, place)| place)
+    fn put_launch(&mut self, recipe: &Arc<Recipe>) -> Place {
+        if let Some((last, place)) = &self.last_launch
+            && Arc::ptr_eq(last, recipe)
+        {
+            return *place;
+        }
+        let place = self.append(&recipe.launch);
+        self.last_launch = Some((recipe.clone(), place));
+        place
+    }
+
+    fn put_environment(&mut self, recipe: &Recipe) -> Place {
+        let digest = recipe.launch.environment;
+        let known = self.last_environment.filter(|&(last, _)| last == digest);
+        let place = known.map_or_else(|| self.append(&*recipe.environment), |(_, place)| place);
+        self.last_environment = Some((digest, place));
+        place
     }
 
     fn append(&mut self, value: &impl Encode<()>) -> Place {

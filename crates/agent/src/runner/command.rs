@@ -9,12 +9,14 @@ use std::{
 };
 
 use muster_client::SOCKET_VARIABLE;
-use muster_model::{Environment, OsText, wire::Launch};
+use muster_model::{Binding, Environment, OsText, wire::Launch};
 use rustix::{fs::Access, io::Errno};
 
 use super::{
     account::Account,
+    allotment,
     failure::{Failure, shown},
+    pinning::Pinned,
 };
 use crate::{
     os::raw::{self, Strings},
@@ -31,15 +33,24 @@ pub struct Command {
     variables: Vec<CString>,
     folder: PathBuf,
     search_path: OsText,
+    cores: Vec<u32>,
     /// Where the program was found for the last task that started.
     program: Option<CString>,
 }
 
 impl Command {
-    pub fn new(launch: &Launch, job: Environment, account: &Account, setup: &Setup) -> Result<Self, Failure> {
+    pub fn new(
+        launch: &Launch,
+        binding: Binding,
+        job: Environment,
+        account: &Account,
+        setup: &Setup,
+    ) -> Result<Self, Failure> {
         let folder =
             launch.cwd.as_ref().map_or(account.home.clone(), |cwd| account.home.join(cwd.as_os_str()));
-        let Environment(variables) = group_variables(launch, job, account, setup, &folder);
+        let mut environment = group_variables(launch, job, account, setup, &folder);
+        allotment::announce(&launch.request, &binding, &mut environment);
+        let Environment(variables) = environment;
         Ok(Self {
             argv: launch
                 .argv
@@ -51,6 +62,7 @@ impl Command {
                 .map(|(name, value)| assign(&name.0, &value.0))
                 .collect::<Result<_, _>>()?,
             search_path: variables[&"PATH".into()].clone(),
+            cores: binding.cores,
             folder,
             program: None,
         })
@@ -69,6 +81,7 @@ impl Command {
         let own = task_variables(task)?;
         let envp: Strings = self.variables.iter().chain(&own).map(CString::as_c_str).collect();
         let argv = self.argv.iter().map(CString::as_c_str);
+        let _pinned = Pinned::to(&self.cores)?;
         let pid = match raw::spawn(&program, &argv.clone().collect(), &envp, stdio) {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
                 raw::spawn(SHELL, &[SHELL, &program].into_iter().chain(argv.skip(1)).collect(), &envp, stdio)
@@ -123,6 +136,7 @@ fn group_variables(
         ("MUSTER_JOB", launch.group.job.to_string().as_str().into()),
         ("MUSTER_GROUP", launch.group_name.as_str().into()),
         ("MUSTER_NODE", setup.node.as_str().into()),
+        ("MUSTER_REASON_FILE", setup.reason_file.clone()),
         (SOCKET_VARIABLE, setup.gateway.as_str().into()),
     ];
     variables.extend(imposed.map(|(name, value)| (name.into(), value)));

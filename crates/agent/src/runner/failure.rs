@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, io, path::Path};
 
-use muster_model::{AttemptState, Ending, limits, printable};
+use muster_model::{AttemptState, Detail, Ending, limits, printable};
 use rustix::io::Errno;
 
 /// What a shell exits with when a program is missing, and when it cannot be run.
@@ -49,7 +49,8 @@ impl Failure {
 
     pub fn ending(&self, node: &str) -> Ending {
         let state = if self.exit_code.is_some() { AttemptState::Failed } else { AttemptState::Lost };
-        Ending { exit_code: self.exit_code, ..Ending::bare(state) }.because(self.message(node))
+        let detail = Detail { message: self.message(node), unstarted: true, ..Detail::default() };
+        Ending { exit_code: self.exit_code, detail: Some(detail.into()), ..Ending::bare(state) }
     }
 }
 

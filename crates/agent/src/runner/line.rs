@@ -5,7 +5,7 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
-use muster_model::{Span, Ticket, wire::Uptime};
+use muster_model::{Span, wire::Uptime};
 use rustix::net::{SocketFlags, accept_with, listen};
 
 use super::Lane;
@@ -59,16 +59,15 @@ impl Line {
         None
     }
 
-    /// Deals with whatever made the line readable. Returns a ticket that is to be stopped, and the
-    /// most grace that it may have.
-    pub fn answer(&mut self) -> Option<(Ticket, Span)> {
+    /// Deals with whatever made the line readable. Returns an order that concerns a task.
+    pub fn answer(&mut self) -> Option<Order> {
         if self.agent.is_none() {
             let agent = accept_with(&self.listener, SocketFlags::CLOEXEC).ok();
             self.agent = agent.filter(|agent| orders::send(agent, &Bell, &[self.gateway.as_fd()]).is_ok());
             return None;
         }
         match self.receive()?.0 {
-            Order::Stop(ticket, grace) => return Some((ticket, grace)),
+            order @ (Order::Stop(..) | Order::Limit(..)) => return Some(order),
             Order::Lease(lease) => self.lease = lease,
             Order::Serve { .. } => {}
         }

@@ -4,12 +4,16 @@
 //! that a task is over when it has no child left.
 
 mod account;
+mod allotment;
 mod command;
 mod failure;
 mod line;
 mod memory;
+mod pinning;
+mod reason;
 mod streams;
 mod supervisor;
+mod time_limit;
 mod tree;
 
 use std::{fs::File, io, os::fd::OwnedFd, path::Path, process::ExitCode};
@@ -27,8 +31,10 @@ use self::{
     failure::Failure,
     line::Line,
     memory::{KernelLimit, MemoryWatch},
+    reason::ReasonFile,
     streams::{Destination, Streams},
     supervisor::Supervisor,
+    time_limit::TimeLimit,
     tree::{ChildSignal, Tree},
 };
 use crate::{
@@ -63,6 +69,7 @@ fn live() -> anyhow::Result<()> {
     }
     // The agent is gone, and there may never be another to tidy up.
     cgroup.inspect(Cgroup::leave);
+    let _ = std::fs::remove_file(runner.setup.reason_file.as_os_str());
     Ok(())
 }
 
@@ -85,6 +92,7 @@ struct Runner {
     setup: Setup,
     line: Line,
     journal: journal::Writer,
+    reason: ReasonFile,
     child_signal: ChildSignal,
     kernel_limit: Option<KernelLimit>,
     /// Taken on with the first task.
@@ -102,10 +110,11 @@ impl Runner {
         // A hard limit on locks forbids the mark, which matters only if this process is killed.
         let _ = setup.mark.wear();
         let journal = journal::Writer::open(Path::new(setup.journal.as_os_str()))?;
+        let reason = ReasonFile::open(Path::new(setup.reason_file.as_os_str()))?;
         let child_signal = ChildSignal::new()?;
         let kernel_limit = cgroup.and_then(Cgroup::memory).map(KernelLimit::new);
         line.ring();
-        Ok(Self { setup, line, journal, child_signal, kernel_limit, account: None, prepared: None })
+        Ok(Self { setup, line, journal, reason, child_signal, kernel_limit, account: None, prepared: None })
     }
 
     /// Runs tickets until the queue is empty, with no word from the agent in between.
@@ -153,14 +162,15 @@ impl Runner {
         command.enter_folder()?;
         let stdio = streams.open(launch, &task)?;
         let memory = MemoryWatch::start(launch.request.memory, self.kernel_limit.as_mut());
-        let started = clock::now();
-        let tree = Tree::new(command.spawn(&task, stdio.descriptors())?, &self.child_signal);
+        let time = TimeLimit::new(launch, clock::now());
+        let tree = Tree::new(command.spawn(&task, stdio.descriptors())?, launch.signal, &self.child_signal);
         drop(stdio);
 
         let (setup, journal) = (&self.setup, &mut self.journal);
         let capture =
             streams.capture(Destination { job: claim.job, folder: &account.output, setup, journal });
-        Ok(Supervisor::new(claim.ticket, launch, started, &mut self.line, tree, memory, capture)
+        let (ticket, line, reason) = (claim.ticket, &mut self.line, &mut self.reason);
+        Ok(Supervisor { ticket, launch, time, line, reason, tree, memory, capture, verdict: None }
             .see_through())
     }
 }
@@ -168,7 +178,8 @@ impl Runner {
 impl Prepared {
     fn new(task: &Particulars, lane: &Lane, account: &Account, setup: &Setup) -> Result<Self, Failure> {
         let launch = task.launch.fetch(&lane.shelf)?;
-        let command = Command::new(&launch, task.environment.fetch(&lane.shelf)?, account, setup)?;
+        let binding = task.binding.map(|place| place.fetch(&lane.shelf)).transpose()?.unwrap_or_default();
+        let command = Command::new(&launch, binding, task.environment.fetch(&lane.shelf)?, account, setup)?;
         Ok(Self { place: task.launch, launch, command, streams: Streams::new()? })
     }
 }

@@ -3,56 +3,57 @@
 use std::os::fd::AsFd;
 
 use muster_model::{
-    AttemptState, Ending, Span, Stream, Ticket,
+    AttemptState, Ending, Span, StopReason, Stream, Ticket,
     wire::{Launch, Uptime},
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::{line::Line, memory::MemoryWatch, streams::Capture, tree::Tree};
-use crate::os::clock;
+use super::{
+    line::Line, memory::MemoryWatch, reason::ReasonFile, streams::Capture, time_limit::TimeLimit, tree::Tree,
+};
+use crate::{os::clock, protocol::orders::Order};
 
 const NO_GRACE: Span = Span(0);
 
 /// Why the runner ended a task.
 #[derive(Clone, Copy)]
-enum Verdict {
-    Stopped,
+pub enum Verdict {
+    Stopped(Option<StopReason>),
     TimedOut(Span),
+    OutOfMemory,
     Fenced,
 }
 
-pub struct Supervisor<'a> {
-    ticket: Ticket,
-    launch: &'a Launch,
-    started: Uptime,
-    line: &'a mut Line,
-    tree: Tree<'a>,
-    memory: MemoryWatch<'a>,
-    capture: Capture<'a>,
-    verdict: Option<Verdict>,
+impl Verdict {
+    /// What the task reads in its reason file.
+    fn word(self) -> &'static str {
+        match self {
+            Self::Stopped(Some(reason)) => reason.as_str(),
+            Self::TimedOut(_) => AttemptState::TimedOut.as_str(),
+            Self::OutOfMemory => AttemptState::OutOfMemory.as_str(),
+            Self::Stopped(None) | Self::Fenced => "fenced",
+        }
+    }
 }
 
-impl<'a> Supervisor<'a> {
-    pub fn new(
-        ticket: Ticket,
-        launch: &'a Launch,
-        started: Uptime,
-        line: &'a mut Line,
-        tree: Tree<'a>,
-        memory: MemoryWatch<'a>,
-        capture: Capture<'a>,
-    ) -> Self {
-        Self { ticket, launch, started, line, tree, memory, capture, verdict: None }
-    }
+pub struct Supervisor<'a> {
+    pub ticket: Ticket,
+    pub launch: &'a Launch,
+    pub time: TimeLimit,
+    pub line: &'a mut Line,
+    pub reason: &'a mut ReasonFile,
+    pub tree: Tree<'a>,
+    pub memory: MemoryWatch<'a>,
+    pub capture: Capture<'a>,
+    pub verdict: Option<Verdict>,
+}
 
+impl Supervisor<'_> {
     pub fn see_through(mut self) -> Ending {
         loop {
             let [child_ended, agent_spoke, stdout, stderr] = self.wait();
             // The line comes first, so that a lane of very short tasks cannot starve it.
-            let stop = agent_spoke
-                .then(|| self.line.answer())
-                .flatten()
-                .filter(|&(ticket, _)| ticket == self.ticket);
+            let order = agent_spoke.then(|| self.line.answer()).flatten();
             if child_ended && self.tree.reap() {
                 return self.conclude();
             }
@@ -62,18 +63,35 @@ impl<'a> Supervisor<'a> {
                 }
             }
             let now = clock::now();
-            if let Some((_, most_grace)) = stop {
-                self.end(Verdict::Stopped, now, self.launch.grace.min(most_grace));
+            if let Some(order) = order {
+                self.obey(order, now);
             }
             self.enforce(now);
         }
     }
 
+    /// An order may be meant for an earlier task.
+    fn obey(&mut self, order: Order, now: Uptime) {
+        match order {
+            Order::Stop(ticket, most_grace, reason) if ticket == self.ticket => {
+                self.end(Verdict::Stopped(reason), now, self.launch.grace.min(most_grace));
+            }
+            Order::Limit(ticket, group, limit) if (ticket, group) == (self.ticket, self.launch.group) => {
+                self.time.change(limit, now);
+                if !self.time.has_warned && !self.tree.is_terminating() {
+                    self.reason.clear();
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn wait(&self) -> [bool; 4] {
-        let deadline = [self.tree.deadline(), self.line.ring_by(), self.time_limit(), self.fence()]
-            .into_iter()
-            .flatten()
-            .fold(self.memory.deadline(), Uptime::min);
+        let deadline =
+            [self.tree.deadline(), self.line.ring_by(), self.warning(), self.time_limit(), self.fence()]
+                .into_iter()
+                .flatten()
+                .fold(self.memory.deadline(), Uptime::min);
         let pipes = [Stream::Stdout, Stream::Stderr].map(|stream| self.capture.pipe(stream));
         let mut sources = [self.tree.as_fd(), self.line.as_fd(), pipes[0], pipes[1]]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -87,8 +105,11 @@ impl<'a> Supervisor<'a> {
         if self.tree.exit_code.is_some() {
             self.tree.terminate(now, self.launch.grace);
         }
-        if let Some(limit) = self.launch.time.filter(|_| is_due(self.time_limit())) {
+        if let Some(limit) = self.time.limit.filter(|_| is_due(self.time_limit())) {
             self.end(Verdict::TimedOut(limit), now, self.launch.grace);
+        }
+        if is_due(self.warning()) {
+            self.warn();
         }
         if is_due(self.fence()) {
             self.end(Verdict::Fenced, now, NO_GRACE);
@@ -96,7 +117,7 @@ impl<'a> Supervisor<'a> {
         if is_due(Some(self.memory.deadline())) {
             self.memory.look(now);
             if self.memory.overrun().is_some() {
-                self.tree.terminate(now, NO_GRACE);
+                self.end(Verdict::OutOfMemory, now, NO_GRACE);
             }
         }
         if self.capture.has_failed() {
@@ -112,15 +133,23 @@ impl<'a> Supervisor<'a> {
     fn end(&mut self, verdict: Verdict, now: Uptime, grace: Span) {
         if !self.tree.is_terminating() && self.tree.exit_code.is_none() {
             self.verdict = Some(verdict);
+            self.reason.write(verdict.word());
         }
         self.tree.terminate(now, grace);
     }
 
+    fn warn(&mut self) {
+        self.time.has_warned = true;
+        self.reason.write("time_warning");
+        self.tree.warn();
+    }
+
     fn time_limit(&self) -> Option<Uptime> {
-        self.launch
-            .time
-            .filter(|_| !self.tree.is_terminating())
-            .map(|limit| clock::after(self.started, limit))
+        self.time.end().filter(|_| !self.tree.is_terminating())
+    }
+
+    fn warning(&self) -> Option<Uptime> {
+        self.time.warning().filter(|_| !self.tree.is_terminating())
     }
 
     /// A fence cuts a grace period short too.
@@ -129,20 +158,25 @@ impl<'a> Supervisor<'a> {
     }
 
     fn conclude(mut self) -> Ending {
+        self.reason.clear();
         self.memory.include(self.tree.largest_process);
         let ending = match (self.verdict, self.memory.overrun()) {
-            (Some(Verdict::Stopped), _) => Ending::bare(AttemptState::Cancelled),
+            (Some(Verdict::Stopped(_)), _) => Ending::bare(AttemptState::Cancelled),
             (Some(Verdict::TimedOut(limit)), _) => {
                 Ending::bare(AttemptState::TimedOut).because(format!("it reached its time limit of {limit}"))
             }
             (Some(Verdict::Fenced), _) => Ending::bare(AttemptState::Lost)
                 .because("it is fenced, and was killed because its node was out of touch with the cluster"),
-            (None, Some(overrun)) => Ending::bare(AttemptState::OutOfMemory).because(overrun),
+            (Some(Verdict::OutOfMemory), None) => Ending::bare(AttemptState::OutOfMemory),
+            (_, Some(overrun)) => Ending::bare(AttemptState::OutOfMemory).because(overrun),
             (None, None) if self.tree.exit_code == Some(0) => Ending::bare(AttemptState::Succeeded),
+            (None, None) if self.time.has_warned => {
+                Ending::bare(AttemptState::Failed).because("it failed after the warning of its time limit")
+            }
             (None, None) => Ending::bare(AttemptState::Failed),
         };
         self.capture.finish(Ending {
-            ran: clock::since(self.started),
+            ran: clock::since(self.time.started),
             cpu_time: self.tree.cpu_time,
             peak_memory: self.memory.peak(),
             exit_code: self.tree.exit_code,

@@ -38,6 +38,8 @@ impl ChildSignal {
 
 pub struct Tree<'a> {
     main: i32,
+    /// The signal that asks the task to stop.
+    request: Signal,
     child_signal: &'a ChildSignal,
     termination: Option<Termination>,
     /// The main process's status, as a shell gives it, once it has ended.
@@ -55,9 +57,10 @@ struct Termination {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(main: i32, child_signal: &'a ChildSignal) -> Self {
+    pub fn new(main: i32, request: muster_model::Signal, child_signal: &'a ChildSignal) -> Self {
         Self {
             main,
+            request: native(request),
             child_signal,
             termination: None,
             exit_code: None,
@@ -85,7 +88,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Has every process sent SIGTERM, and SIGKILL after `grace`. A later call can only hasten that.
+    /// Has every process sent the job's signal, and SIGKILL after `grace`. A later call can only hasten that.
     pub fn terminate(&mut self, now: Uptime, grace: Span) {
         let kill_at = clock::after(now, grace);
         let termination = self.termination.get_or_insert(Termination {
@@ -97,6 +100,11 @@ impl<'a> Tree<'a> {
         if kill_at < termination.kill_at {
             (termination.kill_at, termination.next_search) = (kill_at, now);
         }
+    }
+
+    /// Sends every process the job's signal, with nothing to follow.
+    pub fn warn(&self) {
+        process::descendants().iter().for_each(|process| process.signal(self.request));
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -123,7 +131,7 @@ impl<'a> Tree<'a> {
             processes.iter().for_each(|process| process.signal(Signal::KILL));
         } else {
             termination.next_search = termination.next_search.min(termination.kill_at);
-            termination.warn(&processes);
+            termination.warn(&processes, self.request);
         }
     }
 }
@@ -131,14 +139,34 @@ impl<'a> Tree<'a> {
 impl Termination {
     /// Each process is warned once. What a warned process starts in order to tidy up is left in
     /// peace, for as long as its parent lives.
-    fn warn(&mut self, processes: &[Process]) {
+    fn warn(&mut self, processes: &[Process], request: Signal) {
         let is_first_warning = self.warned.is_empty();
         for process in processes.iter().filter(|it| is_first_warning || it.parent == process::own_pid()) {
             if self.warned.insert(process.identity()) {
-                process.signal(Signal::TERM);
-                process.signal(Signal::CONT);
+                process.signal(request);
+                // A stopped process could not act on it.
+                if request != Signal::CONT {
+                    process.signal(Signal::CONT);
+                }
             }
         }
+    }
+}
+
+fn native(signal: muster_model::Signal) -> Signal {
+    use muster_model::Signal::*;
+    match signal {
+        Hup => Signal::HUP,
+        Int => Signal::INT,
+        Quit => Signal::QUIT,
+        Kill => Signal::KILL,
+        Usr1 => Signal::USR1,
+        Usr2 => Signal::USR2,
+        Alrm => Signal::ALARM,
+        Term => Signal::TERM,
+        Cont => Signal::CONT,
+        Urg => Signal::URG,
+        Xcpu => Signal::XCPU,
     }
 }
 

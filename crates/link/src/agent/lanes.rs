@@ -5,66 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use muster_model::{
-    Environment, JobId, LaneId, OsText, Ticket, Tickets,
-    wire::{Grant, Launch},
+use muster_model::{Binding, Device, GroupId, JobId, LaneId, Span, StopReason, Ticket, Tickets, wire::Grant};
+
+use super::{
+    task::{Recipe, Task},
+    ticket_set::{TicketSet, between},
 };
-
-use super::ticket_set::{TicketSet, between};
-
-/// How to start the tasks of one group.
-#[derive(Debug)]
-pub struct Recipe {
-    /// What the tasks have in common.
-    pub launch: Launch,
-    /// The job's environment, which the launch names by its digest.
-    pub environment: Arc<Environment>,
-}
-
-/// One ticket, with all that it takes to start it.
-#[derive(Clone, Debug)]
-pub struct Task {
-    /// The ticket.
-    pub ticket: Ticket,
-    granted: Arc<Granted>,
-}
-
-impl Task {
-    /// The lane that it runs in.
-    pub fn lane(&self) -> LaneId {
-        self.granted.grant.lane
-    }
-
-    /// How to start it.
-    pub fn recipe(&self) -> &Recipe {
-        &self.granted.recipe
-    }
-
-    /// Its job.
-    pub fn job(&self) -> JobId {
-        self.granted.grant.group.job
-    }
-
-    /// Its index in its group.
-    pub fn index(&self) -> u32 {
-        let grant = &self.granted.grant;
-        grant.first_index.wrapping_add(grant.index_step.wrapping_mul(self.place()))
-    }
-
-    /// The attempt's number, from 1.
-    pub fn attempt(&self) -> u32 {
-        self.granted.grant.attempt
-    }
-
-    /// Its `MUSTER_ENTRY`.
-    pub fn entry(&self) -> Option<&OsText> {
-        self.granted.grant.entries.get(self.place() as usize)
-    }
-
-    fn place(&self) -> u32 {
-        (self.ticket.0 - self.granted.grant.tickets.first.0) as u32
-    }
-}
 
 /// A lane that has tickets waiting.
 #[derive(Clone, Copy, Debug)]
@@ -83,56 +29,68 @@ impl<'a> Backlog<'a> {
             let skipped_here = skipped.min(run.tickets.count);
             skipped -= skipped_here;
             let tickets = run.tickets.first.0 + u64::from(skipped_here)..run.tickets.end().0;
-            tickets.map(|ticket| Task { ticket: Ticket(ticket), granted: run.granted.clone() })
+            tickets.map(|ticket| run.task(Ticket(ticket)))
         })
     }
 
     pub(super) fn meets(self, tickets: &TicketSet) -> bool {
         self.waiting.iter().any(|run| tickets.inside(run.tickets).next().is_some())
     }
-}
 
-#[derive(Debug)]
-struct Granted {
-    grant: Grant,
-    recipe: Arc<Recipe>,
+    /// Whether a waiting task of `group` has another time limit than `limit`.
+    pub(super) fn differs_from(self, group: GroupId, limit: Option<Span>) -> bool {
+        self.waiting.iter().any(|run| run.differs_from(group, limit))
+    }
 }
 
 /// Consecutive waiting tickets of one grant. It is never empty.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Run {
     tickets: Tickets,
-    granted: Arc<Granted>,
+    grant: Arc<Grant>,
+    recipe: Arc<Recipe>,
+}
+
+impl Run {
+    fn task(&self, ticket: Ticket) -> Task {
+        Task { ticket, grant: self.grant.clone(), recipe: self.recipe.clone() }
+    }
+
+    fn differs_from(&self, group: GroupId, limit: Option<Span>) -> bool {
+        self.grant.group == group && self.recipe.launch.time != limit
+    }
 }
 
 #[derive(Debug, Default)]
 struct Lane {
     width: u32,
+    /// Unknown from when an earlier agent's attempt is adopted until it is granted again.
+    binding: Option<Binding>,
     running: u32,
     waiting: VecDeque<Run>,
 }
 
 impl Lane {
-    fn push(&mut self, granted: &Arc<Granted>, parts: Vec<Tickets>) {
-        self.waiting.extend(parts.into_iter().map(|tickets| Run { tickets, granted: granted.clone() }));
+    fn push(&mut self, whole: &Run, parts: Vec<Tickets>) {
+        self.waiting.extend(parts.into_iter().map(|tickets| Run { tickets, ..whole.clone() }));
     }
 
     /// Tickets start in order but may be heard of out of order, so `ticket` is only near the front.
-    /// Returns its attempt's number.
-    fn remove(&mut self, ticket: Ticket) -> Option<u32> {
+    fn remove(&mut self, ticket: Ticket) -> Option<Terms> {
         let at = self.waiting.iter().position(|run| run.tickets.contains(ticket))?;
         let run = &mut self.waiting[at];
-        let number = run.granted.grant.attempt;
+        let terms =
+            Terms { group: run.grant.group, number: run.grant.attempt, limit: run.recipe.launch.time };
         match (between(run.tickets.first, ticket), between(Ticket(ticket.0 + 1), run.tickets.end())) {
             (None, None) => drop(self.waiting.remove(at)),
             (Some(rest), None) | (None, Some(rest)) => run.tickets = rest,
             (Some(before), Some(after)) => {
                 run.tickets = after;
-                let granted = run.granted.clone();
-                self.waiting.insert(at, Run { tickets: before, granted });
+                let before = Run { tickets: before, ..run.clone() };
+                self.waiting.insert(at, before);
             }
         }
-        Some(number)
+        Some(terms)
     }
 }
 
@@ -144,7 +102,17 @@ struct Attempt {
     lane: LaneId,
     job: JobId,
     /// Unknown if an earlier agent started it.
-    number: Option<u32>,
+    terms: Option<Terms>,
+    /// Why it was first told to stop.
+    stop: Option<StopReason>,
+}
+
+/// What an attempt runs under.
+#[derive(Clone, Copy, Debug)]
+struct Terms {
+    group: GroupId,
+    number: u32,
+    limit: Option<Span>,
 }
 
 #[derive(Debug, Default)]
@@ -163,13 +131,14 @@ impl Lanes {
         let unspent = spent.outside(grant.tickets);
         self.change(grant.lane, |lane| {
             lane.width = grant.width;
-            lane.push(&Arc::new(Granted { grant, recipe }), unspent);
+            lane.binding.get_or_insert_with(|| grant.binding.clone());
+            lane.push(&Run { tickets: grant.tickets, grant: grant.into(), recipe }, unspent);
         });
     }
 
     pub(super) fn start_next(&mut self) -> Option<Task> {
         let run = self.lanes[self.ready.first()?].waiting.front()?;
-        let task = Task { ticket: run.tickets.first, granted: run.granted.clone() };
+        let task = run.task(run.tickets.first);
         self.start(task.lane(), task.ticket, task.job());
         Some(task)
     }
@@ -178,12 +147,12 @@ impl Lanes {
         if self.running.contains_key(&ticket) {
             return false;
         }
-        let number = self.change(lane, |lane| {
+        let terms = self.change(lane, |lane| {
             lane.running += 1;
             lane.remove(ticket)
         });
-        self.running.insert(ticket, Attempt { lane, job, number });
-        number.is_some()
+        self.running.insert(ticket, Attempt { lane, job, terms, stop: None });
+        terms.is_some()
     }
 
     /// Returns the attempt's job and number if its result is wanted.
@@ -191,7 +160,46 @@ impl Lanes {
         self.disowned.remove(&ticket);
         let attempt = self.running.remove(&ticket)?;
         self.change(attempt.lane, |lane| lane.running -= 1);
-        Some((attempt.job, attempt.number))
+        Some((attempt.job, attempt.terms.map(|terms| terms.number)))
+    }
+
+    /// Notes why those of `tickets` that run are to be stopped, and returns them.
+    pub(super) fn stop(&mut self, tickets: &TicketSet, reason: StopReason) -> Vec<Ticket> {
+        let mut stopped = Vec::new();
+        for (&ticket, attempt) in self.running.iter_mut().filter(|(ticket, _)| tickets.contains(**ticket)) {
+            attempt.stop.get_or_insert(reason);
+            stopped.push(ticket);
+        }
+        stopped
+    }
+
+    pub(super) fn stop_reason(&self, ticket: Ticket) -> Option<StopReason> {
+        self.running.get(&ticket)?.stop
+    }
+
+    /// Gives the tasks of `group` that time limit. Returns the attempts that may have had another.
+    pub(super) fn limit(&mut self, group: GroupId, limit: Option<Span>) -> Vec<Ticket> {
+        let waiting = self.lanes.values_mut().flat_map(|lane| &mut lane.waiting);
+        for run in waiting.filter(|run| run.differs_from(group, limit)) {
+            run.recipe = run.recipe.with_limit(limit);
+        }
+        let mut affected = Vec::new();
+        for (&ticket, attempt) in self.running.iter_mut().filter(|(_, attempt)| attempt.job == group.job) {
+            match &mut attempt.terms {
+                Some(terms) if terms.group != group || terms.limit == limit => continue,
+                Some(terms) => terms.limit = limit,
+                None => {}
+            }
+            affected.push(ticket);
+        }
+        affected
+    }
+
+    pub(super) fn may_hold(&self, device: &Device) -> bool {
+        let names_it = |binding: &Binding| {
+            binding.devices.iter().any(|share| share.resource == device.resource && share.id == device.id)
+        };
+        self.has_disowned() || self.lanes.values().any(|lane| lane.binding.as_ref().is_none_or(names_it))
     }
 
     /// Removes and returns those of `tickets` that are waiting.
@@ -202,7 +210,7 @@ impl Lanes {
             self.change(id, |lane| {
                 for run in std::mem::take(&mut lane.waiting) {
                     taken.extend(tickets.inside(run.tickets));
-                    lane.push(&run.granted, tickets.outside(run.tickets));
+                    lane.push(&run, tickets.outside(run.tickets));
                 }
             });
         }
@@ -229,10 +237,6 @@ impl Lanes {
 
     pub(super) fn running(&self) -> impl Iterator<Item = Ticket> {
         self.running.keys().copied()
-    }
-
-    pub(super) fn is_disowned(&self, ticket: Ticket) -> bool {
-        self.disowned.contains(&ticket)
     }
 
     pub(super) fn has_disowned(&self) -> bool {

@@ -12,21 +12,24 @@ mod contact;
 mod lanes;
 mod outbox;
 mod sweep;
+mod task;
 #[cfg(test)]
 mod tests;
 mod ticket_set;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use muster_model::{
-    Digest, Ending, Environment, GroupId, JobId, LaneId, Span, Ticket, Tickets,
+    Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Resources, Span, StopReason, Ticket,
+    Tickets, limits,
     wire::{Finished, Grant, Hello, Launch, OutputRead, Refusal, ToAgent, ToLeader, Uptime, Welcome},
 };
 
 use self::{contact::Contact, lanes::Lanes, outbox::Outbox, sweep::Sweep, ticket_set::TicketSet};
 pub use self::{
-    lanes::{Backlog, Recipe, Task},
+    lanes::Backlog,
     outbox::Bookmark,
+    task::{Recipe, Task},
 };
 use crate::recent::{ENVIRONMENTS, LAUNCHES, Recent};
 
@@ -38,6 +41,8 @@ const DISOWNED_GRACE: Span = Span::seconds(2);
 pub enum Duty {
     /// Stop these attempts, and say when each has [`AgentLink::finished`].
     Stop(Vec<Ticket>),
+    /// Hold those of these attempts that are of the group to this time limit from now on.
+    Limit(Vec<Ticket>, GroupId, Option<Span>),
     /// Answer with a [`ToLeader::Output`].
     Read(OutputRead),
     /// Delete these jobs' output.
@@ -58,6 +63,10 @@ pub struct AgentLink {
     /// Open tickets that had already started, ended or been returned at the last welcome. They are
     /// granted again like any other, and must not start.
     spent: TicketSet,
+    /// What a task that takes the whole node holds.
+    capacity: Resources,
+    /// The node's devices, if the leader has yet to hear of a change.
+    untold_devices: Option<Vec<Device>>,
 }
 
 impl AgentLink {
@@ -66,7 +75,19 @@ impl AgentLink {
         self.contact.connected(now);
         self.environments = Recent::default();
         self.recipes = Recent::default();
+        self.capacity = hello.capacity.clone();
+        self.untold_devices = None;
         ToLeader::Hello(hello)
+    }
+
+    /// The node's devices are no longer those of the last [`Hello`]. The next must have them too.
+    pub fn devices_changed(&mut self, devices: Vec<Device>) {
+        self.untold_devices = Some(devices);
+    }
+
+    /// Whether a task may have been given `device`. In doubt, it may.
+    pub fn may_hold(&self, device: &Device) -> bool {
+        self.lanes.may_hold(device)
     }
 
     /// The connection has closed. Tickets go on starting while the lease lasts.
@@ -80,10 +101,13 @@ impl AgentLink {
             ToAgent::Welcome(welcome) => return stopping(self.welcome(&welcome, now)),
             ToAgent::Refused(refusal) => return Some(Duty::HangUp(refusal)),
             ToAgent::Environment(digest, variables) => self.environments.insert(digest, variables.into()),
-            ToAgent::Launch(launch) => return self.learn(*launch).err(),
+            ToAgent::Launch(launch) => return self.learn(*launch),
+            ToAgent::Limit(group, limit) => return self.change_limit(group, limit),
             ToAgent::Grant(grant) => return self.grant(grant).err(),
             ToAgent::Recall(tickets) => self.recall(&tickets.into_iter().collect()),
-            ToAgent::Stop(tickets) => return stopping(self.stop(&tickets.into_iter().collect())),
+            ToAgent::Stop(tickets, reason) => {
+                return stopping(self.stop(&tickets.into_iter().collect(), reason));
+            }
             ToAgent::Recorded(number) => self.outbox.recorded(number),
             ToAgent::Pong(sent) => self.contact.answered(sent, now),
             ToAgent::Read(read) => return Some(Duty::Read(read)),
@@ -102,6 +126,9 @@ impl AgentLink {
         }
         if !self.contact.is_welcomed() {
             return None;
+        }
+        if let Some(devices) = self.untold_devices.take() {
+            return Some(ToLeader::Devices(devices));
         }
         let report = self.outbox.report(now).map(ToLeader::Report);
         report.or_else(|| self.sweep.question(now, self.contact.timeout()).map(ToLeader::Keeping))
@@ -132,12 +159,17 @@ impl AgentLink {
         self.may_start(now).then(|| self.lanes.backlogs()).into_iter().flatten()
     }
 
-    /// The lanes that `message` would take waiting tickets or allocations from.
+    /// The lanes that `message` would take waiting tickets or allocations from, or change the tickets of.
     pub fn disturbed_by(&self, message: &ToAgent) -> Vec<LaneId> {
         let backlogs = self.lanes.backlogs();
+        let changed_by = |group, limit| {
+            self.lanes.backlogs().filter(|it| it.differs_from(group, limit)).map(|it| it.lane).collect()
+        };
         match message {
+            ToAgent::Launch(launch) => changed_by(launch.group, launch.time),
+            ToAgent::Limit(group, limit) => changed_by(*group, Some(*limit)),
             ToAgent::Welcome(_) => backlogs.map(|backlog| backlog.lane).collect(),
-            ToAgent::Recall(tickets) | ToAgent::Stop(tickets) => {
+            ToAgent::Recall(tickets) | ToAgent::Stop(tickets, _) => {
                 let tickets = tickets.iter().copied().collect();
                 backlogs.filter(|backlog| backlog.meets(&tickets)).map(|backlog| backlog.lane).collect()
             }
@@ -178,9 +210,18 @@ impl AgentLink {
         self.sweep.keep(job);
     }
 
-    /// The most grace that a ticket's attempt may have when it is stopped.
+    /// Why an attempt of a [`Duty::Stop`] is stopped. There is no reason if the ledger has given it up.
+    pub fn stop_reason(&self, ticket: Ticket) -> Option<StopReason> {
+        self.lanes.stop_reason(ticket)
+    }
+
+    /// The most grace that an attempt of a [`Duty::Stop`] may have.
     pub fn most_grace(&self, ticket: Ticket) -> Span {
-        if self.lanes.is_disowned(ticket) { DISOWNED_GRACE } else { Span(u64::MAX) }
+        match self.stop_reason(ticket) {
+            None => DISOWNED_GRACE,
+            Some(StopReason::Evicted) => limits::EVICTION_GRACE,
+            Some(_) => Span(u64::MAX),
+        }
     }
 
     /// Gives up every ticket. Returns the attempts to stop.
@@ -202,8 +243,11 @@ impl AgentLink {
         self.outbox.start_over(&open);
         self.spent = self.lanes.running().map(Tickets::one).chain(self.outbox.tickets()).collect();
 
-        let stopped: TicketSet = welcome.stop.iter().copied().collect();
-        to_stop.extend(self.stop(&stopped));
+        for reason in BTreeSet::from_iter(welcome.stop.iter().map(|&(_, reason)| reason)) {
+            let tickets = welcome.stop.iter().filter(|stop| stop.1 == reason).map(|stop| stop.0);
+            to_stop.extend(self.stop(&tickets.collect(), reason));
+        }
+        let stopped: TicketSet = welcome.stop.iter().map(|&(tickets, _)| tickets).collect();
         let unstarted: Vec<_> = stopped.ranges().flat_map(|range| self.spent.outside(range)).collect();
         for range in unstarted {
             self.outbox.returned(range);
@@ -212,12 +256,28 @@ impl AgentLink {
         to_stop
     }
 
-    fn learn(&mut self, launch: Launch) -> Result<(), Duty> {
-        let environment =
-            self.environments.get(&launch.environment).ok_or_else(|| out_of_step("an environment"))?;
-        let recipe = Recipe { environment: environment.clone(), launch };
-        self.recipes.insert(recipe.launch.group, recipe.into());
-        Ok(())
+    fn learn(&mut self, mut launch: Launch) -> Option<Duty> {
+        let Some(environment) = self.environments.get(&launch.environment).cloned() else {
+            return Some(out_of_step("an environment"));
+        };
+        if launch.whole_node {
+            launch.request = self.capacity.clone();
+        }
+        let (group, limit) = (launch.group, launch.time);
+        self.recipes.insert(group, Recipe { environment, launch }.into());
+        self.limit_tickets(group, limit)
+    }
+
+    fn change_limit(&mut self, group: GroupId, limit: Span) -> Option<Duty> {
+        if let Some(recipe) = self.recipes.get(&group) {
+            self.recipes.insert(group, recipe.with_limit(Some(limit)));
+        }
+        self.limit_tickets(group, Some(limit))
+    }
+
+    fn limit_tickets(&mut self, group: GroupId, limit: Option<Span>) -> Option<Duty> {
+        let running = self.lanes.limit(group, limit);
+        (!running.is_empty()).then_some(Duty::Limit(running, group, limit))
     }
 
     fn grant(&mut self, grant: Grant) -> Result<(), Duty> {
@@ -232,9 +292,9 @@ impl AgentLink {
         }
     }
 
-    fn stop(&mut self, tickets: &TicketSet) -> Vec<Ticket> {
+    fn stop(&mut self, tickets: &TicketSet, reason: StopReason) -> Vec<Ticket> {
         self.recall(tickets);
-        self.lanes.running().filter(|&ticket| tickets.contains(ticket)).collect()
+        self.lanes.stop(tickets, reason)
     }
 }
 

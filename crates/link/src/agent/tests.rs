@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::{AttemptState, Detail, OsText, Resources, Span, Timestamp, limits, wire::Report};
+use muster_model::{
+    AttemptState, Binding, Detail, DeviceShare, OsText, Signal, Span, Timestamp, limits, wire::Report,
+};
 use proptest::prelude::*;
 
 use super::*;
@@ -29,6 +31,28 @@ fn grant(lane: u64, width: u32, tickets: Tickets) -> Grant {
         index_step: 1,
         attempt: 1,
         entries,
+        binding: Binding::default(),
+    }
+}
+
+fn launch() -> Launch {
+    Launch {
+        group: GROUP,
+        group_name: "main".into(),
+        account: "ada".into(),
+        argv: vec!["true".into()],
+        environment: Digest::default(),
+        variables: Environment::default(),
+        cwd: None,
+        request: Resources::default(),
+        time: None,
+        grace: Span(0),
+        fence: false,
+        stdout: None,
+        stderr: None,
+        signal: Signal::Term,
+        warn: None,
+        whole_node: false,
     }
 }
 
@@ -47,39 +71,18 @@ impl Rig {
     }
 
     fn connect(&mut self) {
-        let hello = Hello {
-            name: "node".into(),
-            capacity: Resources::default(),
-            journal: 1,
-            switches_accounts: false,
-            memory_cgroups: false,
-            version: String::new(),
-        };
+        let hello = Hello { capacity: "cpus=8".parse().unwrap(), ..Hello::default() };
         self.link.disconnected();
         self.link.connected(hello, self.now);
     }
 
     fn reconnect(&mut self, open: &[Tickets], stop: &[Tickets]) -> Option<Duty> {
         self.connect();
-        let welcome = Welcome { open: open.into(), stop: stop.into(), timeout: TIMEOUT, time: Timestamp(0) };
+        let stop = stop.iter().map(|&tickets| (tickets, StopReason::Cancelled)).collect();
+        let welcome = Welcome { open: open.into(), stop, timeout: TIMEOUT, time: Timestamp(0) };
         let duty = self.hear(ToAgent::Welcome(welcome));
-        let launch = Launch {
-            group: GROUP,
-            group_name: "main".into(),
-            account: "ada".into(),
-            argv: vec!["true".into()],
-            environment: Digest::default(),
-            variables: Environment::default(),
-            cwd: None,
-            request: Resources::default(),
-            time: None,
-            grace: Span(0),
-            fence: false,
-            stdout: None,
-            stderr: None,
-        };
-        self.hear(ToAgent::Environment(launch.environment, Environment::default()));
-        self.hear(ToAgent::Launch(launch.into()));
+        self.hear(ToAgent::Environment(Digest::default(), Environment::default()));
+        self.hear(ToAgent::Launch(launch().into()));
         duty
     }
 
@@ -138,10 +141,58 @@ fn a_stop_returns_what_waits_and_stops_what_runs() {
     rig.grant(1, 1, range(1, 4));
     rig.grant(2, 1, range(5, 4));
     assert_eq!(rig.start_all(), [1, 5]);
-    let stop = ToAgent::Stop(vec![range(1, 3)]);
+    let stop = ToAgent::Stop(vec![range(1, 3)], StopReason::Evicted);
     assert_eq!(rig.link.disturbed_by(&stop), [LaneId(1)]);
     assert_eq!(rig.hear(stop), Some(Duty::Stop(vec![Ticket(1)])));
     assert_eq!(rig.reported(), (vec![], vec![range(2, 2)]));
+    assert_eq!(rig.link.stop_reason(Ticket(1)), Some(StopReason::Evicted));
+    assert_eq!(rig.link.most_grace(Ticket(1)), limits::EVICTION_GRACE);
+}
+
+#[test]
+fn a_new_limit_reaches_running_waiting_and_later_tasks() {
+    let mut rig = Rig::welcomed();
+    rig.grant(1, 1, range(1, 2));
+    assert_eq!(rig.start_all(), [1]);
+    let hour = Span::seconds(3600);
+    assert_eq!(rig.link.disturbed_by(&ToAgent::Limit(GROUP, hour)), [LaneId(1)]);
+    assert_eq!(rig.hear(ToAgent::Limit(GroupId { number: 1, ..GROUP }, hour)), None);
+    assert_eq!(rig.hear(ToAgent::Limit(GROUP, hour)), Some(Duty::Limit(vec![Ticket(1)], GROUP, Some(hour))));
+    rig.grant(1, 1, range(3, 1));
+    let backlog = rig.link.backlogs(rig.now).next().unwrap();
+    assert_eq!(Vec::from_iter(backlog.tasks(0).map(|task| task.recipe().launch.time)), [Some(hour); 2]);
+
+    let same = ToAgent::Launch(Launch { time: Some(hour), ..launch() }.into());
+    assert_eq!((rig.link.disturbed_by(&same), rig.hear(same)), (vec![], None));
+    assert_eq!(rig.hear(ToAgent::Launch(launch().into())), Some(Duty::Limit(vec![Ticket(1)], GROUP, None)));
+}
+
+#[test]
+fn an_adopted_attempt_may_hold_any_device_until_it_is_granted_again() {
+    let card = |id: &str| Device { resource: "gpu".into(), id: id.into(), foreign: false };
+    let held = |rig: &Rig| ["0", "1"].map(|id| rig.link.may_hold(&card(id)));
+    let mut rig = Rig::default();
+    rig.link.started(LaneId(1), Ticket(1), GROUP.job);
+    rig.reconnect(&[range(1, 1)], &[]);
+    assert_eq!(held(&rig), [true, true]);
+    let devices = vec![DeviceShare { resource: "gpu".into(), id: "1".into(), amount: "1".parse().unwrap() }];
+    rig.hear(ToAgent::Grant(Grant {
+        binding: Binding { devices, cores: vec![] },
+        ..grant(1, 1, range(1, 1))
+    }));
+    assert_eq!(held(&rig), [false, true]);
+    rig.finish(1);
+    assert_eq!(held(&rig), [false, false]);
+}
+
+#[test]
+fn a_change_of_devices_waits_for_the_welcome() {
+    let mut rig = Rig::default();
+    rig.connect();
+    rig.link.devices_changed(vec![]);
+    assert_eq!(rig.sent(), []);
+    rig.hear(ToAgent::Welcome(Welcome { open: vec![], stop: vec![], timeout: TIMEOUT, time: Timestamp(0) }));
+    assert_eq!(rig.sent(), [ToLeader::Devices(vec![])]);
 }
 
 #[test]
@@ -217,7 +268,11 @@ fn reports_keep_to_their_limits() {
     let mut rig = Rig::welcomed();
     rig.grant(1, 5000, range(1, 5000));
     for ticket in rig.start_all() {
-        let detail = Detail { message: "é".repeat(limits::MESSAGE_BYTES), stderr_tail: vec![b'x'; 5000] };
+        let detail = Detail {
+            message: "é".repeat(limits::MESSAGE_BYTES),
+            stderr_tail: vec![b'x'; 5000],
+            unstarted: false,
+        };
         rig.finish_as(ticket, Ending { detail: Some(detail.into()), ..Ending::bare(AttemptState::Failed) });
     }
     let reports = rig.reports();
@@ -303,7 +358,7 @@ impl World {
             Step::Recall(tickets) => assert_eq!(self.rig.hear(ToAgent::Recall(vec![tickets])), None),
             Step::Stop(tickets) => {
                 self.stopping.extend(tickets.iter().map(|it| it.0).filter(|it| self.open.contains_key(it)));
-                self.rig.hear(ToAgent::Stop(vec![tickets]));
+                self.rig.hear(ToAgent::Stop(vec![tickets], StopReason::Cancelled));
             }
             Step::Record => self.record(),
             Step::Reconnect => self.reconnect(),

@@ -90,6 +90,9 @@ impl Agent {
             Some(Duty::Stop(tickets)) => {
                 tickets.into_iter().for_each(|ticket| runners.stop(ticket, now, world))
             }
+            Some(Duty::Limit(tickets, group, limit)) => {
+                tickets.into_iter().for_each(|ticket| runners.limit(ticket, group, limit))
+            }
             Some(Duty::Read(_)) => unreachable!("nobody asks for output"),
             Some(Duty::HangUp(refusal)) => {
                 assert!(!refusal.permanent, "no agent is shut out for good: {refusal:?}");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_link::agent::{AgentLink, Bookmark, Task};
 use muster_model::{
-    AttemptState, Ending, Resources, Span, Ticket,
+    AttemptState, Ending, GroupId, Resources, Span, Ticket,
     wire::{Finished, Uptime},
 };
 
@@ -22,7 +22,8 @@ pub struct Runners {
 struct Process {
     task: Task,
     started: Uptime,
-    /// When and how it will end if nothing more happens to it.
+    limit: Option<Span>,
+    /// When and how it will end if nothing more happens to it, its limit aside.
     fate: (Uptime, AttemptState),
 }
 
@@ -40,8 +41,14 @@ impl Process {
         }
     }
 
+    fn limited_fate(&self) -> (Uptime, AttemptState) {
+        let deadline = self.limit.map(|limit| Uptime(self.started.0 + limit.0));
+        deadline.filter(|&time| time < self.fate.0).map_or(self.fate, |time| (time, AttemptState::TimedOut))
+    }
+
     fn ends(&self, lease: Uptime) -> Uptime {
-        if self.task.recipe().launch.fence { self.fate.0.min(lease) } else { self.fate.0 }
+        let (time, _) = self.limited_fate();
+        if self.task.recipe().launch.fence { time.min(lease) } else { time }
     }
 }
 
@@ -52,10 +59,7 @@ impl Runners {
         let launch = &task.recipe().launch;
         let (takes, state) = Program::parse(&launch.argv).run(&mut world.dice);
         let limit = launch.time;
-        let mut process = Process { task, started: now, fate: (Uptime(now.0 + takes.0), state) };
-        if let Some(limit) = limit {
-            process.end_by(Uptime(now.0 + limit.0), AttemptState::TimedOut);
-        }
+        let process = Process { task, started: now, limit, fate: (Uptime(now.0 + takes.0), state) };
         self.running.insert(process.task.ticket, process);
     }
 
@@ -64,6 +68,14 @@ impl Runners {
         if let Some(process) = self.running.get_mut(&ticket) {
             let lingers = world.dice.delay(process.task.recipe().launch.grace);
             process.end_by(Uptime(now.0 + lingers.0), AttemptState::Cancelled);
+        }
+    }
+
+    pub fn limit(&mut self, ticket: Ticket, group: GroupId, limit: Option<Span>) {
+        if let Some(process) =
+            self.running.get_mut(&ticket).filter(|it| it.task.recipe().launch.group == group)
+        {
+            process.limit = limit;
         }
     }
 
@@ -80,7 +92,8 @@ impl Runners {
     /// Journals the tasks whose end has come.
     pub fn reap(&mut self, now: Uptime, world: &mut World) {
         let over = self.running.extract_if(.., |_, process| process.ends(self.lease) <= now);
-        for (ticket, Process { task, started, fate }) in over {
+        for (ticket, process) in over {
+            let (fate, Process { task, started, .. }) = (process.limited_fate(), process);
             let is_fenced = now < fate.0;
             let state = if is_fenced { AttemptState::Lost } else { fate.1 };
             world.note(("end", ticket, state));
@@ -117,8 +130,8 @@ impl Runners {
     }
 
     pub fn load(&self) -> Resources {
-        let requests = self.running.values().map(|process| process.task.recipe().launch.request);
-        requests.fold(Resources::default(), Resources::plus)
+        let requests = self.running.values().map(|process| &process.task.recipe().launch.request);
+        requests.fold(Resources::default(), |sum, request| sum + request)
     }
 
     pub fn are_idle(&self) -> bool {

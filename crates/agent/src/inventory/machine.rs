@@ -1,8 +1,9 @@
 //! What this machine has to offer, within the affinity and the cgroups that the agent was started in.
 
-use std::path::Path;
+use std::{collections::BTreeMap, fs, path::Path};
 
 use muster_model::{Cpus, Size};
+use rustix::thread::CpuSet;
 
 use crate::os::{
     cgroup::{Hierarchy, get},
@@ -19,6 +20,13 @@ pub fn cpus() -> Cpus {
     quotas.into_iter().fold(Cpus(allowed * Cpus::ONE.0), Cpus::min)
 }
 
+/// The cores of the agent's affinity, by NUMA node.
+pub fn cores() -> Vec<Vec<u32>> {
+    let Ok(set) = rustix::thread::sched_getaffinity(None) else { return Vec::new() };
+    let allowed = (0..CpuSet::MAX_CPU).filter(|&core| set.is_set(core)).map(|core| core as u32);
+    by_numa_node(allowed, Path::new("/sys/devices/system/cpu"))
+}
+
 pub fn memory() -> Size {
     let installed = labelled_number(&get(Path::new("/proc"), "meminfo"), "MemTotal:").unwrap_or(0);
     tightest("memory", memory_limit).into_iter().fold(Size(installed * 1024), Size::min)
@@ -26,6 +34,17 @@ pub fn memory() -> Size {
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A core's folder in `cpus` has an entry named after its NUMA node, if the kernel knows of any.
+fn by_numa_node(cores: impl Iterator<Item = u32>, cpus: &Path) -> Vec<Vec<u32>> {
+    let mut nodes = BTreeMap::<Option<u32>, Vec<_>>::new();
+    for core in cores {
+        let mut entries = fs::read_dir(cpus.join(format!("cpu{core}"))).into_iter().flatten().flatten();
+        let node = entries.find_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
+        nodes.entry(node).or_default().push(core);
+    }
+    nodes.into_values().collect()
 }
 
 /// The lowest `limit` of any cgroup that this process is in or under.
@@ -80,6 +99,16 @@ mod tests {
             limits_of(&[("cpu.cfs_quota_us", "-1\n"), ("cpu.cfs_period_us", "100000\n")]),
             (None, None)
         );
+    }
+
+    #[test]
+    fn cores_are_grouped_by_numa_node_where_there_are_any() {
+        let cpus = tempfile::tempdir().unwrap();
+        assert_eq!(by_numa_node(0..2, cpus.path()), [[0, 1]]);
+        for core in 0..6 {
+            fs::create_dir_all(cpus.path().join(format!("cpu{core}/node{}", core % 2))).unwrap();
+        }
+        assert_eq!(by_numa_node(1..5, cpus.path()), [[2, 4], [1, 3]]);
     }
 
     #[test]

@@ -1,0 +1,47 @@
+//! What the node offers: what its admin declared, and for the rest what is found.
+
+mod gpus;
+mod machine;
+mod offer;
+
+use std::env::{self, consts};
+
+use muster_model::{Device, GPU, Labels, ParseError, Resources, VERSION, wire::Hello};
+
+pub use self::{
+    gpus::{Gpus, Watch, announce},
+    machine::host_name,
+    offer::{Declaration, Offer},
+};
+use crate::{CUDA_VARIABLE, settings::Settings};
+
+/// Describes the node, but for what only its runners can tell. This blocks.
+pub fn take(settings: &Settings) -> Result<(Hello, Gpus), ParseError> {
+    let visible = env::var_os(CUDA_VARIABLE).map(|names| names.to_string_lossy().into_owned());
+    let gpus = Gpus::find(settings.resources.get(GPU), visible.as_deref())?;
+    let mut hello = Hello {
+        name: settings.name.clone(),
+        capacity: Resources::new(
+            settings.cpus.unwrap_or_else(machine::cpus),
+            settings.memory.unwrap_or_else(machine::memory),
+        ),
+        version: VERSION.into(),
+        labels: Labels::from([("arch".into(), consts::ARCH.into()), ("os".into(), consts::OS.into())]),
+        devices: gpus.devices(),
+        cores: machine::cores(),
+        ..Hello::default()
+    };
+    hello.labels.extend(gpus.model().map(|model| ("gpu_model".into(), model)));
+    hello.labels.extend(settings.labels.clone());
+    for (name, offer) in settings.resources.iter().filter(|(name, _)| *name != GPU) {
+        match offer {
+            Offer::Amount(amount) => drop(hello.capacity.named.insert(name.clone(), *amount)),
+            Offer::Devices(ids) => hello.devices.extend(ids.iter().map(|id| device(name, id))),
+        }
+    }
+    hello.check().map(|()| (hello, gpus))
+}
+
+fn device(resource: &str, id: &str) -> Device {
+    Device { resource: resource.into(), id: id.into(), foreign: false }
+}
