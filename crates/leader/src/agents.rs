@@ -42,6 +42,7 @@ impl<H: Host> Leader<H> {
                 jobs.retain(|&job| ledger.is_purged(job));
                 self.links.send(id, ToAgent::Purged(jobs));
             }
+            ToLeader::Devices(devices) => self.log(&Command::Devices(id.node, devices), Purpose::Nothing),
             ToLeader::Hello(_) => self.disconnect(id.node),
         }
     }

@@ -6,6 +6,8 @@ use muster_ledger::{Command, Presence, Reply, Retention};
 use muster_link::leader::Liveness;
 use muster_model::{NodeId, Span, api::Problem, wire::Uptime};
 
+use muster_scheduler::{Policy, QuarantineRules, Scheduler};
+
 use crate::{Host, LinkId, Outcome, links::Links};
 
 /// How often to call [`Leader::do_chores`].
@@ -20,6 +22,8 @@ pub struct Rules {
     pub out_of_touch: Span,
     /// How much history is kept.
     pub retention: Retention,
+    /// When nodes are quarantined.
+    pub quarantine: QuarantineRules,
 }
 
 /// The leader of one term.
@@ -37,6 +41,8 @@ pub struct Leader<H: Host> {
     /// One for each command that is logged and not yet applied, oldest first.
     purposes: VecDeque<Purpose<H>>,
     last_chores: Uptime,
+    /// Present from when the ledger is up to date.
+    scheduler: Option<Scheduler>,
     /// The nodes changed since the last scheduling round, once anything at all has changed.
     changed: Option<BTreeSet<NodeId>>,
     /// The scheduler reads only what is applied, so it must wait for its last proposals.
@@ -67,6 +73,7 @@ impl<H: Host> Leader<H> {
             liveness: Liveness::default(),
             being_lost: VecDeque::new(),
             purposes: VecDeque::new(),
+            scheduler: None,
             changed: None,
             round_in_flight: false,
         };
@@ -92,15 +99,17 @@ impl<H: Host> Leader<H> {
 
     /// Runs a scheduling round, if one is due.
     pub fn schedule(&mut self) {
+        let Some(scheduler) = &mut self.scheduler else { return };
         let Some(changed) = self.changed.take_if(|_| !self.round_in_flight) else { return };
-        let mut commands = muster_scheduler::schedule(&self.host.ledger(), &changed);
+        let now = self.host.now();
+        let mut commands = scheduler.schedule(&self.host.ledger(), now, &changed);
         let Some(last) = commands.pop() else { return };
         commands.iter().for_each(|command| self.log(command, Purpose::Nothing));
         self.log(&last, Purpose::EndRound);
         self.round_in_flight = true;
     }
 
-    /// Looks for lost nodes, and for history to purge.
+    /// Looks for lost nodes, for history to purge, and for a round that time has made due.
     pub fn do_chores(&mut self) {
         let now = self.host.uptime();
         let pause = now.0 - std::mem::replace(&mut self.last_chores, now).0;
@@ -111,6 +120,9 @@ impl<H: Host> Leader<H> {
         }
         while let Some(node) = self.liveness.pop_lost(now, self.rules.node_timeout) {
             self.lose(node);
+        }
+        if self.scheduler.as_ref().and_then(Scheduler::wake_at).is_some_and(|due| due <= self.host.now()) {
+            self.changed.get_or_insert_default();
         }
         if self.host.ledger().purge_is_due(&self.rules.retention, self.host.now()) {
             self.log(&Command::Purge(self.rules.retention), Purpose::Nothing);
@@ -142,6 +154,7 @@ impl<H: Host> Leader<H> {
         for (id, _) in self.host.ledger().nodes().filter(|(_, node)| node.presence != Presence::Lost) {
             self.liveness.heard(id, last_pong);
         }
+        self.scheduler = Some(Scheduler::new(&self.host.ledger(), Policy::Fair, self.rules.quarantine));
         self.host.took_office();
     }
 }

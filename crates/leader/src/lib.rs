@@ -13,4 +13,5 @@ mod outcome;
 pub use host::Host;
 pub use leader::{CHORES_INTERVAL, Leader, Rules};
 pub use links::LinkId;
+pub use muster_scheduler::QuarantineRules;
 pub use outcome::Outcome;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    CredentialId, Digest, Timestamp, UserId,
+    CredentialId, Digest, Resources, Timestamp, UserId,
     api::{Problem, ProblemCode},
 };
 
@@ -36,6 +36,9 @@ pub struct User {
     /// Whether they were removed.
     #[n(3)]
     pub removed: bool,
+    /// What their jobs may evict others' to hold.
+    #[n(4)]
+    pub guarantee: Resources,
 }
 
 /// A token or an invite.
@@ -151,8 +154,8 @@ impl Access {
             .ok_or_else(|| ProblemCode::NotFound.because("the user was removed"))
     }
 
-    pub(crate) fn add_user(&mut self, user: User) -> UserId {
-        self.users.push(user);
+    pub(crate) fn add_user(&mut self, name: String, account: String, admin: bool) -> UserId {
+        self.users.push(User { name, account, admin, removed: false, guarantee: Resources::default() });
         UserId(self.users.len() as u32 - 1)
     }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::{Dependencies, GroupId};
+use muster_model::{Amount, Dependencies, GroupId, Resources};
 
-use crate::{Job, Ledger, Phase, Presence, index::Indexes};
+use crate::{AccountId, Job, Lane, Ledger, Node, Phase, Presence, index::Indexes};
 
 /// The tasks that nodes hold tickets for, by group and position: whether each is running.
 type Granted = BTreeMap<(GroupId, u32), bool>;
@@ -26,16 +26,43 @@ impl Ledger {
             );
             audit_job(job, &mut granted);
         }
+        self.audit_accounts();
         assert!(granted.is_empty(), "every ticket is for a granted task: {granted:?}");
+    }
+
+    fn audit_accounts(&self) {
+        let mut held = BTreeMap::<AccountId, (Resources, u64)>::new();
+        for lane in self.nodes().flat_map(|(_, node)| node.lanes.values()) {
+            let (amount, tasks) = held.entry(lane.class.account).or_default();
+            amount.add(&lane.each, lane.width());
+            *tasks += u64::from(lane.width());
+        }
+        for (id, queue) in self.queues() {
+            let own = held.iter().filter(|(account, _)| account.queue == id);
+            assert_eq!(queue.holding.held, own.fold(Resources::default(), |sum, (_, (more, _))| sum + more));
+        }
+        for (id, account) in self.accounts() {
+            let booked = (account.holding.held.clone(), account.holding.tasks);
+            assert_eq!(booked, held.remove(&id).unwrap_or_default(), "an account holds what its lanes do");
+            assert_eq!(
+                booked.0,
+                account.by_priority.values().fold(Resources::default(), |sum, more| sum + more)
+            );
+        }
+        assert!(held.is_empty(), "every lane has an account");
+        let shares: u64 = self.queues().map(|(_, queue)| queue.share.0).sum();
+        assert!(self.queues().count() == 0 || shares == Amount::ONE.0, "the shares add up to one");
     }
 
     fn audit_nodes(&self) -> Granted {
         let mut granted = Granted::new();
         let mut tickets = BTreeSet::new();
-        for (_, node) in self.nodes() {
+        for (id, node) in self.nodes() {
             assert!(node.presence != Presence::Lost || node.lanes.is_empty(), "a lost node holds nothing");
-            let classes: BTreeSet<_> = node.lanes.values().map(|lane| lane.class).collect();
-            assert_eq!(classes.len(), node.lanes.len(), "a class has one lane on a node");
+            assert_eq!(node.room, node.room_with(Lane::width));
+            let promised = self.state.promises.values().flatten().filter(|placement| placement.node == id);
+            assert_eq!(node.promises as usize, promised.count());
+            audit_bindings(node);
             for lane in node.lanes.values() {
                 assert!(lane.width() > 0, "successors follow a running attempt");
                 assert!(
@@ -47,7 +74,8 @@ impl Ledger {
                     "a lane is in order of ticket"
                 );
                 for (place, held) in (0..).zip(lane.open()) {
-                    assert_eq!(self.state.jobs[&held.group.job].class(held.group.number), lane.class);
+                    let class = self.state.jobs[&held.group.job].class(held.group.number);
+                    assert_eq!((class.account, &class.shape), (lane.class.account, &lane.class.shape));
                     assert!(
                         held.tickets.iter().all(|ticket| tickets.insert(ticket)),
                         "no ticket is held twice"
@@ -61,6 +89,18 @@ impl Ledger {
         }
         granted
     }
+}
+
+fn audit_bindings(node: &Node) {
+    let (mut devices, mut cores) = (BTreeMap::<_, u64>::new(), BTreeSet::new());
+    for lane in node.lanes.values().filter(|lane| !lane.binding.is_empty()) {
+        assert_eq!(lane.width(), 1, "a bound lane has one allocation");
+        assert!(lane.binding.cores.iter().all(|core| cores.insert(core)), "no core is pinned twice");
+        for share in &lane.binding.devices {
+            *devices.entry((&share.resource, &share.id)).or_default() += share.amount.0;
+        }
+    }
+    assert!(devices.values().all(|&used| used <= Amount::ONE.0), "no device is oversold");
 }
 
 fn audit_job(job: &Job, granted: &mut Granted) {
@@ -88,7 +128,9 @@ fn audit_job(job: &Job, granted: &mut Granted) {
                 Phase::Blocked => {
                     assert!(!free && !doomed && !job.cancelled, "a blocked task has something to wait for")
                 }
-                Phase::Cancelled(_) => assert!(doomed || job.cancelled, "a cancelled task has a cause"),
+                Phase::Cancelled(_) => {
+                    assert!(doomed || job.cancelled || job.gang.is_some(), "a cancelled task has a cause")
+                }
                 Phase::Ready => assert!(free && !job.cancelled, "a ready task may run"),
                 Phase::Succeeded | Phase::Failed => assert!(free, "no task ran before its time"),
                 Phase::Granted => {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Address, Assignment, CredentialId, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId, OsText,
-    Span, Tickets, Timestamp, UserId,
+    Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
+    OsText, Resources, Span, StopReason, Tickets, Timestamp, UserId,
+    api::{JobChange, QueueChange},
     wire::{Finished, Hello},
 };
 
-use crate::Job;
+use crate::{Hold, Job, Quarantine, Victims};
 
 /// A change to the ledger. Whether its sender may make it is checked before it is logged.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -79,11 +80,17 @@ pub enum Command {
     /// Forgets finished jobs past their retention.
     #[n(13)]
     Purge(#[n(0)] Retention),
-    /// Lets these held jobs go on, or all of them.
+    /// Lets these held jobs go on, or all that a restore held, on the word of their owner or an admin.
     #[n(14)]
-    Release(#[n(0)] Option<Vec<JobId>>),
+    Release(#[n(0)] Option<Vec<JobId>>, #[n(1)] Hold),
+    /// Starts no more of a job's tasks until it is released.
+    #[n(15)]
+    Hold(#[n(0)] JobId, #[n(1)] Hold),
+    /// Changes an unfinished job.
+    #[n(16)]
+    ChangeJob(#[n(0)] JobId, #[n(1)] Box<JobChange>),
 
-    /// Gives a node tasks.
+    /// Starts as many of these tasks as still fit.
     #[n(20)]
     Place(#[n(0)] Placement),
     /// Asks a node for the successors of a lane back.
@@ -106,6 +113,16 @@ pub enum Command {
         returned: Vec<Tickets>,
     },
 
+    /// Starts all of these tasks of one job, or none.
+    #[n(23)]
+    PlaceAll(#[n(0)] Vec<Placement>),
+    /// Makes these tasks successors in a lane.
+    #[n(24)]
+    Enqueue(#[n(0)] LaneId, #[n(1)] Placement),
+    /// Stops attempts to make room for others.
+    #[n(25)]
+    Evict(#[n(0)] Eviction),
+
     /// The holder of this agent's token has connected.
     #[n(30)]
     Register(#[n(0)] Digest, #[n(1)] Box<Hello>),
@@ -115,7 +132,7 @@ pub enum Command {
     /// A node has been silent past its time-out.
     #[n(32)]
     Lose(#[n(0)] NodeId),
-    /// Starts or ends a node's draining.
+    /// Starts a node's draining, or ends that and any quarantine.
     #[n(33)]
     Drain(#[n(0)] NodeId, #[n(1)] bool),
     /// Removes a node and its token.
@@ -128,6 +145,13 @@ pub enum Command {
         #[n(1)]
         force: bool,
     },
+
+    /// A node's devices are now these.
+    #[n(35)]
+    Devices(#[n(0)] NodeId, #[n(1)] Vec<Device>),
+    /// Starts or ends a node's quarantine.
+    #[n(36)]
+    Quarantine(#[n(0)] NodeId, #[n(1)] Option<Quarantine>),
 
     /// Opens an invite.
     #[n(40)]
@@ -170,10 +194,20 @@ pub enum Command {
         /// Their Unix account.
         #[n(2)]
         account: Option<String>,
+        /// Their guarantee.
+        #[n(3)]
+        guarantee: Option<Resources>,
     },
     /// Revokes all that a user holds, and cancels their jobs.
     #[n(44)]
     RemoveUser(#[n(0)] UserId),
+
+    /// Makes or changes the queue of that name.
+    #[n(50)]
+    SetQueue(#[n(0)] String, #[n(1)] Box<QueueChange>),
+    /// Removes a queue that has no unfinished job.
+    #[n(51)]
+    RemoveQueue(#[n(0)] String),
 }
 
 /// A job to accept.
@@ -196,7 +230,7 @@ pub struct Submission {
     pub environment_bytes: Option<OsText>,
 }
 
-/// The scheduler's proposal to give a node a group's next tasks. It is cut down to what still fits.
+/// The scheduler's proposal to give a node a group's next tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Placement {
     /// The node.
@@ -208,9 +242,17 @@ pub struct Placement {
     /// How many tasks.
     #[n(2)]
     pub tasks: u32,
-    /// How many new allocations come with them. The rest of the tasks are successors.
-    #[n(3)]
-    pub allocations: u32,
+}
+
+/// The scheduler's proposal to stop attempts, and to place tasks of one job once they have ended.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Eviction {
+    /// The attempts. One member of a gang stands for all.
+    #[n(0)]
+    pub victims: Victims,
+    /// What the room is for.
+    #[n(1)]
+    pub placements: Vec<Placement>,
 }
 
 /// Whom an invite admits.
@@ -286,5 +328,5 @@ pub struct Registration {
     /// Each lane's open tickets, in order.
     pub open: Vec<Assignment>,
     /// Those that are to be stopped.
-    pub stop: Vec<Tickets>,
+    pub stop: Vec<(Tickets, StopReason)>,
 }

@@ -1,39 +1,11 @@
 //! Look-ups derived from the state. They are never stored: [`Indexes::of`] defines them, and the
 //! commands keep them equal to that.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, btree_map::Entry},
-};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use minicbor::{Decode, Encode};
-use muster_model::{Cpus, Digest, GroupId, JobId, NodeId, Resources, Timestamp, UserId};
+use muster_model::{Digest, GroupId, JobId, NodeId, Resources, Timestamp, UserId};
 
-use crate::{Job, Lane, Node, State, Tombstone};
-
-/// Tasks that any node would take or refuse alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
-pub struct Class {
-    /// Whose they are.
-    #[n(0)]
-    pub owner: UserId,
-    /// What each asks for.
-    #[n(1)]
-    pub request: Resources,
-    /// Whether they may be successors. Those of a lost node may or may not have started, so a
-    /// task that must start at most once is never one.
-    #[n(2)]
-    pub queueable: bool,
-}
-
-/// A group's place among its owner's: the least goes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
-    /// Its job's priority.
-    pub priority: Reverse<i32>,
-    /// The group, which orders by submission and then by the job file.
-    pub group: GroupId,
-}
+use crate::{Job, Lane, Node, Presence, State, Tombstone, Waiting};
 
 /// Sums by key, in which a zero has no entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,14 +13,12 @@ pub(crate) struct Sums<K>(pub BTreeMap<K, u64>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Indexes {
-    /// Groups with tasks to place. No class is empty.
-    pub waiting: BTreeMap<Class, BTreeSet<Rank>>,
-    /// Open nodes by their free cpus.
-    pub free: BTreeSet<(Cpus, NodeId)>,
+    pub waiting: Waiting,
+    /// What the nodes that are not lost offer together.
+    pub capacity: Resources,
+    pub quarantined: BTreeSet<NodeId>,
     /// Nodes with successors that could be recalled.
     pub queueing: BTreeSet<NodeId>,
-    /// Thousandths of cpus in each user's allocations.
-    pub cpus_held: Sums<UserId>,
     /// Open tickets of each job on each node.
     pub tickets_held: Sums<(JobId, NodeId)>,
     pub node_names: BTreeMap<String, NodeId>,
@@ -100,7 +70,7 @@ impl Indexes {
         for job in state.jobs.values() {
             indexes.remember(job.id, job.key, job.recipe.environment);
             indexes.add_live(job);
-            (0..job.groups.len() as u32).for_each(|group| indexes.update_waiting(job, group));
+            (0..job.groups.len() as u32).for_each(|group| indexes.set_waiting(job, group, job.waits(group)));
         }
         for (&id, tombstone) in &state.finished {
             indexes.remember(id, tombstone.key, tombstone.environment);
@@ -108,7 +78,7 @@ impl Indexes {
         }
         for (&id, node) in &state.nodes {
             indexes.add_names(id, node);
-            indexes.add_load(id, node);
+            indexes.add_standing(id, node);
             node.open()
                 .for_each(|held| indexes.tickets_held.add((held.group.job, id), held.tickets.count.into()));
         }
@@ -143,15 +113,8 @@ impl Indexes {
         self.finished_attempts -= tombstone.attempts;
     }
 
-    pub fn update_waiting(&mut self, job: &Job, group: u32) {
-        if job.placeable(group) > 0 {
-            self.waiting.entry(job.class(group)).or_default().insert(job.rank(group));
-        } else if let Entry::Occupied(mut ranks) = self.waiting.entry(job.class(group)) {
-            ranks.get_mut().remove(&job.rank(group));
-            if ranks.get().is_empty() {
-                ranks.remove();
-            }
-        }
+    pub fn set_waiting(&mut self, job: &Job, number: u32, waits: bool) {
+        self.waiting.set(job.class(number), job.limit(number), GroupId { job: job.id, number }, waits);
     }
 
     pub fn add_names(&mut self, id: NodeId, node: &Node) {
@@ -164,19 +127,19 @@ impl Indexes {
         self.node_tokens.remove(&node.token);
     }
 
-    pub fn add_load(&mut self, id: NodeId, node: &Node) {
-        if node.is_open() {
-            self.free.insert((node.free().cpus, id));
-        }
+    pub fn add_standing(&mut self, id: NodeId, node: &Node) {
+        self.capacity.add(node.capacity(), (node.presence != Presence::Lost).into());
         if node.lanes.values().any(Lane::has_successors_to_recall) {
             self.queueing.insert(id);
         }
-        node.lanes.values().for_each(|lane| self.cpus_held.add(lane.class.owner, lane.holds().cpus.0));
+        if node.quarantine.is_some() {
+            self.quarantined.insert(id);
+        }
     }
 
-    pub fn remove_load(&mut self, id: NodeId, node: &Node) {
-        self.free.remove(&(node.free().cpus, id));
+    pub fn remove_standing(&mut self, id: NodeId, node: &Node) {
+        self.capacity.subtract(node.capacity(), (node.presence != Presence::Lost).into());
         self.queueing.remove(&id);
-        node.lanes.values().for_each(|lane| self.cpus_held.subtract(lane.class.owner, lane.holds().cpus.0));
+        self.quarantined.remove(&id);
     }
 }

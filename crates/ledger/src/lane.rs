@@ -1,9 +1,12 @@
 //! Equal allocations on one node, and the tickets that they serve in order.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    ops::Range,
+};
 
 use minicbor::{Decode, Encode};
-use muster_model::{GroupId, Resources, Ticket, Tickets, Timestamp};
+use muster_model::{AttemptState, Binding, Ending, GroupId, JobId, Resources, Ticket, Tickets, Timestamp};
 
 use crate::Class;
 
@@ -27,6 +30,12 @@ pub struct Lane {
     /// Successors below this ticket have been asked for back.
     #[n(3)]
     recalled_below: Ticket,
+    /// What each allocation holds.
+    #[n(4)]
+    pub each: Resources,
+    /// Its devices and cores. A lane that has any has one allocation.
+    #[n(5)]
+    pub binding: Binding,
 }
 
 /// A ticket that holds an allocation.
@@ -37,6 +46,9 @@ pub struct Running {
     /// When the ledger learnt that it had the allocation.
     #[n(1)]
     pub since: Timestamp,
+    /// The job that it is being stopped for.
+    #[n(2)]
+    pub evicted_for: Option<JobId>,
 }
 
 /// Consecutive tickets for consecutive tasks of a group.
@@ -98,6 +110,19 @@ impl Running {
 }
 
 impl Taken {
+    /// A node knows only that it stopped an attempt, and the ledger knows why.
+    pub fn explain(self, ending: Ending) -> Ending {
+        match self {
+            Self::Running(Running { evicted_for: Some(job), .. })
+                if ending.state == AttemptState::Cancelled =>
+            {
+                Ending { state: AttemptState::Evicted, ..ending }
+                    .because(format!("evicted to make room for job {job}"))
+            }
+            _ => ending,
+        }
+    }
+
     pub fn held(self) -> Held {
         match self {
             Self::Running(Running { held, .. }) | Self::Queued(held) => held,
@@ -106,18 +131,20 @@ impl Taken {
 }
 
 impl Lane {
-    pub(crate) fn new(class: Class) -> Self {
-        Self { class, running: VecDeque::new(), queue: VecDeque::new(), recalled_below: Ticket(0) }
+    pub(crate) fn new(class: Class, each: Resources, binding: Binding) -> Self {
+        Self {
+            class,
+            each,
+            binding,
+            running: VecDeque::new(),
+            queue: VecDeque::new(),
+            recalled_below: Ticket(0),
+        }
     }
 
     /// How many allocations it has.
     pub fn width(&self) -> u32 {
         self.running.len() as u32
-    }
-
-    /// What its allocations hold together.
-    pub fn holds(&self) -> Resources {
-        self.class.request.times(self.width())
     }
 
     /// The tickets that hold its allocations.
@@ -147,8 +174,15 @@ impl Lane {
     /// Gives the next successor an allocation, and returns its group.
     pub(crate) fn promote(&mut self, now: Timestamp) -> Option<GroupId> {
         let held = self.take_queued(Tickets::one(self.queue.front()?.tickets.first))?;
-        self.running.push_back(Running { held, since: now });
+        self.running.push_back(Running { held, since: now, evicted_for: None });
         Some(held.group)
+    }
+
+    /// Notes that those of `tickets` that run here are being stopped for `job`.
+    pub(crate) fn evict(&mut self, tickets: &BTreeSet<Ticket>, job: JobId) {
+        for running in self.running.iter_mut().filter(|running| tickets.contains(&running.ticket())) {
+            running.evicted_for = Some(job);
+        }
     }
 
     /// Notes that the successors are asked for back, and returns their tickets.

@@ -1,18 +1,18 @@
 //! The ledger's contents, and the ways to read them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::{Bound, RangeBounds},
-};
+use std::{collections::BTreeMap, ops::RangeBounds};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    ConnectionString, Cpus, Digest, Fingerprint, JobId, NodeId, Timestamp, UserId,
+    ConnectionString, Digest, Fingerprint, JobId, NodeId, Resources, Timestamp, UserId,
     api::{JobSummary, Problem, ProblemCode},
     codec::Shared,
 };
 
-use crate::{Access, Class, Job, Misfit, Node, Rank, Retention, Running, Seat, Tombstone, index::Indexes};
+use crate::{
+    Access, Account, AccountId, Class, Job, Node, Placement, Queue, Retention, Running, Seat, Tombstone,
+    Waiting, index::Indexes,
+};
 
 /// Every fact that matters to the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +42,14 @@ pub struct State {
     pub(crate) nodes_made: u32,
     #[n(8)]
     pub(crate) tickets_made: u64,
+    /// By id, from the default queue.
+    #[n(9)]
+    pub(crate) queues: Vec<Queue>,
+    #[n(10)]
+    pub(crate) accounts: BTreeMap<AccountId, Shared<Account>>,
+    /// Placements that are made once the evictions on their nodes have ended.
+    #[n(11)]
+    pub(crate) promises: BTreeMap<JobId, Vec<Placement>>,
 }
 
 /// The cluster's identity and its servers.
@@ -135,7 +143,7 @@ impl Ledger {
 
     /// What every user may know of a job.
     pub fn summary(&self, job: &Job) -> JobSummary {
-        job.summary(self.access().user(job.owner).map_or("", |user| &user.name))
+        job.summary(self.access().user(job.owner).map_or("", |user| &user.name), &self.queue(job.queue).name)
     }
 
     /// How many unfinished jobs a user has.
@@ -183,15 +191,15 @@ impl Ledger {
         })
     }
 
-    /// The groups with tasks to place, by class, each class in its owner's order.
-    pub fn waiting(&self) -> &BTreeMap<Class, BTreeSet<Rank>> {
+    /// The groups with tasks to place.
+    pub fn waiting(&self) -> &Waiting {
         &self.indexes.waiting
     }
 
-    /// The open nodes with at least `cpus` free, the fullest first.
-    pub fn nodes_with_free(&self, cpus: Cpus) -> impl Iterator<Item = (NodeId, &Node)> {
-        let free = self.indexes.free.range((Bound::Included((cpus, NodeId(0))), Bound::Unbounded));
-        free.filter_map(|&(_, id)| Some((id, self.node(id)?)))
+    /// The placements that wait for evictions to end, with their classes.
+    pub fn promised(&self) -> impl Iterator<Item = (Placement, Class)> {
+        let placements = self.state.promises.values().flatten();
+        placements.filter_map(|&it| Some((it, self.job(it.group.job)?.class(it.group.number))))
     }
 
     /// The nodes with successors that could be recalled.
@@ -199,28 +207,29 @@ impl Ledger {
         self.indexes.queueing.iter().filter_map(|&id| Some((id, self.node(id)?)))
     }
 
-    /// The cpus in a user's allocations.
-    pub fn cpus_held_by(&self, user: UserId) -> Cpus {
-        Cpus(self.indexes.cpus_held.get(&user))
+    /// The nodes in quarantine.
+    pub fn quarantined(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.indexes.quarantined.iter().filter_map(|&id| Some((id, self.node(id)?)))
     }
 
-    /// Whether any open node could hold a task of `class` if it held nothing else. If none could,
-    /// the reason of the one that comes closest.
-    pub fn could_ever_fit(&self, class: &Class) -> Result<(), Misfit> {
-        let closeness = |misfit: &Misfit| match *misfit {
-            Misfit::Closed => (0, 0),
-            Misfit::Owner => (1, 0),
-            Misfit::Cpus { available, .. } => (2, available.0),
-            Misfit::Memory { available, .. } => (3, available.0),
-        };
-        let mut closest = Misfit::Closed;
-        for (_, node) in self.nodes() {
-            match node.fit(class, node.hello.capacity) {
-                Ok(_) => return Ok(()),
-                Err(misfit) => closest = std::cmp::max_by_key(closest, misfit, closeness),
-            }
-        }
-        Err(closest)
+    /// What the nodes that are not lost offer together.
+    pub fn capacity(&self) -> &Resources {
+        &self.indexes.capacity
+    }
+
+    /// The record of a user in a queue, once they have run anything there.
+    pub fn account(&self, id: AccountId) -> Option<&Account> {
+        self.state.accounts.get(&id).map(|account| &**account)
+    }
+
+    /// Every such record, by user and then queue.
+    pub fn accounts(&self) -> impl Iterator<Item = (AccountId, &Account)> {
+        self.state.accounts.iter().map(|(&id, account)| (id, &**account))
+    }
+
+    /// One user's.
+    pub fn accounts_of(&self, owner: UserId) -> impl Iterator<Item = (AccountId, &Account)> {
+        self.state.accounts.range(AccountId::all_of(owner)).map(|(&id, account)| (id, &**account))
     }
 
     /// The finished job that `retention` would forget next at `now`, if any.

@@ -1,27 +1,38 @@
-//! Muster's replicated state machine, and its fit test.
+//! Muster's replicated state machine, with the fit test and the timeline.
 //!
 //! [`Ledger::apply`] is the only way to change a ledger. It is deterministic: time, secrets and
 //! anything read from history arrive inside the command. Bad input is a rejection that changes
 //! nothing, never a panic, since a panic would stop every replica and again on replay.
 
 mod access;
+mod account;
 mod apply;
 mod audit;
 mod command;
+mod draft;
 mod effects;
 mod fit;
+mod health;
 mod index;
 mod job;
 mod lane;
 mod ledger;
 mod node;
+mod queue;
+mod timeline;
+mod waiting;
 
 pub use access::{Access, Credential, Holder, Invitation, Mandate, User};
-pub use command::{Command, Guest, Placement, Registration, Reply, Retention, Seat, Submission};
+pub use account::{Account, AccountId, HALF_LIFE, Holding, Sample};
+pub use command::{Command, Eviction, Guest, Placement, Registration, Reply, Retention, Seat, Submission};
+pub use draft::{Draft, Victims};
 pub use effects::{Effects, Record};
-pub use fit::{Misfit, fit};
-pub use index::{Class, Rank};
-pub use job::{Attempt, Cause, Group, Job, Phase, TaskState, Tombstone};
+pub use fit::{Closure, Misfit, Room, Shortfall};
+pub use health::{ABSENCES_KEPT, Health, Quarantine};
+pub use job::{Attempt, Berth, Cause, Downfall, Gang, Group, Hold, Job, Phase, TaskState, Tombstone};
 pub use lane::{Lane, Running};
 pub use ledger::{Ledger, State};
 pub use node::{Node, Presence};
+pub use queue::Queue;
+pub use timeline::Timeline;
+pub use waiting::{Class, Line, LineKey, Waiting};

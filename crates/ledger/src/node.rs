@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
-use muster_model::{Digest, JobId, LaneId, Resources, Span, Ticket, UserId, api::NodeState, wire::Hello};
+use muster_model::{
+    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Ticket, UserId, api::NodeState, wire::Hello,
+};
 
-use crate::{Class, Lane, Misfit, fit, lane::Held};
+use crate::{Health, Lane, Quarantine, Room, Running, lane::Held};
 
 /// A node.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -25,12 +27,26 @@ pub struct Node {
     /// Whether an admin has closed it to new work.
     #[n(4)]
     pub draining: bool,
-    /// Its allocations: one lane for each class that it runs. None is empty.
+    /// Its allocations. No lane is empty.
     #[n(5)]
     pub lanes: BTreeMap<LaneId, Lane>,
     /// How long its recent attempts took.
     #[n(6)]
     pub typical: Option<Span>,
+    /// What its lanes leave free.
+    #[n(7)]
+    pub room: Room,
+    #[n(8)]
+    pub(crate) when_empty: Room,
+    /// Its recent troubles.
+    #[n(9)]
+    pub health: Health,
+    /// Present while they keep it closed.
+    #[n(10)]
+    pub quarantine: Option<Quarantine>,
+    /// How many placements on it wait for evictions to end.
+    #[n(11)]
+    pub(crate) promises: u32,
 }
 
 /// Whether the leader hears from a node.
@@ -49,9 +65,32 @@ pub enum Presence {
 }
 
 impl Node {
+    /// A node that has nothing until it registers.
+    pub(crate) fn new(token: Digest, hello: Hello) -> Self {
+        Self {
+            hello,
+            token,
+            users: None,
+            presence: Presence::Away,
+            draining: false,
+            lanes: BTreeMap::new(),
+            typical: None,
+            room: Room::default(),
+            when_empty: Room::default(),
+            health: Health::default(),
+            quarantine: None,
+            promises: 0,
+        }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.hello.name
+    }
+
+    /// Its rack, if it has said.
+    pub fn rack(&self) -> Option<&str> {
+        self.hello.labels.get(RACK_LABEL).map(String::as_str)
     }
 
     /// The state that users see.
@@ -59,45 +98,32 @@ impl Node {
         match self.presence {
             Presence::Lost => NodeState::Lost,
             _ if self.draining => NodeState::Draining,
+            _ if self.quarantine.is_some() => NodeState::Quarantined,
             _ => NodeState::Ready,
         }
     }
 
     /// Whether it takes work.
     pub fn is_open(&self) -> bool {
-        self.presence == Presence::Connected && !self.draining
+        self.closure().is_none()
+    }
+
+    /// All that it offers, devices included.
+    pub fn capacity(&self) -> &Resources {
+        &self.when_empty.free
     }
 
     /// What its allocations hold.
     pub fn used(&self) -> Resources {
-        self.lanes.values().map(Lane::holds).fold(Resources::default(), Resources::plus)
+        let mut used = Resources::default();
+        self.lanes.values().for_each(|lane| used.add(&lane.each, lane.width()));
+        used
     }
 
-    /// What is left.
-    pub fn free(&self) -> Resources {
-        self.hello.capacity.minus(self.used())
-    }
-
-    /// How many tasks of `class` it would take in `room`: [`Self::free`] to ask about now, and its
-    /// capacity to ask about ever.
-    pub fn fit(&self, class: &Class, room: Resources) -> Result<u32, Misfit> {
-        if !self.is_open() {
-            return Err(Misfit::Closed);
-        }
-        if self.users.as_ref().is_some_and(|users| !users.contains(&class.owner)) {
-            return Err(Misfit::Owner);
-        }
-        fit(class.request, room)
-    }
-
-    /// Whether it holds more than it has, as it may after coming back smaller.
-    pub fn is_overfull(&self) -> bool {
-        self.used().minus(self.hello.capacity) != Resources::default()
-    }
-
-    /// Its lane for `class`.
-    pub fn lane_of(&self, class: &Class) -> Option<(LaneId, &Lane)> {
-        self.lanes.iter().find(|(_, lane)| lane.class == *class).map(|(&id, lane)| (id, lane))
+    /// What will be free once the attempts that are being evicted have ended, and those that `go`.
+    pub fn room_without(&self, goes: impl Fn(Ticket) -> bool) -> Room {
+        let stays = |running: &&Running| running.evicted_for.is_none() && !goes(running.ticket());
+        self.room_with(|lane| lane.running().filter(stays).count() as u32)
     }
 
     /// The job that `ticket` is for, if the ticket is open here.

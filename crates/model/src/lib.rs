@@ -21,6 +21,7 @@ mod spec;
 mod text;
 mod textual;
 mod units;
+mod usage;
 
 pub use array::TaskArray;
 pub use attempt::{AttemptState, Detail, Ending, Extent, StopReason, Stream};
@@ -35,6 +36,7 @@ pub use spec::{Command, Dependencies, Environment, GroupSpec, Groups, JobKind, J
 pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;
 pub use units::{Amount, Cpus, Size, Span, Timestamp};
+pub use usage::Usage;
 
 /// The release of this build.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -47,6 +47,8 @@ pub const LIVE_JOBS_PER_USER: u32 = 1_000_000;
 pub const CLUSTER_FILE_BYTES: usize = 60_000;
 /// What one node may offer.
 pub const CPUS_PER_NODE: crate::Cpus = crate::Cpus(100_000 * crate::Cpus::ONE.0);
+/// The same of memory, so that the sum over a cluster is exact.
+pub const MEMORY_PER_NODE: crate::Size = crate::Size(1 << 48);
 /// Named resources in one request, node, guarantee or limit.
 pub const NAMED_RESOURCES: usize = 32;
 /// Labels on one node, or in one `requires`.

@@ -42,9 +42,9 @@ pub enum Resource<'a> {
     Named(&'a str),
 }
 
-impl Resource<'_> {
+impl<'a> Resource<'a> {
     /// The name that users know it by.
-    pub fn name(&self) -> &str {
+    pub fn name(self) -> &'a str {
         match self {
             Self::Cpus => "cpus",
             Self::Memory => "memory",
@@ -154,6 +154,16 @@ impl Resources {
                 take(&mut own.0, other.get(Resource::Named(name)));
                 own.0 > 0
             });
+        }
+    }
+
+    /// Makes each amount at least what it is in `other`.
+    pub fn raise_to(&mut self, other: &Self) {
+        (self.cpus, self.memory) = (self.cpus.max(other.cpus), self.memory.max(other.memory));
+        for (name, &amount) in &other.named {
+            if self.get(Resource::Named(name)) < amount.0 {
+                self.named.insert(name.clone(), amount);
+            }
         }
     }
 

@@ -126,6 +126,13 @@ impl Hello {
         if self.capacity.cpus.max(crate::Cpus(cores as u64 * crate::Cpus::ONE.0)) > limits::CPUS_PER_NODE {
             refuse!("a node may offer {} cpus at most", limits::CPUS_PER_NODE);
         }
+        if self.capacity.memory > limits::MEMORY_PER_NODE {
+            refuse!("a node may offer {} of memory at most", limits::MEMORY_PER_NODE);
+        }
+        let mut seen = std::collections::BTreeSet::new();
+        if !self.cores.iter().flatten().all(|core| seen.insert(core)) {
+            refuse!("a core is listed twice");
+        }
         self.capacity.check()?;
         check_labels(&self.labels)?;
         self.check_devices(&self.devices)

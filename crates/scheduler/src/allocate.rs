@@ -1,83 +1,170 @@
-//! Hands free capacity to waiting tasks: the owner who holds the least goes next, with their best
-//! ranked task that fits, on the fullest node that it fits.
+//! Gives each claim its turn: it starts, makes room by eviction, or is blocked.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-    iter::Peekable,
+use std::collections::BTreeSet;
+
+use muster_ledger::{AccountId, Command, Misfit, Placement};
+use muster_model::{NodeId, QueueId, Resource, Resources, UserId};
+
+use crate::{
+    claim::{Claim, Part},
+    evict,
+    gang::{self, Spot},
+    rank::{Cover, HOLDING_WEIGHT, Tier, entitled_tasks},
+    round::Round,
+    turns::{Outcome, Turn, Turns},
+    vacancies::Vacancies,
 };
 
-use muster_ledger::{Class, Node, Rank};
-use muster_model::{Cpus, NodeId, UserId};
+/// A turn may take this part of the cluster, however close its rival, so that a round has few turns.
+const LEAST_TURN: f64 = 1.0 / 256.0;
 
-use crate::round::Round;
+/// The resources of which a better claim waits for more than a limit leaves: in a whole queue, or
+/// for one user in it. Later claims keep off them, or narrow ones would hold a wide one back for ever.
+#[derive(Debug, Default)]
+struct Awaited(Vec<(QueueId, Option<UserId>, String)>);
 
-/// The nodes that a class has yet to try. Room only shrinks in a round, so none is tried twice.
-type Candidates<'a> = Peekable<Box<dyn Iterator<Item = (NodeId, &'a Node)> + 'a>>;
-
-/// One owner's waiting work.
-#[derive(Default)]
-struct Claims<'a> {
-    classes: BTreeMap<(Rank, Class), Candidates<'a>>,
-    /// Nodes being cleared for a task of this priority that fits nowhere yet. The owner's tasks of
-    /// lower priority keep off them, or a stream of narrow ones would hold a wide one back for ever.
-    clearing: BTreeMap<NodeId, Reverse<i32>>,
+/// Takes turns until all are done, the round has had enough, or it is the turn that `stops` it.
+pub(crate) fn in_turn<'a>(
+    round: &mut Round<'a>,
+    vacancies: &mut Vacancies,
+    stops: impl Fn(&Claim<'_>) -> bool,
+) -> Option<Turn<'a>> {
+    let mut turns = Turns::new(&round.draft, round.policy, round.now);
+    let mut awaited = Awaited::default();
+    while !round.is_full() && !round.effort.is_exhausted() {
+        let turn = turns.next(&round.draft)?;
+        let is_allowed = awaited.allows(round, &turn.claim);
+        if stops(&turn.claim) {
+            return is_allowed.then_some(turn);
+        }
+        let placed = match is_allowed {
+            false => None,
+            true if turn.claim.is_gang() => start_gang(round, vacancies, &turn),
+            true => start_tasks(round, vacancies, &turn),
+        };
+        match placed.or_else(|| is_allowed.then(|| evict::make_room(round, vacancies, &turn)).flatten()) {
+            Some(tasks) => turns.conclude(Outcome::Placed(tasks)),
+            None => {
+                round.effort.spend(1);
+                round.block(turn, is_allowed);
+                turns.conclude(Outcome::Blocked);
+            }
+        }
+    }
+    None
 }
 
-pub(crate) fn free_capacity(round: &mut Round<'_>) {
-    let ledger = round.ledger;
-    if ledger.nodes_with_free(Cpus(1)).next().is_none() {
-        return;
+impl Awaited {
+    fn allows(&mut self, round: &Round<'_>, claim: &Claim<'_>) -> bool {
+        let account @ AccountId { owner, queue } = claim.class.account;
+        let rules = round.ledger.queue(queue);
+        if [&rules.limit, &rules.user_limit] == [&Resources::default(); 2] {
+            return true;
+        }
+        let least = claim.least();
+        let uses = |name: &str| least.iter().any(|(resource, _)| resource.name() == name);
+        if self
+            .0
+            .iter()
+            .any(|(its, user, name)| *its == queue && user.is_none_or(|user| user == owner) && uses(name))
+        {
+            return false;
+        }
+        let (user, resource): (_, Resource<'_>) = match round.draft.allowance(account, &least) {
+            Ok(_) => return true,
+            Err(_) if rules.allowance(&least, |_| (0, 0)).is_err() => return false,
+            Err(Misfit::QueueLimit(short)) => (None, short.resource),
+            Err(Misfit::UserLimit(short)) => (Some(owner), short.resource),
+            Err(_) => return false,
+        };
+        // One that no node could hold would keep the others waiting for nothing.
+        if crate::never_fits(round.ledger, claim.job, claim.group.number).is_none() {
+            self.0.push((queue, user, resource.name().into()));
+        }
+        false
     }
-    let mut owners = BTreeMap::<UserId, Claims<'_>>::new();
-    for (class, head) in round.heads() {
-        let nodes: Box<dyn Iterator<Item = _>> = Box::new(ledger.nodes_with_free(class.request.cpus));
-        owners.entry(class.owner).or_default().classes.insert((head.rank, class), nodes.peekable());
-    }
-    let turn = |round: &Round<'_>, owner, claims: &Claims<'_>| {
-        let ((rank, _), _) = claims.classes.first_key_value()?;
-        Some((round.cpus_held_by(owner), rank.group, owner))
+}
+
+/// How many tasks may start before the claim would lose its place to the next account.
+fn quota(round: &Round<'_>, Turn { claim, rank, rival, .. }: &Turn<'_>) -> u32 {
+    let in_tier = match rank.tier {
+        Tier::Guaranteed => Cover::of(&round.draft, claim).map_or(1, |cover| cover.tasks),
+        Tier::Overdue => 1,
+        Tier::Entitled => entitled_tasks(&round.draft, claim),
+        Tier::Borrowing => u32::MAX,
     };
-    let mut turns: BTreeSet<_> =
-        owners.iter().filter_map(|(&owner, claims)| turn(round, owner, claims)).collect();
-    while let Some((_, _, owner)) = turns.pop_first().filter(|_| !round.is_full()) {
-        let Some(claims) = owners.get_mut(&owner) else { continue };
-        let lead = turns.first().map(|&(rival, ..)| rival.0 - round.cpus_held_by(owner).0);
-        claims.take_turn(round, lead);
-        turns.extend(turn(round, owner, claims));
-    }
+    let by_score = rival.and_then(|rival| rank.lead_over(rival)).map_or(u32::MAX, |lead| {
+        let weight = if rank.tier == Tier::Guaranteed { 1.0 } else { HOLDING_WEIGHT };
+        let each = claim.class.shape.request.share_of(round.ledger.capacity());
+        ((lead / weight).max(LEAST_TURN) / each).ceil() as u32
+    });
+    claim.tasks.min(in_tier).min(by_score).max(1)
 }
 
-impl<'a> Claims<'a> {
-    /// Places tasks of the best class on one node, until the owner has caught up by `lead`
-    /// thousandths of cpus with the next in turn.
-    fn take_turn(&mut self, round: &mut Round<'a>, lead: Option<u64>) {
-        let Some(((rank, class), mut nodes)) = self.classes.pop_first() else { return };
-        let Some(head) = round.head(&class) else { return };
-        while let Some(&(id, node)) = nodes.peek() {
-            let is_being_cleared = self.clearing.get(&id).is_some_and(|&priority| priority < rank.priority);
-            let Some(room) = round.room_for(&class, id, node).filter(|_| !is_being_cleared) else {
-                nodes.next();
-                continue;
-            };
-            let share = lead.map_or(u64::MAX, |lead| lead / class.request.cpus.0.max(1) + 1);
-            let tasks = room.min(head.tasks).min(share.try_into().unwrap_or(u32::MAX));
-            round.place(&class, id, tasks, tasks);
-            self.classes.extend(round.head(&class).map(|head| ((head.rank, class), nodes)));
-            return;
+/// Starts tasks of a group, each on the fullest node that it may use. Returns how many, if any.
+fn start_tasks<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<'a>) -> Option<u32> {
+    let (Claim { job, group, class, .. }, ledger) = (turn.claim, round.ledger);
+    vacancies.with_room(ledger, class).next()?;
+    round.plan_blocked(vacancies);
+    let shunned = shunned(round, vacancies, &turn.claim);
+    let (wanted, mut placed, mut used) = (quota(round, turn), 0, Vec::new());
+    for id in vacancies.with_room(ledger, class).filter(|id| !shunned.contains(id)) {
+        let Some(node) = ledger.node(id) else { continue };
+        let fits = round.draft.fit(class, id, node).ok();
+        let fits = fits
+            .and_then(|fits| Some(fits.min(node.holds(&class.shape, &round.usable(turn, id, node)).ok()?)));
+        if let Some(fits) = fits {
+            let placement = Placement { node: id, group, tasks: fits.min(wanted - placed) };
+            round.allocate(job, class, node, placement);
+            round.propose(placement);
+            placed += placement.tasks;
+            used.push((id, node));
+        } else {
+            round.effort.spend(1);
         }
-        if self.classes.last_key_value().is_some_and(|((last, _), _)| last.priority > rank.priority) {
-            self.clear_a_node(round, &class, rank);
+        if placed == wanted || round.is_full() || round.effort.is_exhausted() {
+            break;
         }
     }
+    used.into_iter().for_each(|(id, node)| vacancies.set_free(id, &round.draft.room(id, node).free));
+    (placed > 0).then_some(placed)
+}
 
-    fn clear_a_node(&mut self, round: &Round<'_>, class: &Class, rank: Rank) {
-        let able = round
-            .ledger
-            .nodes_with_free(Cpus(1))
-            .filter(|(_, node)| node.fit(class, node.hello.capacity).is_ok());
-        if let Some((emptiest, _)) = able.last() {
-            self.clearing.entry(emptiest).or_insert(rank.priority);
-        }
+/// The nodes that have failed a job, unless no other could run it.
+pub(crate) fn shunned<'a>(round: &Round<'_>, vacancies: &Vacancies, claim: &Claim<'a>) -> &'a [NodeId] {
+    let shunned = &claim.job.shunned;
+    let has_others = || {
+        let parts = Part::all_of(claim.job, claim.group.number);
+        gang::could_ever_start(round.ledger, vacancies, &parts, |id| !shunned.contains(&id))
+    };
+    if !shunned.is_empty() && has_others() { shunned } else { &[] }
+}
+
+fn start_gang<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<'a>) -> Option<u32> {
+    let (job, ledger) = (turn.claim.job, round.ledger);
+    vacancies.with_room(ledger, turn.claim.class).next()?;
+    let mut parts = Part::all_of(job, 0);
+    let shunned = shunned(round, vacancies, &turn.claim);
+    let offered = parts.iter().flat_map(|part| vacancies.with_room(ledger, &part.class));
+    let offered: BTreeSet<_> = offered.filter(|id| !shunned.contains(id)).collect();
+    let nodes = offered.iter().filter_map(|&id| Some((id, ledger.node(id)?)));
+    let mut spots: Vec<_> =
+        nodes.map(|(id, node)| Spot { id, node, room: round.draft.room(id, node).clone() }).collect();
+    // Plans only take room away, so they are not made for a gang that would not fit anyway.
+    let placements = gang::has_room_in_sum(&turn.claim.least(), &spots).then(|| {
+        round.plan_blocked(vacancies);
+        spots.iter_mut().for_each(|spot| spot.room = round.usable(turn, spot.id, spot.node));
+        gang::pack_within_limits(&round.draft, &mut parts, &spots)
+    });
+    let Some(placements) = placements.flatten() else {
+        round.effort.spend(spots.len());
+        return None;
+    };
+    for &placement in &placements {
+        let node = ledger.node(placement.node)?;
+        round.allocate(job, &parts[placement.group.number as usize].class, node, placement);
+        vacancies.set_free(placement.node, &round.draft.room(placement.node, node).free);
     }
+    round.commands.push(Command::PlaceAll(placements));
+    Some(turn.claim.tasks)
 }

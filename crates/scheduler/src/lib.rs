@@ -1,30 +1,88 @@
 //! Muster's policy: it reads the ledger and proposes commands, which the ledger checks again.
 //!
-//! A *round* has three stages:
-//! 1. `allocate` hands free capacity to waiting tasks, in the order of the `line`;
-//! 2. `successors` tops up the queues behind running tasks, so that no core waits for a round trip;
-//! 3. and asks for successors back that would start sooner elsewhere, or stand in better work's way.
+//! In a *round*, waiting groups take `turns` in the order of their `rank`, each as a `claim`:
+//! 1. `allocate` starts what fits in the `vacancies`, a `gang` whole or not at all;
+//! 2. what does not fit may `evict`, if it has the right, or else is blocked;
+//! 3. `backfill` plans the best blocked claims on the timeline, by each task's `estimate`d length,
+//!    and keeps later ones out of their way.
 //!
-//! The scheduler keeps no state, so a new leader has nothing to rebuild.
+//! Then `successors` are queued behind short tasks or asked back, and nodes enter or leave
+//! `quarantine`. [`why`] plays the same round to explain it.
+//!
+//! All that the scheduler keeps between rounds follows from the ledger or only saves work, so a new
+//! leader starts with a new one.
 
 mod allocate;
-mod line;
+mod backfill;
+mod claim;
+mod estimate;
+mod evict;
+mod gang;
+mod pace;
+mod quarantine;
+mod rank;
 mod round;
 mod successors;
+mod turns;
+mod vacancies;
+mod why;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_ledger::{Command, Ledger};
-use muster_model::NodeId;
+use muster_model::{GroupId, NodeId, Timestamp};
 
-use crate::round::Round;
+use crate::{pace::Pace, round::Round, vacancies::Vacancies};
+pub use crate::{
+    quarantine::QuarantineRules,
+    rank::{Policy, usage_share},
+    why::{never_fits, why},
+};
 
-/// Decides what should happen next. `changed` names the nodes whose lanes have changed since the
-/// last round, all of whose proposals must have been applied.
-pub fn schedule(ledger: &Ledger, changed: &BTreeSet<NodeId>) -> Vec<Command> {
-    let mut round = Round::new(ledger);
-    allocate::free_capacity(&mut round);
-    successors::top_up(&mut round, changed);
-    successors::recall_misplaced(&mut round);
-    round.into_commands()
+/// The scheduler of one leader.
+#[derive(Debug)]
+pub struct Scheduler {
+    policy: Policy,
+    quarantine: QuarantineRules,
+    vacancies: Vacancies,
+    /// The nodes that the last round's plans were on, so that a node being drained stays chosen.
+    planned: BTreeMap<GroupId, Vec<NodeId>>,
+    /// Nodes that the last round changed in `vacancies`, ahead of the ledger.
+    touched: Vec<NodeId>,
+    pace: Pace,
+    wake_at: Option<Timestamp>,
+}
+
+impl Scheduler {
+    /// A scheduler that knows the nodes as they are in `ledger`.
+    pub fn new(ledger: &Ledger, policy: Policy, quarantine: QuarantineRules) -> Self {
+        let (planned, touched, pace) = Default::default();
+        Self { policy, quarantine, vacancies: Vacancies::of(ledger), planned, touched, pace, wake_at: None }
+    }
+
+    /// Decides what should happen next. `changed` names the nodes that have changed since the last
+    /// round, all of whose proposals must have been applied.
+    pub fn schedule(&mut self, ledger: &Ledger, now: Timestamp, changed: &BTreeSet<NodeId>) -> Vec<Command> {
+        let unchanged = self.touched.drain(..).filter(|id| !changed.contains(id));
+        unchanged.chain(changed.iter().copied()).for_each(|id| self.vacancies.refresh(ledger, id));
+
+        let now = now.max(ledger.time());
+        let planned = std::mem::take(&mut self.planned);
+        let mut round = Round::new(ledger, now, self.policy, self.pace.effort(now), planned);
+        quarantine::admit(&mut round, &mut self.vacancies, &self.quarantine, changed);
+        allocate::in_turn(&mut round, &mut self.vacancies, |_| false);
+        successors::top_up(&mut round, &mut self.vacancies, changed);
+        successors::recall_misplaced(&mut round, &self.vacancies);
+        quarantine::release(&mut round, &mut self.vacancies);
+
+        let wake_at = [self.pace.spent(&round.effort, now), round.wake_at];
+        self.wake_at = wake_at.into_iter().flatten().min();
+        (self.planned, self.touched) = (round.plans.into_nodes(), round.touched);
+        round.commands
+    }
+
+    /// When a round is due even if the ledger does not change.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.wake_at
+    }
 }

@@ -1,11 +1,11 @@
-//! The ledger as it will be once this round's proposals are applied.
+//! What one round has decided so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use muster_ledger::{Class, Command, Ledger, Node, Placement};
-use muster_model::{Cpus, LaneId, NodeId, Resources, UserId};
+use muster_ledger::{Class, Command, Draft, Job, Ledger, Node, Placement};
+use muster_model::{GroupId, NodeId, Timestamp};
 
-use crate::line::{Head, Line};
+use crate::{backfill::Plans, evict::Evictions, pace::Effort, rank::Policy, turns::Turn};
 
 /// Bounds the size of one log entry. What is left waits for the next round, which follows at once.
 const COMMANDS_PER_ROUND: usize = 16_384;
@@ -13,73 +13,82 @@ const COMMANDS_PER_ROUND: usize = 16_384;
 #[derive(Debug)]
 pub(crate) struct Round<'a> {
     pub ledger: &'a Ledger,
-    lines: BTreeMap<Class, Line<'a>>,
-    /// What this round has allocated on each node.
-    claimed: BTreeMap<NodeId, Resources>,
-    /// Thousandths of cpus that this round has allocated to each user.
-    gained: BTreeMap<UserId, u64>,
-    commands: Vec<Command>,
+    pub now: Timestamp,
+    pub policy: Policy,
+    /// The ledger with this round's allocations.
+    pub draft: Draft<'a>,
+    /// The same allocations by node: their job, their group's number and how many.
+    pub placed: BTreeMap<NodeId, Vec<(&'a Job, u32, u32)>>,
+    /// The claims that found no room, best first.
+    pub blocked: Vec<Turn<'a>>,
+    /// The gangs among them that the open nodes could never start.
+    pub hopeless: BTreeSet<GroupId>,
+    pub plans: Plans,
+    pub evictions: Evictions<'a>,
+    pub effort: Effort,
+    pub commands: Vec<Command>,
+    /// Nodes whose vacancies this round has changed.
+    pub touched: Vec<NodeId>,
+    /// When time alone may change a decision.
+    pub wake_at: Option<Timestamp>,
 }
 
 impl<'a> Round<'a> {
-    pub fn new(ledger: &'a Ledger) -> Self {
-        let lines =
-            ledger.waiting().iter().map(|(&class, ranks)| (class, Line::new(ledger, ranks))).collect();
-        Self { ledger, lines, claimed: BTreeMap::new(), gained: BTreeMap::new(), commands: Vec::new() }
-    }
-
-    pub fn into_commands(self) -> Vec<Command> {
-        self.commands
+    pub fn new(
+        ledger: &'a Ledger,
+        now: Timestamp,
+        policy: Policy,
+        effort: Effort,
+        planned: BTreeMap<GroupId, Vec<NodeId>>,
+    ) -> Self {
+        let mut draft = Draft::new(ledger);
+        for (placement, class) in ledger.promised() {
+            let each =
+                ledger.node(placement.node).map_or(&class.shape.request, |node| node.charge(&class.shape));
+            draft.charge(class.account, each, placement.tasks);
+        }
+        Self {
+            ledger,
+            now,
+            policy,
+            draft,
+            placed: BTreeMap::new(),
+            blocked: Vec::new(),
+            hopeless: BTreeSet::new(),
+            plans: Plans::after(planned),
+            evictions: Evictions::default(),
+            effort,
+            commands: Vec::new(),
+            touched: Vec::new(),
+            wake_at: None,
+        }
     }
 
     pub fn is_full(&self) -> bool {
         self.commands.len() >= COMMANDS_PER_ROUND
     }
 
-    /// The next group of `class` with tasks to place.
-    pub fn head(&self, class: &Class) -> Option<Head> {
-        self.lines.get(class)?.head()
+    pub fn wake_by(&mut self, time: Timestamp) {
+        self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
 
-    /// Each class that still has tasks to place, by owner.
-    pub fn heads(&self) -> impl Iterator<Item = (Class, Head)> {
-        self.lines.iter().filter_map(|(&class, line)| Some((class, line.head()?)))
+    /// Counts the tasks of `placement` as running. The caller proposes it.
+    pub fn allocate(&mut self, job: &'a Job, class: &Class, node: &Node, placement: Placement) {
+        let Placement { node: id, group, tasks } = placement;
+        self.draft.take(class, id, node, tasks);
+        self.placed.entry(id).or_default().push((job, group.number, tasks));
+        self.hold_on_timeline(job, node.charge(&class.shape), placement);
+        self.effort.note_placement();
+        self.touched.push(id);
     }
 
-    pub fn cpus_held_by(&self, user: UserId) -> Cpus {
-        Cpus(self.ledger.cpus_held_by(user).0 + self.gained.get(&user).unwrap_or(&0))
-    }
-
-    /// How many more tasks of `class` fit on a node now.
-    pub fn room_for(&self, class: &Class, id: NodeId, node: &Node) -> Option<u32> {
-        node.fit(class, node.free().minus(self.claimed.get(&id).copied().unwrap_or_default())).ok()
-    }
-
-    /// Proposes the next `tasks` of `class` for a node, with new `allocations` for that many of them.
-    pub fn place(&mut self, class: &Class, node: NodeId, tasks: u32, allocations: u32) {
-        let Some((head, line)) = self.lines.get_mut(class).and_then(|line| Some((line.head()?, line))) else {
-            return;
-        };
-        line.take(tasks);
-        let amount = class.request.times(allocations);
-        let claimed = self.claimed.entry(node).or_default();
-        *claimed = claimed.plus(amount);
-        *self.gained.entry(class.owner).or_default() += amount.cpus.0;
+    /// Proposes a placement, as part of the last if it can be.
+    pub fn propose(&mut self, placement: Placement) {
         match self.commands.last_mut() {
-            Some(Command::Place(last)) if (last.node, last.group) == (node, head.rank.group) => {
-                last.tasks += tasks;
-                last.allocations += allocations;
+            Some(Command::Place(last)) if (last.node, last.group) == (placement.node, placement.group) => {
+                last.tasks += placement.tasks;
             }
-            _ => self.commands.push(Command::Place(Placement {
-                node,
-                group: head.rank.group,
-                tasks,
-                allocations,
-            })),
+            _ => self.commands.push(Command::Place(placement)),
         }
-    }
-
-    pub fn recall(&mut self, node: NodeId, lane: LaneId) {
-        self.commands.push(Command::Recall(node, lane));
     }
 }

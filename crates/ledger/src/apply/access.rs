@@ -5,7 +5,7 @@ use muster_model::{
     api::{Problem, ProblemCode},
 };
 
-use crate::{Credential, Effects, Guest, Holder, Invitation, Ledger, Mandate, User};
+use crate::{Credential, Effects, Guest, Holder, Invitation, Ledger, Mandate};
 
 impl Ledger {
     pub(super) fn invite(
@@ -20,7 +20,7 @@ impl Ledger {
                 Ok(user) => self.change_user(user, admin.then_some(true), account).map(|()| user)?,
                 Err(_) => {
                     let account = account.unwrap_or_else(|| name.clone());
-                    self.state.access.add_user(User { name, account, admin, removed: false })
+                    self.state.access.add_user(name, account, admin)
                 }
             }),
             Guest::Server(votes) => Holder::Server { id: None, votes },

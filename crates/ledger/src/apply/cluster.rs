@@ -7,7 +7,7 @@ use muster_model::{
     api::{Problem, ProblemCode},
 };
 
-use crate::{Credential, Effects, Holder, Ledger, Seat, User};
+use crate::{Credential, Effects, Hold, Holder, Ledger, Queue, Seat};
 
 /// A restore passes over at least this many job ids, which the lost cluster may have handed out.
 const JOB_IDS_SKIPPED: u64 = 10_000_000;
@@ -26,7 +26,8 @@ impl Ledger {
             return Err(ProblemCode::Conflict.because("the cluster has been founded already"));
         }
         self.state.cluster.lineage = Some(lineage);
-        let admin = self.state.access.add_user(User { name, account, admin: true, removed: false });
+        let admin = self.state.access.add_user(name, account, true);
+        self.state.queues.push(Queue::first());
         self.state.access.add_credential(token, self.state.time, Holder::User(admin), None);
         Ok(())
     }
@@ -91,7 +92,7 @@ impl Ledger {
             );
         }
         for job in self.jobs(..).map(|job| job.id).collect::<Vec<_>>() {
-            self.hold(job, true, effects);
+            self.set_held(job, Some(Hold::Restore), effects);
         }
         let admin = self.access().users().find(|(_, user)| user.admin).map(|(id, _)| id);
         if let Some(admin) = admin {

@@ -1,7 +1,7 @@
 //! A job's way in, and out to history.
 
 use muster_model::{
-    Dependencies, Digest, JobId, Order, Recipe,
+    Dependencies, Digest, JobId, Order, Recipe, StopReason,
     api::{Problem, ProblemCode, State},
     limits,
 };
@@ -13,7 +13,7 @@ const JOBS_PER_PURGE: usize = 10_000;
 
 impl Ledger {
     pub(super) fn submit(&mut self, submission: Submission, effects: &mut Effects) -> Result<Reply, Problem> {
-        let Submission { owner, key, spec, environment, environment_bytes } = submission;
+        let Submission { owner, key, mut spec, environment, environment_bytes } = submission;
         if let Some(&id) = key.and_then(|key| self.indexes.keys.get(&key)) {
             return Ok(Reply::Job(id));
         }
@@ -29,6 +29,7 @@ impl Ledger {
         for &other in &spec.after {
             self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
         }
+        let queue = self.enter_queue(&mut spec)?;
         if !self.has_environment(&environment) {
             let Some(bytes) = environment_bytes else { return Ok(Reply::Outdated) };
             effects.records.push(Record::Environment(environment, bytes.0));
@@ -36,8 +37,9 @@ impl Ledger {
 
         self.state.jobs_made += 1;
         let id = JobId(self.state.jobs_made);
-        let mut job = Job::new(id, owner, Recipe { spec, environment, account }, dependencies, self.time());
-        job.key = key;
+        let recipe = Recipe { spec, environment, account, edition: 0 };
+        let mut job = Job::new(id, owner, recipe, dependencies, self.time());
+        (job.key, job.queue) = (key, queue);
         self.indexes.remember(id, key, environment);
         self.admit(job, effects);
         Ok(Reply::Job(id))
@@ -60,27 +62,16 @@ impl Ledger {
     pub(super) fn cancel(&mut self, id: JobId, effects: &mut Effects) -> Result<(), Problem> {
         self.owner_of(id)?;
         let Some(job) = self.state.jobs.get_mut(&id).filter(|job| !job.cancelled) else { return Ok(()) };
-        job.cancelled = true;
+        (job.cancelled, job.must_stop) = (true, true);
         job.cancel_waiting(Cause::Request);
-        for (holder, node) in self.holders(id) {
-            let tickets = node.open().filter(|held| held.group.job == id).map(|held| held.tickets);
-            effects.orders.push((holder, Order::Stop(tickets.collect())));
-        }
         self.settle(id, effects);
         Ok(())
     }
 
-    pub(super) fn release(&mut self, jobs: Option<Vec<JobId>>, effects: &mut Effects) -> Result<(), Problem> {
-        let jobs = jobs.unwrap_or_else(|| self.jobs(..).filter(|job| job.held).map(|job| job.id).collect());
-        jobs.iter().try_for_each(|&id| self.owner_of(id).map(drop))?;
-        jobs.into_iter().for_each(|id| self.hold(id, false, effects));
-        Ok(())
-    }
-
-    pub(super) fn hold(&mut self, id: JobId, held: bool, effects: &mut Effects) {
-        if let Some(job) = self.state.jobs.get_mut(&id) {
-            job.hold(held);
-            self.settle(id, effects);
+    fn stop(&self, id: JobId, reason: StopReason, effects: &mut Effects) {
+        for (holder, node) in self.holders(id) {
+            let tickets = node.open().filter(|held| held.group.job == id).map(|held| held.tickets);
+            effects.orders.push((holder, Order::Stop(tickets.collect(), reason)));
         }
     }
 
@@ -125,6 +116,8 @@ impl Ledger {
             format!("job {id} has no failed or cancelled task to retry")
         } else if let Some(other) = job.awaited.iter().find(will_not_succeed) {
             format!("job {id} depends on job {other}, which did not succeed; retry that first")
+        } else if self.queue(job.queue).removed {
+            format!("job {id} was in the queue {}, which has been removed", self.queue(job.queue).name)
         } else if user.account != job.recipe.account {
             format!(
                 "job {id} ran as the account {}, which is no longer its owner's; submit it anew",
@@ -144,10 +137,16 @@ impl Ledger {
         let mut next = Some(id);
         while let Some(id) = next.take().or_else(|| unsettled.pop()) {
             let Some(job) = self.state.jobs.get_mut(&id) else { continue };
-            for group in std::mem::take(&mut job.touched) {
-                self.indexes.update_waiting(job, group);
+            job.regroup();
+            for group in job.take_touched() {
+                self.indexes.set_waiting(job, group, job.waits(group));
             }
             let state = job.state();
+            if std::mem::take(&mut job.must_stop)
+                && let Some(reason) = job.stop_reason()
+            {
+                self.stop(id, reason, effects);
+            }
             if !state.is_final() {
                 continue;
             }
@@ -164,7 +163,10 @@ impl Ledger {
 
     fn archive(&mut self, id: JobId, effects: &mut Effects) {
         let Some(mut job) = self.state.jobs.remove(&id) else { return };
-        (job.finished, job.held) = (Some(self.time()), false);
+        (job.finished, job.held, job.promised) = (Some(self.time()), None, false);
+        for sample in job.samples() {
+            self.state.accounts.entry(job.account()).or_default().remember(sample);
+        }
         let tombstone = job.tombstone(self.time());
         self.indexes.remove_live(&job);
         self.indexes.add_finished(id, &tombstone);

@@ -1,12 +1,19 @@
 //! Applying commands. Each checks all that could reject it before it changes anything.
 
 mod access;
+mod changes;
 mod cluster;
+mod evictions;
 mod jobs;
 mod nodes;
+mod placing;
+mod queues;
 mod tickets;
 
-use muster_model::{Timestamp, api::Problem};
+use muster_model::{
+    Resources, Timestamp,
+    api::{Problem, ProblemCode},
+};
 
 use crate::{Command, Effects, Ledger, Reply};
 
@@ -19,6 +26,12 @@ impl Ledger {
         effects: &mut Effects,
     ) -> Result<Reply, Problem> {
         self.state.time = self.state.time.max(time);
+        let reply = self.dispatch(command, effects)?;
+        self.keep_promises(effects);
+        Ok(reply)
+    }
+
+    fn dispatch(&mut self, command: Command, effects: &mut Effects) -> Result<Reply, Problem> {
         match command {
             Command::Found { admin, account, token, lineage } => {
                 self.found(admin, account, token, lineage)?
@@ -34,10 +47,15 @@ impl Ledger {
             Command::Cancel(job) => self.cancel(job, effects)?,
             Command::Retry { job, key, archived } => return self.retry(job, key, archived, effects),
             Command::Purge(retention) => self.purge(&retention, effects),
-            Command::Release(jobs) => self.release(jobs, effects)?,
+            Command::Release(jobs, by) => self.release(jobs, by, effects)?,
+            Command::Hold(job, by) => self.hold(job, by, effects)?,
+            Command::ChangeJob(job, change) => self.change_job(job, &change, effects)?,
 
             Command::Place(placement) => self.place(placement, effects),
-            Command::Recall(node, lane) => self.recall(node, |id| id == lane, effects),
+            Command::PlaceAll(placements) => self.place_all(placements, false, effects),
+            Command::Enqueue(lane, placement) => self.enqueue(lane, placement, effects),
+            Command::Evict(eviction) => self.evict(eviction, effects),
+            Command::Recall(node, lane) => self.recall(node, |id, _| id == lane, effects),
             Command::Report { node, clock_offset, finished, returned } => {
                 self.report(node, clock_offset, finished, &returned, effects);
             }
@@ -45,10 +63,12 @@ impl Ledger {
             Command::Register(token, hello) => {
                 return self.register(token, *hello, effects).map(Reply::Registered);
             }
-            Command::Disconnect(node) => self.disconnect(node, effects),
+            Command::Disconnect(node) => self.drop_out(node, effects),
             Command::Lose(node) => self.lose(node, effects),
             Command::Drain(node, draining) => self.drain(node, draining, effects),
             Command::RemoveNode { node, force } => self.remove_node(node, force, effects)?,
+            Command::Devices(node, devices) => self.set_devices(node, devices, effects),
+            Command::Quarantine(node, quarantine) => self.quarantine(node, quarantine, effects),
 
             Command::Invite { issuer, pass, guest, lifetime } => {
                 return Ok(Reply::Invited(
@@ -58,8 +78,20 @@ impl Ledger {
             }
             Command::Redeem { pass, token } => self.redeem(pass, token)?,
             Command::Revoke(id) => self.revoke(id, effects)?,
-            Command::ChangeUser { user, admin, account } => self.change_user(user, admin, account)?,
+            Command::ChangeUser { user, admin, account, guarantee } => {
+                guarantee
+                    .iter()
+                    .try_for_each(Resources::check)
+                    .map_err(|fault| ProblemCode::Invalid.because(fault))?;
+                self.change_user(user, admin, account)?;
+                if let Some(guarantee) = guarantee {
+                    self.state.access.users[user.0 as usize].guarantee = guarantee;
+                }
+            }
             Command::RemoveUser(user) => self.remove_user(user, effects)?,
+
+            Command::SetQueue(name, change) => self.set_queue(name, *change)?,
+            Command::RemoveQueue(name) => self.remove_queue(&name)?,
         }
         Ok(Reply::Done)
     }

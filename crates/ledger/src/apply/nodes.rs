@@ -1,13 +1,15 @@
 //! Nodes coming and going.
 
 use muster_model::{
-    Digest, NodeId, Order,
+    Device, Digest, NodeId, Order, StopReason,
     api::{Problem, ProblemCode},
     wire::{Hello, Refusal},
 };
 
 use super::tickets::assignment;
-use crate::{Credential, Effects, Holder, Lane, Ledger, Node, Presence, Record, Registration};
+use crate::{
+    Credential, Effects, Health, Holder, Lane, Ledger, Node, Presence, Quarantine, Record, Registration,
+};
 
 fn dismissal(why: &str, permanent: bool) -> Order {
     Order::Dismiss(Refusal { reason: format!("this node {why}"), permanent })
@@ -54,6 +56,7 @@ impl Ledger {
             change.node.lanes.values_mut().for_each(Lane::forget_recalls);
             (change.node.hello, change.node.users, change.node.presence) =
                 (hello, users, Presence::Connected);
+            change.node.measure();
         });
         let node = &self.state.nodes[&id];
         self.indexes.add_names(id, node);
@@ -87,9 +90,7 @@ impl Ledger {
     fn add_node(&mut self, token: Digest, hello: &Hello) -> NodeId {
         self.state.nodes_made += 1;
         let id = NodeId(self.state.nodes_made);
-        let (hello, presence, lanes) = (hello.clone(), Presence::Away, Default::default());
-        let node = Node { hello, token, users: None, presence, draining: false, lanes, typical: None };
-        self.state.nodes.insert(id, node.into());
+        self.state.nodes.insert(id, Node::new(token, hello.clone()).into());
         id
     }
 
@@ -98,14 +99,26 @@ impl Ledger {
         for (&lane_id, lane) in &node.lanes {
             for held in lane.open() {
                 let job = &self.state.jobs[&held.group.job];
-                registration.open.push(assignment(lane_id, lane.width(), held, job));
-                registration.stop.extend(job.cancelled.then_some(held.tickets));
+                registration.open.push(assignment(lane_id, lane, lane.width(), held, job));
+                registration.stop.extend(job.stop_reason().map(|reason| (held.tickets, reason)));
             }
+            let evicted = lane.running().filter(|running| running.evicted_for.is_some());
+            registration.stop.extend(evicted.map(|running| (running.held.tickets, StopReason::Evicted)));
         }
         registration
     }
 
-    pub(super) fn disconnect(&mut self, id: NodeId, effects: &mut Effects) {
+    /// Unlike a change of leader, this counts against the node.
+    pub(super) fn drop_out(&mut self, id: NodeId, effects: &mut Effects) {
+        self.change_node(id, effects, |change| {
+            if change.node.presence == Presence::Connected {
+                change.node.health.note_absence(change.now);
+            }
+        });
+        self.disconnect(id, effects);
+    }
+
+    fn disconnect(&mut self, id: NodeId, effects: &mut Effects) {
         self.change_node(id, effects, |change| {
             if change.node.presence == Presence::Connected {
                 change.node.presence = Presence::Away;
@@ -114,6 +127,7 @@ impl Ledger {
     }
 
     pub(super) fn lose(&mut self, id: NodeId, effects: &mut Effects) {
+        self.drop_out(id, effects);
         self.dismiss(id, "was silent past its time-out", false, effects);
         if self.node(id).is_some_and(|node| self.access().credential(&node.token).is_none()) {
             self.forget_node(id);
@@ -130,7 +144,38 @@ impl Ledger {
 
     pub(super) fn drain(&mut self, id: NodeId, draining: bool, effects: &mut Effects) {
         self.change_node(id, effects, |change| change.node.draining = draining);
-        self.recall(id, |_| draining, effects);
+        match draining {
+            true => self.recall(id, |_, _| true, effects),
+            false => self.quarantine(id, None, effects),
+        }
+    }
+
+    pub(super) fn set_devices(&mut self, id: NodeId, devices: Vec<Device>, effects: &mut Effects) {
+        if self.node(id).is_some_and(|node| node.hello.check_devices(&devices).is_ok()) {
+            self.change_node(id, effects, |change| {
+                change.node.hello.devices = devices;
+                change.node.measure();
+            });
+        }
+    }
+
+    /// A node that is let out starts with a clean record.
+    pub(super) fn quarantine(&mut self, id: NodeId, quarantine: Option<Quarantine>, effects: &mut Effects) {
+        let is_closed = quarantine.is_some();
+        self.change_node(id, effects, |change| {
+            if !is_closed {
+                change.node.health = Health::default();
+            }
+            change.node.quarantine = quarantine;
+        });
+        self.recall(id, |_, _| is_closed, effects);
+    }
+
+    /// A job that keeps off this node has succeeded on another.
+    pub(super) fn prove_faulty(&mut self, id: NodeId, effects: &mut Effects) {
+        if self.node(id).is_some_and(|node| node.health.is_suspect() && !node.health.proven_faulty) {
+            self.change_node(id, effects, |change| change.node.health.proven_faulty = true);
+        }
     }
 
     pub(super) fn remove_node(
@@ -170,6 +215,7 @@ impl Ledger {
     fn forget_node(&mut self, id: NodeId) {
         if let Some(node) = self.state.nodes.remove(&id) {
             self.indexes.remove_names(&node);
+            self.indexes.remove_standing(id, &node);
         }
     }
 }

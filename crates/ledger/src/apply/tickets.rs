@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use muster_model::{
-    Assignment, AttemptState, Ending, JobId, LaneId, NodeId, Order, Ticket, Tickets, Timestamp,
-    codec::Shared, wire::Finished,
+    Assignment, AttemptState, Binding, Ending, GroupId, JobId, LaneId, NodeId, Order, Ticket, Tickets,
+    Timestamp, codec::Shared, wire::Finished,
 };
 
 use crate::{
-    Attempt, Effects, Job, Lane, Ledger, Node, Placement, Record,
+    Account, AccountId, Attempt, Class, Effects, Job, Lane, Ledger, Node, Queue, Record,
+    account::Shift,
     index::Indexes,
-    job::blend,
+    job::{Blame, blend},
     lane::{Held, Taken},
 };
 
@@ -19,15 +20,21 @@ pub(super) struct NodeChange<'a> {
     id: NodeId,
     pub node: &'a mut Node,
     jobs: &'a mut BTreeMap<JobId, Shared<Job>>,
+    accounts: &'a mut BTreeMap<AccountId, Shared<Account>>,
+    queues: &'a mut [Queue],
+    tickets_made: &'a mut u64,
     indexes: &'a mut Indexes,
     effects: &'a mut Effects,
-    now: Timestamp,
+    pub now: Timestamp,
     unsettled: Vec<JobId>,
+    /// Nodes that failed a job which has now succeeded here.
+    shown_up: Vec<NodeId>,
 }
 
-pub(super) fn assignment(lane: LaneId, width: u32, held: Held, job: &Job) -> Assignment {
+pub(super) fn assignment(id: LaneId, lane: &Lane, width: u32, held: Held, job: &Job) -> Assignment {
     let Held { tickets, group, position, attempt } = held;
-    Assignment { lane, width, tickets, group, position, attempt, recipe: job.recipe.clone() }
+    let (binding, recipe) = (lane.binding.clone(), job.recipe.clone());
+    Assignment { lane: id, width, binding, tickets, group, position, attempt, recipe }
 }
 
 impl Ledger {
@@ -39,47 +46,43 @@ impl Ledger {
         effects: &mut Effects,
         change: impl FnOnce(&mut NodeChange<'_>),
     ) {
-        let Some(node) = self.state.nodes.get_mut(&id) else { return };
-        self.indexes.remove_load(id, node);
-        let (jobs, indexes, now) = (&mut self.state.jobs, &mut self.indexes, self.state.time);
-        let mut changing = NodeChange { id, node, jobs, indexes, effects, now, unsettled: Vec::new() };
+        let Self { state, indexes } = self;
+        let Some(node) = state.nodes.get_mut(&id) else { return };
+        indexes.remove_standing(id, node);
+        let mut changing = NodeChange {
+            id,
+            node,
+            jobs: &mut state.jobs,
+            accounts: &mut state.accounts,
+            queues: &mut state.queues,
+            tickets_made: &mut state.tickets_made,
+            indexes,
+            effects,
+            now: state.time,
+            unsettled: Vec::new(),
+            shown_up: Vec::new(),
+        };
         change(&mut changing);
-        let NodeChange { node, indexes, mut unsettled, .. } = changing;
+        let NodeChange { node, indexes, mut unsettled, shown_up, .. } = changing;
         node.lanes.retain(|_, lane| lane.width() > 0);
-        indexes.add_load(id, node);
+        node.room = node.room_with(Lane::width);
+        indexes.add_standing(id, node);
         effects.changed_nodes.push(id);
         unsettled.sort_unstable();
         unsettled.dedup();
         unsettled.into_iter().for_each(|job| self.settle(job, effects));
-    }
-
-    pub(super) fn place(&mut self, placement: Placement, effects: &mut Effects) {
-        let Some((lane, placement)) = self.recheck(placement) else { return };
-        let first = Ticket(self.state.tickets_made + 1);
-        self.state.tickets_made += u64::from(placement.tasks);
-        // A new lane is named after its first ticket, so no name is used twice.
-        let lane = lane.unwrap_or(LaneId(first.0));
-        self.change_node(placement.node, effects, |change| change.grant(lane, first, placement));
-    }
-
-    /// Cuts a proposal down to what is possible now, and finds the lane that it would join.
-    fn recheck(&self, proposal: Placement) -> Option<(Option<LaneId>, Placement)> {
-        let (job, node) = (self.job(proposal.group.job)?, self.node(proposal.node)?);
-        let mut tasks = proposal.tasks.min(job.placeable(proposal.group.number));
-        let class = (tasks > 0).then(|| job.class(proposal.group.number))?;
-        node.fit(&class, node.hello.capacity).ok()?;
-        let allocations = proposal.allocations.min(tasks).min(node.fit(&class, node.free()).unwrap_or(0));
-        let lane = node.lane_of(&class).map(|(id, _)| id);
-        if !class.queueable || node.is_overfull() || (lane.is_none() && allocations == 0) {
-            tasks = allocations;
-        }
-        (tasks > 0).then_some((lane, Placement { tasks, allocations, ..proposal }))
+        shown_up.into_iter().for_each(|other| self.prove_faulty(other, effects));
     }
 
     /// Asks a node for the successors of the chosen lanes back.
-    pub(super) fn recall(&mut self, id: NodeId, chosen: impl Fn(LaneId) -> bool, effects: &mut Effects) {
+    pub(super) fn recall(
+        &mut self,
+        id: NodeId,
+        chosen: impl Fn(LaneId, &Lane) -> bool,
+        effects: &mut Effects,
+    ) {
         self.change_node(id, effects, |change| {
-            let lanes = change.node.lanes.iter_mut().filter(|(lane, _)| chosen(**lane));
+            let lanes = change.node.lanes.iter_mut().filter(|(id, lane)| chosen(**id, lane));
             let tickets: Vec<_> = lanes.flat_map(|(_, lane)| lane.recall()).collect();
             if !tickets.is_empty() {
                 change.effects.orders.push((id, Order::Recall(tickets)));
@@ -100,14 +103,15 @@ impl Ledger {
         self.change_node(id, effects, |change| {
             for &tickets in returned {
                 while let Some(taken) = change.take(tickets) {
-                    change.give_back(taken.held());
+                    change.give_back(taken);
                 }
             }
             for Finished { ticket, started, ending } in finished {
                 if let Some(taken) = change.take(Tickets::one(ticket)) {
-                    change.node.typical = blend(change.node.typical, ending.ran);
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
-                    change.conclude(taken.held(), started, ending);
+                    let ending = taken.explain(ending);
+                    let blame = change.judge(taken.held().group, &ending);
+                    change.conclude(taken.held(), started, ending, blame);
                 }
             }
         });
@@ -122,34 +126,64 @@ impl NodeChange<'_> {
         self.jobs.get_mut(&id).expect("a job with open tickets is in the ledger")
     }
 
-    fn grant(
-        &mut self,
-        lane_id: LaneId,
-        mut next: Ticket,
-        Placement { group, tasks, allocations, .. }: Placement,
-    ) {
-        let class = self.job(group.job).class(group.number);
-        let width = self.node.lanes.entry(lane_id).or_insert_with(|| Lane::new(class)).width() + allocations;
-        let mut left = tasks;
-        while left > 0 {
-            let job = self.job(group.job);
-            let (positions, attempt) = job.grant(group.number, left).expect("the proposal was rechecked");
-            let tickets = Tickets { first: next, count: positions.len() as u32 };
-            let held = Held { tickets, group, position: positions.start, attempt };
-            let order = Order::Run(assignment(lane_id, width, held, job));
-            self.effects.orders.push((self.id, order));
-            self.node.lanes.entry(lane_id).and_modify(|lane| lane.enqueue(held));
-            (next, left) = (tickets.end(), left - tickets.count);
+    /// Starts a group's next `tasks`, which must fit. Allocations share a lane only if any of them
+    /// would do for any of its tickets, and a gang's tickets wait behind no others.
+    pub fn allocate(&mut self, class: Class, group: GroupId, tasks: u32) {
+        if self.node.binds(&class.shape) {
+            for binding in self.node.take(&class.shape, tasks, &mut self.node.room.clone()) {
+                let lane = self.open_lane(class.clone(), binding);
+                self.grant(lane, group, 1, 1);
+            }
+            return;
         }
-        self.indexes.tickets_held.add((group.job, self.id), tasks.into());
-        (0..allocations).for_each(|_| self.promote(lane_id));
+        let is_shared = |lane: &Lane| lane.class == class && class.gang.is_none() && lane.binding.is_empty();
+        let shared = self.node.lanes.iter().find(|(_, lane)| is_shared(lane)).map(|(&id, _)| id);
+        let lane = shared.unwrap_or_else(|| self.open_lane(class, Binding::default()));
+        self.grant(lane, group, tasks, tasks);
     }
 
-    fn promote(&mut self, lane: LaneId) {
-        let now = self.now;
-        if let Some(group) = self.node.lanes.get_mut(&lane).and_then(|lane| lane.promote(now)) {
-            self.job(group.job).occupy(group.number, now);
+    /// A lane is named after its first ticket, so no name is used twice.
+    fn open_lane(&mut self, class: Class, binding: Binding) -> LaneId {
+        let (id, each) = (LaneId(*self.tickets_made + 1), self.node.charge(&class.shape).clone());
+        self.node.lanes.insert(id, Lane::new(class, each, binding));
+        id
+    }
+
+    /// Adds a group's next `tasks` to a lane, with new `allocations` for that many.
+    pub fn grant(&mut self, id: LaneId, group: GroupId, tasks: u32, allocations: u32) {
+        let mut left = tasks;
+        while left > 0 {
+            let (positions, attempt) =
+                self.job(group.job).grant(group.number, left).expect("the proposal was rechecked");
+            let tickets = Tickets { first: Ticket(*self.tickets_made + 1), count: positions.len() as u32 };
+            let held = Held { tickets, group, position: positions.start, attempt };
+            let lane = self.node.lanes.get_mut(&id).expect("the proposal was rechecked");
+            let order = assignment(id, lane, lane.width() + allocations, held, &self.jobs[&group.job]);
+            self.effects.orders.push((self.id, Order::Run(order)));
+            lane.enqueue(held);
+            *self.tickets_made += u64::from(tickets.count);
+            left -= tickets.count;
         }
+        self.indexes.tickets_held.add((group.job, self.id), tasks.into());
+        (0..allocations).for_each(|_| drop(self.promote(id)));
+        if allocations > 0 {
+            self.charge(id, Some(allocations));
+        }
+    }
+
+    /// Enters that a lane has gained so many allocations, or else lost one.
+    fn charge(&mut self, lane: LaneId, gained: Option<u32>) {
+        let Lane { class, each, .. } = &self.node.lanes[&lane];
+        let shift = gained.map_or(Shift::Loss(each), |count| Shift::Gain(each, count));
+        self.accounts.entry(class.account).or_default().shift(shift, class.priority, self.now);
+        self.queues[class.account.queue.0 as usize].holding.shift(shift, self.now);
+    }
+
+    fn promote(&mut self, lane: LaneId) -> Option<GroupId> {
+        let now = self.now;
+        let group = self.node.lanes.get_mut(&lane)?.promote(now)?;
+        self.job(group.job).occupy(group.number, now);
+        Some(group)
     }
 
     /// Closes some open tickets among `tickets`. An allocation that one held goes to its successor.
@@ -160,19 +194,58 @@ impl NodeChange<'_> {
         self.indexes.tickets_held.subtract((group.job, self.id), tickets.count.into());
         if let Taken::Running(_) = taken {
             self.job(group.job).vacate(group.number);
-            self.promote(lane);
+            if self.promote(lane).is_none() {
+                self.charge(lane, None);
+            }
         }
         Some(taken)
     }
 
-    fn give_back(&mut self, held: Held) {
-        self.job(held.group.job).give_back(held.group.number, held.positions());
+    /// A gang cannot go on without a member, so one that never started ends as if it had been stopped.
+    fn give_back(&mut self, taken: Taken) {
+        let held = taken.held();
+        match self.job(held.group.job) {
+            job if job.gang.is_none() => job.give_back(held.group.number, held.positions()),
+            _ => {
+                let ending =
+                    taken.explain(Ending::bare(AttemptState::Cancelled).because("it had not started"));
+                self.conclude(held, self.now, ending, Blame::Node);
+            }
+        }
     }
 
-    fn conclude(&mut self, held: Held, started: Timestamp, ending: Ending) {
+    /// Enters an attempt that the node has reported into its record, and decides whose fault it is
+    /// if it went wrong.
+    fn judge(&mut self, group: GroupId, ending: &Ending) -> Blame {
+        let (health, job) = (&mut self.node.health, &self.jobs[&group.job]);
+        if ending.state != AttemptState::Lost && !ending.is_unstarted() {
+            (health.strikes, health.proven_faulty) = (0, false);
+            self.node.typical = blend(self.node.typical, ending.ran);
+            if ending.state == AttemptState::Succeeded && self.shown_up.is_empty() {
+                self.shown_up.extend(job.shunned.iter().filter(|&&other| other != self.id));
+            }
+            return Blame::Task;
+        }
+        health.note_fault(ending);
+        let here = self.indexes.tickets_held.get(&(group.job, self.id));
+        let blame = if ending.state != AttemptState::Lost && !job.starts_elsewhere(group.number, here) {
+            Blame::Task
+        } else if health.strikes == 1 || job.shunned.contains(&self.id) {
+            Blame::Node
+        } else {
+            Blame::Nobody
+        };
+        if health.is_suspect() {
+            let id = self.id;
+            self.job(group.job).shun(id);
+        }
+        blame
+    }
+
+    fn conclude(&mut self, held: Held, started: Timestamp, ending: Ending, blame: Blame) {
         let mut attempt =
             Attempt { position: held.position, number: held.attempt, node: self.id, started, ending };
-        self.job(held.group.job).conclude(held.group.number, &attempt);
+        self.job(held.group.job).conclude(held.group.number, &attempt, blame);
         // The job has kept the tail if it wants it.
         if let Some(detail) = &mut attempt.ending.detail {
             detail.stderr_tail = Vec::new();
@@ -186,11 +259,11 @@ impl NodeChange<'_> {
         let mut open: Vec<_> = self.node.open().map(|held| held.tickets).collect();
         while let Some(taken) = open.pop().and_then(|tickets| self.take(tickets)) {
             match taken {
-                Taken::Queued(held) => self.give_back(held),
+                Taken::Queued(_) => self.give_back(taken),
                 Taken::Running(running) => {
                     let message = format!("node {} {why}", self.node.name());
                     let ending = Ending { ran: self.now - running.since, ..Ending::bare(AttemptState::Lost) };
-                    self.conclude(running.held, running.since, ending.because(message));
+                    self.conclude(running.held, running.since, ending.because(message), Blame::Node);
                 }
             }
         }

@@ -2,9 +2,23 @@
 
 use std::ops::Range;
 
-use muster_model::{AttemptState, Span, Timestamp, limits};
+use muster_model::{AttemptState, NodeId, Span, Timestamp, limits};
 
 use super::{Attempt, Cause, Job, Phase};
+
+/// Nodes that one job keeps off at a time.
+const SHUNNED_KEPT: usize = 16;
+
+/// Who answers for an attempt, should it have gone wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blame {
+    /// The task, which spends a retry.
+    Task,
+    /// The node. The task spends no retry, but may lose only so many nodes.
+    Node,
+    /// The node, in a run of faults that has been counted already.
+    Nobody,
+}
 
 /// A running average that forgets quickly when tasks get longer, since overrating how short they
 /// are costs more than the reverse.
@@ -42,28 +56,37 @@ impl Job {
     }
 
     /// Records the end of a granted task's attempt, and decides what becomes of the task.
-    pub(crate) fn conclude(&mut self, group: u32, attempt: &Attempt) {
+    pub(crate) fn conclude(&mut self, group: u32, attempt: &Attempt, blame: Blame) {
         let Attempt { position, ref ending, .. } = *attempt;
         self.started = Some(self.started.map_or(attempt.started, |started| started.min(attempt.started)));
         self.attempts += 1;
         self.cpu_time.0 = self.cpu_time.0.saturating_add(ending.cpu_time.0);
         self.peak_memory = self.peak_memory.max(ending.peak_memory);
         let progress = &mut self.groups[group as usize];
-        progress.typical = blend(progress.typical, ending.ran);
+        let is_cut_short =
+            matches!(ending.state, AttemptState::Lost | AttemptState::Evicted | AttemptState::Cancelled);
+        if !is_cut_short && !ending.is_unstarted() {
+            progress.typical = blend(progress.typical, ending.ran);
+        }
 
         let mut task = progress.tasks.get(position);
         task.attempts += 1;
+        if self.gang.is_some() {
+            return self.conclude_member(group, attempt, task);
+        }
         let spec = self.group_spec(group);
-        let tries_again = match ending.state {
-            AttemptState::Succeeded => false,
-            // A stop that nobody asked for is the node's doing.
-            AttemptState::Lost | AttemptState::Cancelled | AttemptState::Running => {
-                task.losses += 1;
-                self.cancelled || (spec.may_rerun() && task.losses < limits::LOSSES_PER_TASK)
-            }
-            AttemptState::Failed | AttemptState::TimedOut | AttemptState::OutOfMemory => {
+        let tries_again = match (ending.state, blame) {
+            (AttemptState::Succeeded, _) => false,
+            (AttemptState::Evicted, _) => true,
+            (AttemptState::Failed | AttemptState::TimedOut | AttemptState::OutOfMemory, Blame::Task) => {
                 task.failures = task.failures.saturating_add(1);
                 task.failures <= spec.retries.unwrap_or(0)
+            }
+            // A stop that nobody asked for is the node's doing too.
+            _ => {
+                task.losses += u8::from(blame != Blame::Nobody);
+                let may_start = spec.may_rerun() || ending.is_unstarted();
+                self.cancelled || (may_start && task.losses < limits::LOSSES_PER_TASK)
             }
         };
         let positions = position..position + 1;
@@ -78,6 +101,21 @@ impl Job {
                 self.failures.push((group, attempt.clone()));
             }
             self.pass_failure_on(group, position);
+        }
+    }
+
+    /// Whether a task that could not start on a node, which holds `here` more of the job's tickets,
+    /// has siblings that are seen to start.
+    pub(crate) fn starts_elsewhere(&self, group: u32, here: u64) -> bool {
+        let progress = &self.groups[group as usize];
+        progress.typical.is_some() || u64::from(progress.running) > here
+    }
+
+    /// Keeps its tasks off a node while any other would do.
+    pub(crate) fn shun(&mut self, node: NodeId) {
+        if !self.shunned.contains(&node) {
+            self.shunned.drain(..(self.shunned.len() + 1).saturating_sub(SHUNNED_KEPT));
+            self.shunned.push(node);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use muster_model::JobId;
+use muster_model::{JobId, api::State};
 
 use super::{Cause, Job, Phase, TaskState};
 
@@ -32,7 +32,10 @@ impl Job {
 
     /// Whether any task has failed or been cancelled.
     pub(crate) fn has_something_to_retry(&self) -> bool {
-        self.tally.unsuccessful() > 0
+        match self.gang {
+            Some(_) => matches!(self.state(), State::Failed | State::Cancelled),
+            None => self.tally.unsuccessful() > 0,
+        }
     }
 
     /// Lets failed and cancelled tasks wait again, with all their retries.
@@ -43,6 +46,9 @@ impl Job {
                 matches!(task.phase, Phase::Failed | Phase::Cancelled(_)).then_some(afresh)
             });
         }
+        self.reset_gang(Phase::Blocked);
+        self.gang.iter_mut().for_each(|gang| gang.restarts = 0);
+        self.shunned.clear();
         self.revision += 1;
         self.failures.clear();
         (self.cancelled, self.let_down_by, self.finished) = (false, None, None);

@@ -1,22 +1,26 @@
 //! A job, its groups, and what remains of it once it has finished.
 
 mod attempts;
+mod demand;
 mod flow;
+mod gang;
+mod summary;
 mod table;
 
 use std::{collections::BTreeSet, ops::Range};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Dependencies, Digest, Ending, GroupId, GroupSpec, JobId, NodeId, Recipe, Size, Span, Timestamp, UserId,
-    api::{JobSummary, State, TaskCounts},
+    Dependencies, Digest, Ending, GroupSpec, JobId, NodeId, QueueId, Recipe, Size, Span, Timestamp, UserId,
+    api::{State, TaskCounts},
     codec::Shared,
 };
 
-pub(crate) use self::attempts::blend;
+pub(crate) use self::attempts::{Blame, blend};
+pub use self::gang::{Berth, Downfall, Gang};
 pub use self::table::{Cause, Phase, TaskState};
 use self::table::{Tally, TaskTable};
-use crate::{Class, Rank};
+use crate::Queue;
 
 /// A job. It is in the ledger until it finishes, and in history after that.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -80,12 +84,42 @@ pub struct Job {
     /// The job that it followed and that did not succeed.
     #[n(19)]
     let_down_by: Option<JobId>,
-    /// Whether none of its tasks may be placed until an admin releases it.
+    /// Present while none of its tasks may be placed.
     #[n(20)]
-    pub held: bool,
+    pub held: Option<Hold>,
+    /// Its queue.
+    #[n(21)]
+    pub queue: QueueId,
+    /// Whether tasks are being evicted for it.
+    #[n(22)]
+    pub promised: bool,
+    /// Nodes that have failed it, and that it keeps off while any other would do.
+    #[n(23)]
+    pub shunned: Vec<NodeId>,
+    /// Present if it is a gang.
+    #[n(24)]
+    pub gang: Option<Box<Gang>>,
+    /// Whether the command being applied has yet to have its attempts stopped.
+    #[cbor(skip)]
+    pub(crate) must_stop: bool,
     /// Groups changed by the command being applied. Empty between commands.
     #[cbor(skip)]
     pub(crate) touched: Vec<u32>,
+}
+
+/// Who has held a job. Only an admin releases one that its owner has not held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Hold {
+    /// Its owner.
+    #[n(0)]
+    Owner,
+    /// An admin.
+    #[n(1)]
+    Admin,
+    /// A restore from a backup.
+    #[n(2)]
+    Restore,
 }
 
 /// The progress of one group.
@@ -190,6 +224,11 @@ impl Job {
         Self {
             groups: groups.collect(),
             awaited: recipe.spec.after.iter().copied().collect(),
+            held: (recipe.spec.hold == Some(true)).then_some(Hold::Owner),
+            gang: recipe
+                .spec
+                .is_gang()
+                .then(|| Gang { layout: gang::layout(&recipe.spec), ..Gang::default() }.into()),
             id,
             owner,
             recipe: recipe.into(),
@@ -208,7 +247,10 @@ impl Job {
             revision: 0,
             cancelled: false,
             let_down_by: None,
-            held: false,
+            queue: Queue::DEFAULT,
+            promised: false,
+            shunned: Vec::new(),
+            must_stop: false,
             touched: Vec::new(),
         }
     }
@@ -223,27 +265,6 @@ impl Job {
         &self.recipe.spec.groups.0[group as usize].1
     }
 
-    /// What a group's tasks ask of a node.
-    pub fn class(&self, group: u32) -> Class {
-        let spec = self.group_spec(group);
-        Class { owner: self.owner, request: spec.request(), queueable: spec.may_rerun() }
-    }
-
-    /// A group's place in its owner's line.
-    pub fn rank(&self, group: u32) -> Rank {
-        Rank {
-            priority: std::cmp::Reverse(self.recipe.spec.priority),
-            group: GroupId { job: self.id, number: group },
-        }
-    }
-
-    /// How many more of a group's tasks may be granted now.
-    pub fn placeable(&self, group: u32) -> u32 {
-        let Some(progress) = self.groups.get(group as usize).filter(|_| !self.held) else { return 0 };
-        let cap = self.group_spec(group).max_running.unwrap_or(u32::MAX);
-        progress.count(Phase::Ready).min(cap.saturating_sub(progress.count(Phase::Granted)))
-    }
-
     /// Its tasks by the states that users see.
     pub fn counts(&self) -> TaskCounts {
         counts(&self.tally, self.running)
@@ -251,6 +272,9 @@ impl Job {
 
     /// Its state.
     pub fn state(&self) -> State {
+        if let Some(outcome) = self.gang.as_ref().and_then(|gang| gang.outcome) {
+            return outcome;
+        }
         match self.tally.unfinished() {
             0 if self.tally.unsuccessful() == 0 => State::Succeeded,
             0 if self.cancelled || self.tally.of(Phase::Failed) == 0 => State::Cancelled,
@@ -258,49 +282,6 @@ impl Job {
             _ if self.started.is_some() => State::Running,
             _ => State::Pending,
         }
-    }
-
-    /// Why tasks were cancelled, in words.
-    pub fn explain(&self, cause: Cause) -> String {
-        match (cause, self.let_down_by) {
-            (Cause::Group(group), _) => {
-                format!("it depends on group {}, which failed", self.group_name(group))
-            }
-            (Cause::Job, Some(job)) => format!("it depends on job {job}, which did not succeed"),
-            _ => "cancelled on request".into(),
-        }
-    }
-
-    /// What every user may know of it.
-    pub fn summary(&self, owner: &str) -> JobSummary {
-        let reason = match self.awaited.first() {
-            _ if self.let_down_by.is_some() => Some(self.explain(Cause::Job)),
-            _ if self.cancelled => Some(self.explain(Cause::Request)),
-            _ if self.held => {
-                Some("it is held since the cluster was restored, until an admin releases it".into())
-            }
-            Some(job) if self.awaited.len() == 1 => Some(format!("it waits for job {job}")),
-            Some(job) => Some(format!("it waits for job {job} and {} more", self.awaited.len() - 1)),
-            None => None,
-        };
-        JobSummary {
-            id: self.id,
-            name: self.recipe.spec.title(),
-            kind: self.recipe.spec.kind,
-            state: self.state(),
-            owner: owner.into(),
-            priority: self.recipe.spec.priority,
-            tasks: self.counts(),
-            submitted: self.submitted,
-            started: self.started,
-            finished: self.finished,
-            reason,
-        }
-    }
-
-    pub(crate) fn hold(&mut self, held: bool) {
-        self.held = held;
-        self.touched.extend(0..self.groups.len() as u32);
     }
 
     pub(crate) fn tombstone(&self, finished: Timestamp) -> Tombstone {

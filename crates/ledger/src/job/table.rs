@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use minicbor::{Decode, Encode};
+use muster_model::StopReason;
 
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -40,6 +41,25 @@ pub enum Cause {
     /// Its job follows one that did not succeed.
     #[n(2)]
     Job,
+    /// Another member of its gang failed.
+    #[n(3)]
+    GangFailed,
+    /// The group that its gang ends with has finished.
+    #[n(4)]
+    GangFinished,
+    /// Its gang ran with fewer members.
+    #[n(5)]
+    LeftOut,
+}
+
+impl Cause {
+    pub(super) fn of(reason: StopReason) -> Self {
+        match reason {
+            StopReason::Cancelled => Self::Request,
+            StopReason::Evicted | StopReason::GangFailed => Self::GangFailed,
+            StopReason::GangFinished => Self::GangFinished,
+        }
+    }
 }
 
 /// All that the ledger knows of a task that no node holds.

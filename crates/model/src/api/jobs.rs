@@ -129,6 +129,12 @@ pub struct JobSummary {
     /// Why it was cancelled, or what it waits for.
     #[n(10)]
     pub reason: Option<String>,
+    /// Its queue.
+    #[n(11)]
+    pub queue: String,
+    /// Whether it is held.
+    #[n(12)]
+    pub held: bool,
 }
 
 /// A job in full.

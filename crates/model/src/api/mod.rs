@@ -4,12 +4,13 @@ mod access;
 mod cluster;
 mod jobs;
 mod servers;
+mod sharing;
 mod why;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{access::*, cluster::*, jobs::*, servers::*, why::*};
+pub use self::{access::*, cluster::*, jobs::*, servers::*, sharing::*, why::*};
 
 /// Names of Muster's own HTTP headers.
 pub mod header {

@@ -15,10 +15,10 @@ pub struct Why {
     pub state: State,
     /// The gist, as one sentence.
     pub reason: String,
-    /// Its place among the jobs that have tasks to place, from 1, if it is one of them.
+    /// Its place in the line of all groups that have tasks to place, from 1, if it is among the first 100,000.
     pub place: Option<u64>,
-    /// How many such jobs there are.
-    pub waiting_jobs: u64,
+    /// How many groups stand in that line.
+    pub line_length: u64,
     /// When its next task should start, if that can be told. It is an estimate, never a promise.
     pub expected_start: Option<Timestamp>,
     /// Its first groups that have tasks yet to start.
@@ -59,7 +59,7 @@ pub struct NodeCount {
     pub count: u32,
     /// When they have room.
     pub fits: Fits,
-    /// One word for programs: `fits`, `kept`, `owner`, `label`, `cpus`, `memory`, a resource's name,
+    /// One word for programs: `fits`, `kept`, `shunned`, `limit`, `owner`, `label`, `cpus`, `memory`, a resource's name,
     /// `cores`, `busy`, `clearing`, `draining`, `quarantined`, `disconnected` or `lost`.
     pub reason: String,
     /// The same for people, with the figures.

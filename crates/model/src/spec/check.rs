@@ -1,7 +1,7 @@
 //! What makes a spec valid. The CLI checks it to name the line, and the server checks it again.
 
 use super::{Command, Dependencies, Environment, GroupSpec, JobSpec};
-use crate::{Amount, Cpus, GPU, OsText, Size, Span, check_labels, check_name, holds_secret, limits};
+use crate::{Amount, Cpus, OsText, Size, Span, check_labels, check_name, holds_secret, limits};
 
 /// What is wrong with a spec, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -125,10 +125,11 @@ impl GroupSpec {
         let request = self.request();
         request.check().map_err(|fault| ("resources", fault.0))?;
         check_labels(&self.requires).map_err(|fault| ("requires", fault.0))?;
-        let gpus = self.resources.get(GPU).copied().unwrap_or_default();
-        require(gpus < Amount::ONE || gpus.0 % Amount::ONE.0 == 0, "resources", || {
-            format!("ask for whole cards or for a part of one, not for {gpus}")
-        })?;
+        for (name, &amount) in &self.resources {
+            require(amount < Amount::ONE || amount.0 % Amount::ONE.0 == 0, "resources", || {
+                format!("ask for a whole number of {name} or for a part of one, not for {amount}")
+            })?;
+        }
         require(self.pin != Some(true) || request.cpus.0 % Cpus::ONE.0 == 0, "pin", || {
             format!("a pinned task needs whole cpus, not {}", request.cpus)
         })?;

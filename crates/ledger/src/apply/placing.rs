@@ -1,0 +1,105 @@
+//! The scheduler's proposals, checked again: for some tasks, for a whole set, or for successors.
+
+use std::collections::BTreeMap;
+
+use muster_model::{GroupId, LaneId, Ticket};
+
+use crate::{Berth, Class, Draft, Effects, Ledger, Node, Placement};
+
+impl Ledger {
+    /// Places as many of the tasks as still fit.
+    pub(super) fn place(&mut self, proposal: Placement, effects: &mut Effects) {
+        let Some((class, node, wanted)) = self.parties(proposal).filter(|(class, ..)| class.gang.is_none())
+        else {
+            return;
+        };
+        let tasks = Draft::new(self).fit(&class, proposal.node, node).unwrap_or(0).min(wanted);
+        if tasks > 0 {
+            self.allocate(class, Placement { tasks, ..proposal }, effects);
+        }
+    }
+
+    /// Places all of the tasks or none. Room that was `promised` to them may be on nodes being cleared.
+    pub(super) fn place_all(
+        &mut self,
+        mut placements: Vec<Placement>,
+        promised: bool,
+        effects: &mut Effects,
+    ) {
+        // A gang's ranks follow its groups.
+        placements.sort_by_key(|placement| placement.group);
+        let Some(classes) = self.check_all(&placements, &mut Draft::new(self), promised) else { return };
+        let first_ticket = Ticket(self.state.tickets_made + 1);
+        if let Some(job) = self.state.jobs.get_mut(&placements[0].group.job) {
+            let berth = |it: &Placement| Berth { group: it.group.number, node: it.node, members: it.tasks };
+            job.embark(placements.iter().map(berth).collect(), first_ticket);
+        }
+        for (class, placement) in classes.into_iter().zip(placements) {
+            self.allocate(class, placement, effects);
+        }
+    }
+
+    /// The class of each placement, if they are of one job and all fit on `draft` together.
+    pub(super) fn check_all(
+        &self,
+        placements: &[Placement],
+        draft: &mut Draft<'_>,
+        promised: bool,
+    ) -> Option<Vec<Class>> {
+        let job = self.job(placements.first()?.group.job)?;
+        let mut counts = BTreeMap::<GroupId, u32>::new();
+        let check = |&placement: &Placement| {
+            let (class, node, _) = self.parties(placement).filter(|_| placement.group.job == job.id)?;
+            let count = counts.entry(placement.group).or_default();
+            *count = count
+                .checked_add(placement.tasks)
+                .filter(|&all| all <= job.placeable(placement.group.number))?;
+            let is_open = node.is_open() || (promised && node.closure() == Some(crate::Closure::Clearing));
+            node.admits(&class).ok().filter(|()| is_open)?;
+            let room = node.holds(&class.shape, draft.room(placement.node, node)).ok()?;
+            let allowed = draft.allowance(class.account, node.charge(&class.shape)).ok()?;
+            (placement.tasks <= room.min(allowed)).then_some(())?;
+            draft.take(&class, placement.node, node, placement.tasks);
+            Some(class)
+        };
+        let classes = placements.iter().map(check).collect::<Option<_>>()?;
+        let has_enough = |number| {
+            let placed = counts.get(&GroupId { job: job.id, number });
+            placed.is_some_and(|&placed| placed >= job.group_spec(number).fewest_members())
+        };
+        (job.gang.is_none() || (0..job.groups.len() as u32).all(has_enough)).then_some(classes)
+    }
+
+    /// Queues as many of the tasks behind a lane as still wait.
+    pub(super) fn enqueue(&mut self, lane: LaneId, proposal: Placement, effects: &mut Effects) {
+        let Some((class, node, tasks)) = self.parties(proposal) else { return };
+        let is_its_lane = node.lanes.get(&lane).is_some_and(|lane| lane.class == class);
+        if is_its_lane
+            && class.queueable
+            && node.fit_ever(&class).is_ok()
+            && node.is_open()
+            && !node.is_overfull()
+        {
+            self.note_service(&class, proposal.group);
+            self.change_node(proposal.node, effects, |change| change.grant(lane, proposal.group, tasks, 0));
+        }
+    }
+
+    /// The class and the node of a proposal, and how many of its tasks wait, if any do.
+    fn parties(&self, proposal: Placement) -> Option<(Class, &Node, u32)> {
+        let (job, node) = (self.job(proposal.group.job)?, self.node(proposal.node)?);
+        let tasks = proposal.tasks.min(job.placeable(proposal.group.number));
+        (tasks > 0).then(|| (job.class(proposal.group.number), node, tasks))
+    }
+
+    fn allocate(&mut self, class: Class, Placement { node, group, tasks }: Placement, effects: &mut Effects) {
+        self.note_service(&class, group);
+        self.change_node(node, effects, |change| change.allocate(class, group, tasks));
+    }
+
+    fn note_service(&mut self, class: &Class, group: GroupId) {
+        if self.waiting().oldest(class.account) == Some(group) {
+            self.state.accounts.entry(class.account).or_default().served = self.state.time;
+        }
+    }
+}

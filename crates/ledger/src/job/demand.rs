@@ -1,0 +1,99 @@
+//! A job as the scheduler sees it: what it asks for, and how much of it may be placed.
+
+use muster_model::{JobSpec, QueueId, Span, StopReason};
+
+use super::{Job, Phase, gang};
+use crate::{AccountId, Class, Sample};
+
+/// Groups of one finished job that tell how long its owner's next will take.
+const SAMPLES_PER_JOB: usize = 4;
+
+impl Job {
+    /// Whose it is, and in which queue.
+    pub fn account(&self) -> AccountId {
+        AccountId { owner: self.owner, queue: self.queue }
+    }
+
+    /// What a group's tasks ask of a node.
+    pub fn class(&self, group: u32) -> Class {
+        let (spec, gang) = (self.group_spec(group), self.gang.as_ref().map(|gang| gang.layout));
+        let queueable = spec.may_rerun() && gang.is_none();
+        Class {
+            account: self.account(),
+            priority: self.recipe.spec.priority,
+            shape: spec.shape(),
+            queueable,
+            gang,
+        }
+    }
+
+    /// The longest that a group's tasks may run, or for a gang any member.
+    pub fn limit(&self, group: u32) -> Option<Span> {
+        match self.gang {
+            Some(_) => {
+                self.recipe.spec.groups.0.iter().try_fold(Span(0), |most, (_, it)| Some(most.max(it.time?)))
+            }
+            None => self.group_spec(group).time,
+        }
+    }
+
+    /// How many more of a group's tasks may be granted now.
+    pub fn placeable(&self, group: u32) -> u32 {
+        let is_kept_back = self.held.is_some()
+            || self.promised
+            || self.gang.as_ref().is_some_and(|gang| gang.is_under_way());
+        let Some(progress) = self.groups.get(group as usize).filter(|_| !is_kept_back) else { return 0 };
+        let cap = self.group_spec(group).max_running.unwrap_or(u32::MAX);
+        progress.count(Phase::Ready).min(cap.saturating_sub(progress.count(Phase::Granted)))
+    }
+
+    /// Whether a group stands in line. A gang does so as its first.
+    pub fn waits(&self, group: u32) -> bool {
+        (self.gang.is_none() || group == 0) && self.placeable(group) > 0
+    }
+
+    /// Whether a group's attempts may be stopped to make room. A gang's may only if all may.
+    pub fn may_be_evicted(&self, group: u32) -> bool {
+        match self.gang {
+            Some(_) => self.recipe.spec.groups.0.iter().all(|(_, group)| group.may_rerun()),
+            None => self.group_spec(group).may_rerun(),
+        }
+    }
+
+    /// Why all of its attempts are to be stopped, if they are.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.cancelled.then_some(StopReason::Cancelled).or_else(|| self.gang.as_ref()?.stopping)
+    }
+
+    /// Whether any node holds a ticket of it.
+    pub(crate) fn is_on_nodes(&self) -> bool {
+        self.tally.of(Phase::Granted) > 0
+    }
+
+    /// How long some of its groups took.
+    pub(crate) fn samples(&self) -> impl Iterator<Item = Sample> {
+        let samples = (0..)
+            .zip(&self.groups)
+            .filter_map(|(number, group)| Some(Sample { ran: group.typical?, limit: self.limit(number) }));
+        samples.take(SAMPLES_PER_JOB)
+    }
+
+    /// Takes a changed spec, with the same groups and tasks.
+    pub(crate) fn revise(&mut self, spec: JobSpec, queue: QueueId) {
+        self.gang.iter_mut().for_each(|gang| gang.layout = gang::layout(&spec));
+        (self.recipe.spec, self.queue) = (spec, queue);
+        self.recipe.edition += 1;
+        self.touch_all();
+    }
+
+    /// Has every group's place in line looked at again.
+    pub(crate) fn touch_all(&mut self) {
+        self.touched.extend(0..self.groups.len() as u32);
+    }
+
+    /// The groups whose place in line may have changed.
+    pub(crate) fn take_touched(&mut self) -> Vec<u32> {
+        let touched = std::mem::take(&mut self.touched);
+        if self.gang.is_some() { vec![0] } else { touched }
+    }
+}

@@ -1,0 +1,58 @@
+//! A job as every user may see it.
+
+use muster_model::api::JobSummary;
+
+use super::{Cause, Hold, Job};
+
+impl Hold {
+    fn explain(self) -> &'static str {
+        match self {
+            Self::Owner => "it is held, until `muster release`",
+            Self::Admin => "an admin has held it, until an admin releases it",
+            Self::Restore => "it is held since the cluster was restored, until an admin releases it",
+        }
+    }
+}
+
+impl Job {
+    /// Why tasks were cancelled, in words.
+    pub fn explain(&self, cause: Cause) -> String {
+        match (cause, self.let_down_by) {
+            (Cause::Group(group), _) => {
+                format!("it depends on group {}, which failed", self.group_name(group))
+            }
+            (Cause::Job, Some(job)) => format!("it depends on job {job}, which did not succeed"),
+            (Cause::GangFailed, _) => "another member of its gang failed".into(),
+            (Cause::GangFinished, _) => "the group that its gang ends with had finished".into(),
+            (Cause::LeftOut, _) => "its gang ran with fewer members".into(),
+            _ => "cancelled on request".into(),
+        }
+    }
+
+    /// What every user may know of it.
+    pub fn summary(&self, owner: &str, queue: &str) -> JobSummary {
+        let reason = match self.awaited.first() {
+            _ if self.let_down_by.is_some() => Some(self.explain(Cause::Job)),
+            _ if self.cancelled => Some(self.explain(Cause::Request)),
+            _ if self.held.is_some() => self.held.map(|hold| hold.explain().into()),
+            Some(job) if self.awaited.len() == 1 => Some(format!("it waits for job {job}")),
+            Some(job) => Some(format!("it waits for job {job} and {} more", self.awaited.len() - 1)),
+            None => None,
+        };
+        JobSummary {
+            id: self.id,
+            name: self.recipe.spec.title(),
+            kind: self.recipe.spec.kind,
+            state: self.state(),
+            owner: owner.into(),
+            priority: self.recipe.spec.priority,
+            tasks: self.counts(),
+            submitted: self.submitted,
+            started: self.started,
+            finished: self.finished,
+            reason,
+            queue: queue.into(),
+            held: self.held.is_some(),
+        }
+    }
+}

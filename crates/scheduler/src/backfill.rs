@@ -1,0 +1,301 @@
+//! Plans blocked claims on the timeline, and tells later claims what room that leaves them.
+//!
+//! A node serves one plan, the best-ranked that wants it, so that waiting work keeps little idle.
+//! Beyond that, no claim may delay a *senior*: one of the same owner with a higher priority, or with
+//! the same priority and time limit and submitted earlier.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_ledger::{AccountId, Job, Ledger, Node, Placement, Room, Timeline};
+use muster_model::{GroupId, NodeId, Resources, Span, Timestamp};
+
+use crate::{
+    claim::{Claim, Part},
+    estimate,
+    gang::{self, Spot},
+    rank::{Policy, Tier},
+    round::Round,
+    turns::Turn,
+    vacancies::Vacancies,
+};
+
+/// Claims that one round plans for.
+const PLANS: usize = 8;
+/// The nodes of each pool that a plan chooses among, at least.
+const CHOICES: usize = 16;
+/// Once an overdue claim has had nothing for this long, a task with no limit is taken to have no end.
+const DESPERATE: Span = Span::seconds(96 * 3_600);
+const FOR_EVER: Span = Span(u64::MAX);
+
+/// The plans of one round. They are made only once a later claim could get in their way.
+#[derive(Debug, Default)]
+pub(crate) struct Plans {
+    timelines: BTreeMap<NodeId, Timeline>,
+    /// The blocked claim that each node serves, by its place among them, and when it should start.
+    served: BTreeMap<NodeId, (usize, Timestamp)>,
+    /// The blocked claims that want room and not just a higher limit, and have not been considered.
+    unconsidered: Vec<usize>,
+    tried: usize,
+    /// Each account's blocked claims that want room, and whether a plan has room for all of their tasks.
+    by_account: BTreeMap<AccountId, Vec<(usize, bool)>>,
+    earlier_nodes: BTreeMap<GroupId, Vec<NodeId>>,
+    nodes: BTreeMap<GroupId, Vec<NodeId>>,
+}
+
+impl Plans {
+    pub fn after(earlier_nodes: BTreeMap<GroupId, Vec<NodeId>>) -> Self {
+        Self { earlier_nodes, ..Self::default() }
+    }
+
+    /// The nodes that each plan is on. A round that made none leaves the last ones standing.
+    pub fn into_nodes(self) -> BTreeMap<GroupId, Vec<NodeId>> {
+        if self.tried > 0 { self.nodes } else { self.earlier_nodes }
+    }
+}
+
+/// What the allocations in the ledger hold on a node, until they are planned to end.
+pub(crate) fn timeline(ledger: &Ledger, node: &Node, now: Timestamp) -> Timeline {
+    let mut holdings: Vec<(Timestamp, &Resources, u32)> = Vec::new();
+    for lane in node.lanes.values() {
+        let mut last = None;
+        for running in lane.running() {
+            let (group, since) = (running.group(), running.since);
+            match holdings.last_mut().filter(|_| last.replace((group, since)) == Some((group, since))) {
+                Some((_, _, count)) => *count += 1,
+                None => {
+                    last = Some((group, since));
+                    let end = ledger
+                        .job(group.job)
+                        .map_or(now, |job| estimate::end(ledger, job, group.number, since, now));
+                    holdings.push((end, &lane.each, 1));
+                }
+            }
+        }
+    }
+    Timeline::of(now, holdings)
+}
+
+/// The room that a node is planned to have for all of `length` from `start`.
+fn room_at(node: &Node, timeline: &Timeline, start: Timestamp, length: Span) -> Room {
+    let mut room = node.room_with(|_| 0);
+    room.narrow(&room.free.clone(), &timeline.peak(start, length));
+    room
+}
+
+/// The earliest time at which `parts` fit for `length` on these nodes, and where.
+pub(crate) fn earliest(
+    parts: &[Part],
+    length: Span,
+    nodes: &[(NodeId, &Node, &Timeline)],
+) -> Option<(Timestamp, Vec<Placement>)> {
+    if let [part] = parts
+        && (part.most == 1 || nodes.len() == 1 && part.per_node.is_none())
+    {
+        let on = |&(id, node, timeline): &(_, &Node, _)| {
+            node.admits(&part.class).ok()?;
+            let (start, count) = earliest_on(node, timeline, part, part.fewest, length)?;
+            Some((start, vec![part.on(id, count.min(part.most))]))
+        };
+        return nodes.iter().filter_map(on).min_by_key(|&(start, _)| start);
+    }
+    let at = |start| {
+        let spots = nodes.iter().map(|&(id, node, timeline)| Spot {
+            id,
+            node,
+            room: room_at(node, timeline, start, length),
+        });
+        Some((start, gang::pack(parts, &spots.collect::<Vec<_>>())?))
+    };
+    // Room only grows with time where nothing is planned. Where something is, this finds a later start.
+    let times =
+        Vec::from_iter(nodes.iter().flat_map(|(.., timeline)| timeline.changes()).collect::<BTreeSet<_>>());
+    at(*times.get(times.partition_point(|&start| at(start).is_none()))?)
+}
+
+/// The earliest time at which `count` tasks of `part` fit on a node, and how many fit then.
+fn earliest_on(
+    node: &Node,
+    timeline: &Timeline,
+    part: &Part,
+    count: u32,
+    length: Span,
+) -> Option<(Timestamp, u32)> {
+    let fits = |start, length| {
+        node.holds(&part.class.shape, &room_at(node, timeline, start, length))
+            .ok()
+            .filter(|&fits| fits >= count)
+    };
+    timeline
+        .changes()
+        .find_map(|start| Some((start, fits(start, Span(0)).and_then(|_| fits(start, length))?)))
+}
+
+impl<'a> Round<'a> {
+    /// Notes a claim that could not start: for want of room, or else because of a limit.
+    pub fn block(&mut self, turn: Turn<'a>, wants_room: bool) {
+        self.plans.unconsidered.extend(wants_room.then_some(self.blocked.len()));
+        self.blocked.push(turn);
+    }
+
+    /// Makes the plans that the claim whose turn it is must respect.
+    pub fn plan_blocked(&mut self, vacancies: &mut Vacancies) {
+        for at in std::mem::take(&mut self.plans.unconsidered) {
+            let claim = self.blocked[at].claim;
+            let may_plan = self.plans.tried < if self.policy == Policy::Easy { 1 } else { PLANS };
+            if (may_plan || claim.is_gang()) && self.is_hopeless(vacancies, &claim) {
+                continue;
+            }
+            let is_planned = may_plan && self.plan(at, vacancies).is_some_and(|tasks| tasks >= claim.tasks);
+            self.plans.by_account.entry(claim.class.account).or_default().push((at, is_planned));
+        }
+    }
+
+    /// Whether the open nodes could not start a claim even if they held nothing else.
+    pub fn is_hopeless(&self, vacancies: &mut Vacancies, claim: &Claim<'_>) -> bool {
+        vacancies.is_hopeless(claim.class, |vacancies| {
+            !gang::could_ever_start(
+                self.ledger,
+                vacancies,
+                &Part::all_of(claim.job, claim.group.number),
+                |_| true,
+            )
+        })
+    }
+
+    /// Plans the next start of a blocked claim, and returns for how many of its tasks.
+    fn plan(&mut self, at: usize, vacancies: &Vacancies) -> Option<u32> {
+        let (claim, ledger) = (self.blocked[at].claim, self.ledger);
+        self.plans.tried += 1;
+        let parts = Part::all_of(claim.job, claim.group.number);
+        let shunned = crate::allocate::shunned(self, vacancies, &claim);
+        let is_free =
+            |id| !self.plans.served.contains_key(&id) && !shunned.contains(&id) && vacancies.is_open(id);
+        let mut nodes = gang::enough_nodes(ledger, vacancies, &parts, CHOICES, is_free);
+        let earlier =
+            self.plans.earlier_nodes.get(&claim.group).into_iter().flatten().filter(|&&id| is_free(id));
+        nodes.extend(earlier.filter_map(|&id| Some((id, ledger.node(id)?))));
+        nodes.iter().for_each(|(&id, node)| self.open_timeline(id, node));
+
+        let length = claim.limit.unwrap_or(claim.expected);
+        let choices: Vec<_> =
+            nodes.iter().map(|(id, &node)| (*id, node, &self.plans.timelines[id])).collect();
+        let (start, mut placements) = earliest(&parts, length, &choices)?;
+        if let ([placement], false) = (&mut placements[..], claim.is_gang()) {
+            let node = nodes[&placement.node];
+            let room = room_at(node, &self.plans.timelines[&placement.node], start, length);
+            placement.tasks = node.holds(&claim.class.shape, &room).ok()?.min(claim.tasks);
+        }
+        for Placement { node: id, group, tasks } in &placements {
+            let each = nodes[id].charge(&parts.iter().find(|part| part.group == *group)?.class.shape);
+            self.plans.timelines.get_mut(id)?.hold(start..start + length, each, *tasks);
+            self.plans.served.insert(*id, (at, start));
+        }
+        self.plans.nodes.insert(claim.group, placements.iter().map(|placement| placement.node).collect());
+        Some(if claim.is_gang() { claim.tasks } else { placements.first()?.tasks })
+    }
+
+    fn open_timeline(&mut self, id: NodeId, node: &Node) {
+        if self.plans.timelines.contains_key(&id) {
+            return;
+        }
+        self.plans.timelines.insert(id, timeline(self.ledger, node, self.now));
+        for (job, number, tasks) in self.placed.get(&id).cloned().unwrap_or_default() {
+            let placement = Placement { node: id, group: GroupId { job: job.id, number }, tasks };
+            self.hold_on_timeline(job, node.charge(&job.group_spec(number).shape()), placement);
+        }
+    }
+
+    /// Enters tasks that start now, if their node's timeline has been drawn up.
+    pub fn hold_on_timeline(
+        &mut self,
+        job: &Job,
+        each: &Resources,
+        Placement { node, group, tasks }: Placement,
+    ) {
+        if let Some(timeline) = self.plans.timelines.get_mut(&node) {
+            timeline.hold(
+                self.now..estimate::end(self.ledger, job, group.number, self.now, self.now),
+                each,
+                tasks,
+            );
+        }
+    }
+
+    /// The room on a node that the claim of `turn` can take without delaying those before it.
+    pub fn usable(&mut self, turn: &Turn<'a>, id: NodeId, node: &Node) -> Room {
+        let mut room = self.draft.room(id, node).clone();
+        let whole = || node.room_with(|_| 0).free;
+        if let Some(&(at, start)) = self.plans.served.get(&id) {
+            let length = self.length_beside(turn, &self.blocked[at]);
+            room.narrow(&whole(), &self.plans.timelines[&id].peak(self.now, length));
+            self.wake_for(start);
+        }
+        let (claim, certain) = (&turn.claim, turn.claim.limit.unwrap_or(FOR_EVER));
+        let own = self.plans.by_account.get(&claim.class.account).filter(|_| self.policy == Policy::Fair);
+        let unplanned = own
+            .into_iter()
+            .flatten()
+            .filter(|(_, is_planned)| !is_planned)
+            .map(|&(at, _)| self.blocked[at].claim);
+        let seniors: Vec<_> =
+            unplanned.filter(|it| it.is_senior_to(claim.class, claim.limit, claim.group)).collect();
+        for senior in seniors {
+            if room.free.cpus.0 == 0 || !claim.is_gang() && node.holds(&claim.class.shape, &room).is_err() {
+                break;
+            }
+            self.effort.spend(1);
+            self.open_timeline(id, node);
+            if let Some((start, timeline)) = with_senior(&senior, node, &self.plans.timelines[&id]) {
+                room.narrow(&whole(), &timeline.peak(self.now, certain));
+                self.wake_for(start);
+            }
+        }
+        room
+    }
+
+    /// A planned start that passes moves later, which may let more work in.
+    fn wake_for(&mut self, start: Timestamp) {
+        if start > self.now {
+            self.wake_by(start);
+        }
+    }
+
+    /// How long the claim of `turn` is taken to run when that could delay `planned`. A guess will do
+    /// for an owner who has used less; otherwise only a time limit counts, if there is one.
+    fn length_beside(&self, turn: &Turn<'_>, planned: &Turn<'_>) -> Span {
+        let Claim { class, limit, group, expected, .. } = turn.claim;
+        let is_pressing = planned.rank.tier <= Tier::Overdue;
+        match limit {
+            _ if self.policy == Policy::Easy || planned.claim.is_senior_to(class, limit, group) => {
+                limit.unwrap_or(FOR_EVER)
+            }
+            Some(_) if !is_pressing && turn.standing.usage < planned.standing.usage => expected,
+            Some(limit) => limit,
+            None if planned.rank.tier == Tier::Guaranteed => FOR_EVER,
+            None if is_pressing && planned.standing.age(planned.claim.job) > DESPERATE => FOR_EVER,
+            None => expected,
+        }
+    }
+
+    /// The claim that a node is kept for, and when that should start.
+    pub fn plan_on(&self, id: NodeId) -> Option<(&Claim<'a>, Timestamp)> {
+        self.plans.served.get(&id).map(|&(at, start)| (&self.blocked[at].claim, start))
+    }
+}
+
+/// A node's timeline if a senior that has no plan for all its tasks were to start there as early as
+/// it could, and when that is.
+fn with_senior(senior: &Claim<'_>, node: &Node, timeline: &Timeline) -> Option<(Timestamp, Timeline)> {
+    let length = senior.limit.unwrap_or(senior.expected);
+    let mut supposed: Option<(Timestamp, Timeline)> = None;
+    for part in Part::all_of(senior.job, senior.group.number) {
+        let Ok(most) = node.fit_ever(&part.class) else { continue };
+        let needed = part.per_node.unwrap_or(part.fewest).min(most);
+        let so_far = supposed.as_ref().map_or(timeline, |(_, timeline)| timeline);
+        let Some((start, fits)) = earliest_on(node, so_far, &part, needed, length) else { continue };
+        let count = if senior.is_gang() { needed } else { fits.min(senior.tasks) };
+        let (_, timeline) = supposed.get_or_insert_with(|| (start, timeline.clone()));
+        timeline.hold(start..start + length, node.charge(&part.class.shape), count);
+    }
+    supposed
+}

@@ -1,0 +1,200 @@
+//! Finds room for a whole set of tasks, on the fewest racks and nodes.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use muster_ledger::{Draft, Ledger, Node, Placement, Room};
+use muster_model::{NodeId, Resources};
+
+use crate::{claim::Part, vacancies::Vacancies};
+
+/// A node, and the room on it that a set may use.
+#[derive(Clone, Debug)]
+pub(crate) struct Spot<'a> {
+    pub id: NodeId,
+    pub node: &'a Node,
+    pub room: Room,
+}
+
+/// How many tasks of one part a spot can take, and where the spot is in the list.
+type Offer = (u32, usize);
+
+/// A quick test that rules most sets out.
+pub(crate) fn has_room_in_sum(least: &Resources, spots: &[Spot<'_>]) -> bool {
+    spots.iter().fold(Resources::default(), |sum, spot| sum + &spot.room.free).covers(least)
+}
+
+/// Whether the open nodes that are `chosen` could start `parts` if they held nothing else.
+pub(crate) fn could_ever_start(
+    ledger: &Ledger,
+    vacancies: &Vacancies,
+    parts: &[Part],
+    chosen: impl Fn(NodeId) -> bool,
+) -> bool {
+    let spots = enough_nodes(ledger, vacancies, parts, 1, chosen);
+    let spots = spots.into_iter().map(|(id, node)| Spot { id, node, room: node.room_when_empty().clone() });
+    pack(parts, &spots.collect::<Vec<_>>()).is_some()
+}
+
+/// The emptiest nodes that could ever take each part: from each pool, enough for the whole set and
+/// at least `choices` of them.
+pub(crate) fn enough_nodes<'a>(
+    ledger: &'a Ledger,
+    vacancies: &Vacancies,
+    parts: &[Part],
+    choices: usize,
+    chosen: impl Fn(NodeId) -> bool,
+) -> BTreeMap<NodeId, &'a Node> {
+    // Parts that share a node get less of it than each would alone, so each may need nodes of its own.
+    let members: u64 = parts.iter().map(|part| u64::from(part.fewest)).sum();
+    let mut found = BTreeMap::new();
+    for (part, pool) in
+        parts.iter().flat_map(|part| vacancies.emptiest(ledger, &part.class).map(move |pool| (part, pool)))
+    {
+        let (mut nodes, mut tasks) = (0, 0);
+        for (id, node) in pool.filter(|&id| chosen(id)).filter_map(|id| Some((id, ledger.node(id)?))) {
+            let Some(count) = offer(part, node, node.room_when_empty()) else { continue };
+            found.insert(id, node);
+            (nodes, tasks) = (nodes + 1, tasks + if parts.len() > 1 { 1 } else { u64::from(count) });
+            if nodes >= choices && tasks >= members * if choices > 1 { 2 } else { 1 } {
+                break;
+            }
+        }
+    }
+    found
+}
+
+/// As [`pack`], with no more members than the queue's limits allow.
+pub(crate) fn pack_within_limits(
+    draft: &Draft<'_>,
+    parts: &mut [Part],
+    spots: &[Spot<'_>],
+) -> Option<Vec<Placement>> {
+    let account = parts.first()?.class.account;
+    let is_allowed = |parts: &[Part], placements: &[Placement]| {
+        let mut sum = Resources::default();
+        for placement in placements {
+            let shape = &parts[placement.group.number as usize].class.shape;
+            sum.add(draft.ledger.node(placement.node)?.charge(shape), placement.tasks);
+        }
+        draft.allowance(account, &sum).ok()
+    };
+    for part in parts.iter_mut() {
+        part.most = part.most.min(draft.allowance(account, &part.class.shape.request).ok()?).max(part.fewest);
+    }
+    let placements = pack(parts, spots)?;
+    is_allowed(parts, &placements).map(|_| placements).or_else(|| {
+        let placements = pack_with(parts, spots, |part| part.fewest)?;
+        is_allowed(parts, &placements).map(|_| placements)
+    })
+}
+
+/// Places every part, each with as many tasks as fit, or nothing.
+pub(crate) fn pack(parts: &[Part], spots: &[Spot<'_>]) -> Option<Vec<Placement>> {
+    let could_crowd_out = parts.len() > 1 && parts.iter().any(|part| part.most > part.fewest);
+    pack_with(parts, spots, |part| part.most)
+        .or_else(|| could_crowd_out.then(|| pack_with(parts, spots, |part| part.fewest)).flatten())
+}
+
+fn pack_with(parts: &[Part], spots: &[Spot<'_>], wanted: impl Fn(&Part) -> u32) -> Option<Vec<Placement>> {
+    let mut spots = spots.to_vec();
+    let mut order: Vec<_> = parts.iter().collect();
+    // The part with the fewest nodes to choose from goes first, and one that can shrink goes last.
+    order.sort_by_cached_key(|part| {
+        let choices = || spots.iter().filter(|spot| offer(part, spot.node, &spot.room).is_some()).count();
+        let choices = if parts.len() > 1 { choices() } else { 0 };
+        (
+            part.most > part.fewest,
+            choices,
+            Reverse((part.class.shape.whole_node, part.class.shape.request.cpus)),
+        )
+    });
+    let (mut placements, mut used) = (Vec::new(), BTreeSet::new());
+    for part in order {
+        for (tasks, at) in choose(part, wanted(part), &spots, &used)? {
+            let Spot { id, node, room } = &mut spots[at];
+            node.take(&part.class.shape, tasks, room);
+            placements.push(part.on(*id, tasks));
+            used.insert(at);
+        }
+    }
+    Some(placements)
+}
+
+fn offer(part: &Part, node: &Node, room: &Room) -> Option<u32> {
+    let count = node.admits(&part.class).and_then(|()| node.holds(&part.class.shape, room)).ok()?;
+    part.per_node.map_or(Some(count), |each| (count >= each).then_some(each))
+}
+
+/// Where one part goes, given the spots that are `used` by others of its set.
+fn choose(part: &Part, wanted: u32, spots: &[Spot<'_>], used: &BTreeSet<usize>) -> Option<Vec<Offer>> {
+    let offers =
+        spots.iter().enumerate().filter_map(|(at, spot)| Some((offer(part, spot.node, &spot.room)?, at)));
+    let mut offers: Vec<Offer> = offers.collect();
+    let step = part.per_node.unwrap_or(1);
+    let wanted = wanted.min(total(&offers)) / step * step;
+    if wanted < part.fewest {
+        return None;
+    }
+    let is_ordinary = |&(_, at): &Offer| {
+        used.contains(&at)
+            || spots[at]
+                .node
+                .capacity()
+                .named
+                .keys()
+                .all(|name| part.class.shape.request.named.contains_key(name))
+    };
+    let ordinary: Vec<_> = offers.iter().copied().filter(is_ordinary).collect();
+    if total(&ordinary) >= wanted {
+        offers = ordinary;
+    }
+
+    let mut racks = BTreeMap::<_, Vec<Offer>>::new();
+    offers.into_iter().for_each(|offer| racks.entry(spots[offer.1].node.rack()).or_default().push(offer));
+    let near: BTreeSet<_> = used.iter().map(|&at| spots[at].node.rack()).collect();
+    let whole_racks = racks.iter().filter(|(_, offers)| total(offers) >= wanted);
+    let within = whole_racks.map(|(rack, offers)| {
+        (!near.contains(rack), fewest_nodes(offers.clone(), wanted, used), total(offers))
+    });
+    let new_nodes = |chosen: &[Offer]| chosen.iter().filter(|(_, at)| !used.contains(at)).count();
+    if let Some((_, chosen, _)) =
+        within.min_by_key(|(is_far, chosen, room)| (*is_far, new_nodes(chosen), *room))
+    {
+        return Some(chosen);
+    }
+    let mut racks: Vec<_> = racks.into_values().collect();
+    racks.sort_by_cached_key(|offers| Reverse(total(offers)));
+    let mut offers = Vec::new();
+    for rack in racks {
+        offers.extend(rack);
+        if total(&offers) >= wanted {
+            break;
+        }
+    }
+    Some(fewest_nodes(offers, wanted, used))
+}
+
+fn total(offers: &[Offer]) -> u32 {
+    offers.iter().fold(0, |sum, &(count, _)| sum.saturating_add(count))
+}
+
+/// Fills the nodes in use and then the largest, and gives the rest to the smallest that takes it all.
+fn fewest_nodes(mut offers: Vec<Offer>, mut wanted: u32, used: &BTreeSet<usize>) -> Vec<Offer> {
+    offers.sort_by_key(|&(count, at)| (!used.contains(&at), Reverse(count), at));
+    let mut chosen = Vec::new();
+    for (place, &(count, at)) in offers.iter().enumerate() {
+        if count >= wanted {
+            let able = offers[place..].iter().filter(|&&(count, _)| count >= wanted);
+            let snug =
+                able.min_by_key(|&&(count, at)| (!used.contains(&at), count)).map_or(at, |&(_, at)| at);
+            chosen.push((wanted, snug));
+            break;
+        }
+        chosen.push((count, at));
+        wanted -= count;
+    }
+    chosen
+}

@@ -1,0 +1,179 @@
+//! The one ranking of waiting work.
+//!
+//! The weights were tuned by replaying workload logs; `docs/sharing.md` gives the figures.
+
+use muster_ledger::{AccountId, Draft, Job, Ledger};
+use muster_model::{Amount, GroupId, Resource, Resources, Span, Timestamp, UserId};
+
+use crate::{claim::Claim, estimate::seconds};
+
+/// Usage below this part of the cluster counts as none.
+const NEGLIGIBLE_USAGE: f64 = 1e-6;
+/// Holding the whole cluster now counts as much as e⁴ times the past usage.
+pub(crate) const HOLDING_WEIGHT: f64 = 4.0;
+const AGE_WEIGHT: f64 = 0.5;
+/// After this long an owner's oldest job goes before all but guarantees.
+const OVERDUE: Span = Span::seconds(36 * 3_600);
+/// But not until this long after the last one started, for each that waits. Otherwise a deep
+/// backlog would all be overdue, and order of submission would replace fair shares.
+const OVERDUE_SPACING: Span = Span::seconds(360);
+
+/// How waiting work is ordered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// Guarantees, then queues' shares, then a blend of usage, expected length and age.
+    #[default]
+    Fair,
+    /// Order of submission, with backfill by time limits around the first job that must wait.
+    Easy,
+}
+
+/// A claim's place in the ranking: the least goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    pub tier: Tier,
+    /// In millionths.
+    score: i64,
+    group: GroupId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tier {
+    Guaranteed,
+    Overdue,
+    /// Its queue holds less than its share.
+    Entitled,
+    Borrowing,
+}
+
+/// What the ranking needs to know of one account, which stays the same through a round.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    policy: Policy,
+    now: Timestamp,
+    /// The owner's decayed usage, as a part of the cluster.
+    pub usage: f64,
+    served: Timestamp,
+    /// The group that is overdue if it is old enough.
+    oldest: Option<GroupId>,
+}
+
+/// What a user has held on average, older times counting less, as a part of the cluster.
+pub fn usage_share(ledger: &Ledger, user: UserId, now: Timestamp) -> f64 {
+    let shares = ledger.accounts_of(user).map(|(_, it)| it.holding.average(now).share_of(ledger.capacity()));
+    shares.fold(0.0, |sum, share| sum + share)
+}
+
+impl Rank {
+    fn new(tier: Tier, score: f64, group: GroupId) -> Self {
+        Self { tier, score: (score * 1e6) as i64, group }
+    }
+
+    /// How much better its score is than that of `other`, if they are of one tier.
+    pub fn lead_over(self, other: Self) -> Option<f64> {
+        (self.tier == other.tier).then(|| other.score.saturating_sub(self.score) as f64 / 1e6)
+    }
+}
+
+impl Standing {
+    /// For an account in which so many groups wait.
+    pub fn of(ledger: &Ledger, id: AccountId, waiting: u64, policy: Policy, now: Timestamp) -> Self {
+        let served = ledger.account(id).map_or(Timestamp(0), |account| account.served);
+        let is_rested = now - served > OVERDUE.min(Span(OVERDUE_SPACING.0.saturating_mul(waiting)));
+        let oldest = is_rested.then(|| ledger.waiting().oldest(id)).flatten();
+        Self { policy, now, usage: usage_share(ledger, id.owner, now), served, oldest }
+    }
+
+    /// How long a job has waited while its owner's older work got nothing.
+    pub fn age(&self, job: &Job) -> Span {
+        self.now - job.submitted.max(self.served)
+    }
+
+    /// The part of a rank that orders one account's lines.
+    pub fn own_rank(&self, job: &Job, group: GroupId, expected: Span) -> Rank {
+        match self.policy {
+            Policy::Easy => Rank::new(Tier::Entitled, 0.0, group),
+            Policy::Fair if self.oldest == Some(group) && self.now - job.submitted > OVERDUE => {
+                Rank::new(Tier::Overdue, 0.0, group)
+            }
+            Policy::Fair => {
+                let score = (seconds(expected) + 1.0).ln() - AGE_WEIGHT * (seconds(self.age(job)) + 1.0).ln();
+                Rank::new(Tier::Entitled, score, group)
+            }
+        }
+    }
+
+    /// The whole rank of a claim whose [`Self::own_rank`] is `own`.
+    pub fn rank(&self, draft: &Draft<'_>, claim: &Claim<'_>, own: Rank) -> Rank {
+        let (ledger, AccountId { owner, .. }) = (draft.ledger, claim.class.account);
+        if self.policy == Policy::Easy {
+            return own;
+        }
+        if let Some(cover) = Cover::of(draft, claim).filter(|cover| cover.tasks > 0) {
+            return Rank::new(Tier::Guaranteed, cover.score, own.group);
+        }
+        if own.tier == Tier::Overdue {
+            return own;
+        }
+        let held =
+            ledger.accounts_of(owner).map(|(_, account)| &account.holding.held).chain(draft.gained_by(owner));
+        let held = held.fold(Resources::default(), |sum, more| sum + more).share_of(ledger.capacity());
+        let score = own.score as f64 / 1e6 + (self.usage + NEGLIGIBLE_USAGE).ln() + HOLDING_WEIGHT * held;
+        Rank::new(
+            if entitled_tasks(draft, claim) > 0 { Tier::Entitled } else { Tier::Borrowing },
+            score,
+            own.group,
+        )
+    }
+}
+
+/// How many of a claim's tasks may start before its queue has reached its share.
+pub(crate) fn entitled_tasks(draft: &Draft<'_>, claim: &Claim<'_>) -> u32 {
+    let queue = claim.class.account.queue;
+    if draft.ledger.queue(queue).share == Amount::ONE {
+        return u32::MAX;
+    }
+    let entitlement = draft.ledger.entitlement(queue);
+    let left = |(resource, each)| {
+        entitlement.get(resource).saturating_sub(draft.held_in(queue, resource)).div_ceil(each)
+    };
+    claim.class.shape.request.iter().map(left).min().unwrap_or(0).try_into().unwrap_or(u32::MAX)
+}
+
+/// How far its owner's guarantee covers a claim, after their work of the same or higher priority.
+#[derive(Clone, Debug)]
+pub(crate) struct Cover {
+    /// How many of its tasks, or for a gang at least 1 if the whole.
+    pub tasks: u32,
+    /// What counts against the guarantee before it.
+    pub counted: Resources,
+    /// Storm's: the largest excess over the guarantee, as a part of the cluster. It is at most 0.
+    score: f64,
+}
+
+impl Cover {
+    pub fn of(draft: &Draft<'_>, claim: &Claim<'_>) -> Option<Self> {
+        let (ledger, owner) = (draft.ledger, claim.class.account.owner);
+        let guarantee = Some(&ledger.access().user(owner)?.guarantee).filter(|it| !it.is_empty())?;
+        let held = ledger.accounts_of(owner).flat_map(|(_, it)| it.by_priority.range(claim.class.priority..));
+        let counted = held.map(|(_, held)| held).chain(draft.gained_by(owner));
+        let (counted, least) = (counted.fold(Resources::default(), |sum, more| sum + more), claim.least());
+        let excess = |(resource, amount): (Resource<'_>, u64)| {
+            let over = (counted.get(resource) + amount) as f64 - guarantee.bound_on(resource)? as f64;
+            Some(over / ledger.capacity().get(resource).max(1) as f64)
+        };
+        let score = least.iter().filter_map(excess).fold(f64::MIN, f64::max);
+        Some(Self { tasks: covered(guarantee, &counted, &least), counted, score })
+    }
+}
+
+/// How often `guarantee` covers `each` beside what is `counted`. Cpus and memory that it does not
+/// name go with those that it does, but nobody is guaranteed a scarce resource in passing.
+pub(crate) fn covered(guarantee: &Resources, counted: &Resources, each: &Resources) -> u32 {
+    let times = |(resource, amount): (Resource<'_>, u64)| match (guarantee.bound_on(resource), resource) {
+        (Some(most), _) => Some(most.saturating_sub(counted.get(resource)) / amount),
+        (None, Resource::Named(_)) => Some(0),
+        (None, _) => None,
+    };
+    each.iter().filter_map(times).min().unwrap_or(0).try_into().unwrap_or(u32::MAX)
+}

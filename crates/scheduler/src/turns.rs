@@ -1,0 +1,160 @@
+//! Merges the waiting lines into one order, only as far as a round asks for it.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BinaryHeap, btree_map},
+    iter::Peekable,
+};
+
+use muster_ledger::{Class, Draft, Ledger, Line, LineKey};
+use muster_model::{GroupId, Timestamp};
+
+use crate::{
+    claim::Claim,
+    rank::{Policy, Rank, Standing},
+};
+
+/// A claim whose turn it is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Turn<'a> {
+    pub claim: Claim<'a>,
+    pub rank: Rank,
+    pub standing: Standing,
+    /// The rank of the best claim of any other account.
+    pub rival: Option<Rank>,
+}
+
+/// What came of a turn.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Outcome {
+    /// So many of its tasks are dealt with. Any others get another turn.
+    Placed(u32),
+    /// Nothing of its class can start, so no later group of that class and line gets a turn.
+    Blocked,
+}
+
+#[derive(Debug)]
+pub(crate) struct Turns<'a> {
+    ledger: &'a Ledger,
+    accounts: Vec<AccountLines<'a>>,
+    /// Each account that has a claim, but the one whose turn it is.
+    next: BinaryHeap<Reverse<(Rank, usize)>>,
+    current: Option<usize>,
+}
+
+/// One account's lines. Those of a lower priority open once the others are done with.
+#[derive(Debug)]
+struct AccountLines<'a> {
+    standing: Standing,
+    unopened: Peekable<btree_map::Iter<'a, LineKey, Line>>,
+    cursors: Vec<Cursor<'a>>,
+    /// The claim at the front of each open line.
+    fronts: BinaryHeap<Reverse<(Rank, usize)>>,
+}
+
+/// A place in one line.
+#[derive(Debug)]
+struct Cursor<'a> {
+    front: Claim<'a>,
+    /// The classes that have had no turn.
+    heads: Peekable<btree_map::Iter<'a, GroupId, Class>>,
+    /// The next group of each class that has had one and is not blocked.
+    resumed: BTreeMap<GroupId, &'a Class>,
+}
+
+impl<'a> Turns<'a> {
+    pub fn new(draft: &Draft<'a>, policy: Policy, now: Timestamp) -> Self {
+        let ledger = draft.ledger;
+        let accounts = ledger.waiting().accounts().map(|(id, lines)| AccountLines {
+            standing: Standing::of(ledger, id, lines.values().map(Line::groups).sum(), policy, now),
+            unopened: lines.iter().peekable(),
+            cursors: Vec::new(),
+            fronts: BinaryHeap::new(),
+        });
+        let mut turns = Self { ledger, accounts: accounts.collect(), next: BinaryHeap::new(), current: None };
+        (0..turns.accounts.len()).for_each(|account| turns.enter(draft, account));
+        turns
+    }
+
+    /// The best claim, given what `draft` has placed. Say what came of it before asking again.
+    pub fn next(&mut self, draft: &Draft<'a>) -> Option<Turn<'a>> {
+        if let Some(account) = self.current.take() {
+            self.enter(draft, account);
+        }
+        loop {
+            let Reverse((_, account)) = self.next.pop()?;
+            // Another account's turn may have used up the share or the guarantee that they have in common.
+            let (claim, rank) = self.accounts[account].best(self.ledger, draft)?;
+            let rival = self.next.peek().map(|&Reverse((rival, _))| rival);
+            if rival.is_none_or(|rival| rank <= rival) {
+                self.current = Some(account);
+                return Some(Turn { claim, rank, standing: self.accounts[account].standing, rival });
+            }
+            self.next.push(Reverse((rank, account)));
+        }
+    }
+
+    pub fn conclude(&mut self, outcome: Outcome) {
+        let Some(account) = self.current.map(|account| &mut self.accounts[account]) else { return };
+        let Some(Reverse((_, at))) = account.fronts.pop() else { return };
+        if account.cursors[at].advance(self.ledger, outcome).is_some() {
+            account.show(at);
+        }
+    }
+
+    fn enter(&mut self, draft: &Draft<'a>, account: usize) {
+        let best = self.accounts[account].best(self.ledger, draft);
+        self.next.extend(best.map(|(_, rank)| Reverse((rank, account))));
+    }
+}
+
+impl<'a> AccountLines<'a> {
+    fn best(&mut self, ledger: &'a Ledger, draft: &Draft<'a>) -> Option<(Claim<'a>, Rank)> {
+        while self.fronts.is_empty() {
+            let priority = self.unopened.peek()?.0.priority;
+            while let Some((_, line)) = self.unopened.next_if(|(key, _)| key.priority == priority) {
+                if let Some(cursor) = Cursor::at_front_of(ledger, line) {
+                    self.cursors.push(cursor);
+                    self.show(self.cursors.len() - 1);
+                }
+            }
+        }
+        let &Reverse((own, at)) = self.fronts.peek()?;
+        let claim = self.cursors[at].front;
+        Some((claim, self.standing.rank(draft, &claim, own)))
+    }
+
+    fn show(&mut self, at: usize) {
+        let Claim { job, group, expected, .. } = self.cursors[at].front;
+        self.fronts.push(Reverse((self.standing.own_rank(job, group, expected), at)));
+    }
+}
+
+impl<'a> Cursor<'a> {
+    fn at_front_of(ledger: &'a Ledger, line: &'a Line) -> Option<Self> {
+        let mut heads = line.heads().peekable();
+        let (&group, class) = heads.next()?;
+        Some(Self { front: Claim::of(ledger, line, group, class)?, heads, resumed: BTreeMap::new() })
+    }
+
+    /// Moves on to the next claim, if there is one.
+    fn advance(&mut self, ledger: &'a Ledger, outcome: Outcome) -> Option<()> {
+        let Claim { group, class, line, tasks, .. } = self.front;
+        match outcome {
+            Outcome::Placed(placed) if placed < tasks => {
+                self.front.tasks -= placed;
+                return Some(());
+            }
+            Outcome::Placed(_) => {
+                self.resumed.extend(line.behind(class, group).next().map(|next| (next, class)))
+            }
+            Outcome::Blocked => {}
+        }
+        let resumed = self.resumed.keys().next().copied();
+        let head = self.heads.next_if(|&(&head, _)| resumed.is_none_or(|resumed| head < resumed));
+        let (group, class) =
+            head.map(|(&group, class)| (group, class)).or_else(|| self.resumed.pop_first())?;
+        self.front = Claim::of(ledger, line, group, class)?;
+        Some(())
+    }
+}

@@ -1,0 +1,123 @@
+//! A job's place in line and its expected start, found by laying all that is ahead of it on the timeline.
+
+use std::collections::BTreeMap;
+
+use muster_ledger::{Draft, Ledger, Node, Timeline};
+use muster_model::{JobId, NodeId, Span, Timestamp};
+
+use crate::{
+    backfill::{earliest, timeline},
+    claim::{Claim, Part},
+    rank::Policy,
+    turns::{Outcome, Turns},
+};
+
+/// Places that are counted.
+const PLACES: u64 = 100_000;
+/// Steps of timelines that may be looked at. The rest of the work ahead is taken to flow like water.
+const STEPS: usize = 500_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Forecast {
+    pub place: u64,
+    pub start: Option<Timestamp>,
+}
+
+struct Layout<'a> {
+    nodes: BTreeMap<NodeId, (&'a Node, Timeline)>,
+    steps_left: usize,
+    /// How long the cluster needs for the work that was not laid out.
+    overflow: f64,
+}
+
+pub(super) fn of(ledger: &Ledger, job: JobId, now: Timestamp) -> Option<Forecast> {
+    let open = ledger.nodes().filter(|(_, node)| node.is_open());
+    let nodes = open.map(|(id, node)| (id, (node, timeline(ledger, node, now)))).collect();
+    let mut layout = Layout { nodes, steps_left: STEPS, overflow: 0.0 };
+    let mut draft = Draft::new(ledger);
+    let mut turns = Turns::new(&draft, Policy::Fair, now);
+    for place in 1..=PLACES {
+        let turn = turns.next(&draft)?;
+        let claim = turn.claim;
+        if claim.job.id == job {
+            let is_allowed = crate::never_fits(ledger, claim.job, claim.group.number).is_none();
+            let start = is_allowed
+                .then(|| layout.earliest(&claim, &Part::all_of(claim.job, claim.group.number)))
+                .flatten();
+            let start = start
+                .map(|(start, _)| start.max(limit_lifts(&draft, &claim, now)) + Span(layout.overflow as u64));
+            return Some(Forecast { place, start });
+        }
+        // An array that is ahead takes what it can at once; after that it is one owner's among others.
+        let is_senior = claim.class.account.owner == ledger.job(job)?.owner;
+        let tasks = layout.lay(ledger, &claim, if is_senior { u32::MAX } else { 1 });
+        draft.charge(claim.class.account, &claim.least(), tasks.min(1));
+        turns.conclude(Outcome::Placed(claim.tasks));
+    }
+    None
+}
+
+/// When enough of its queue's running work is planned to have ended for the limits to let a claim in.
+fn limit_lifts(draft: &Draft<'_>, claim: &Claim<'_>, now: Timestamp) -> Timestamp {
+    let (ledger, account, least) = (draft.ledger, claim.class.account, claim.least());
+    if Draft::new(ledger).allowance(account, &least).is_ok() {
+        return now;
+    }
+    let lanes = ledger
+        .nodes()
+        .flat_map(|(_, node)| node.lanes.values())
+        .filter(|lane| lane.class.account.queue == account.queue);
+    let (mut all, mut own) = (Vec::new(), Vec::new());
+    for (lane, running) in lanes.flat_map(|lane| lane.running().map(move |running| (lane, running))) {
+        let Some(job) = ledger.job(running.group().job) else { continue };
+        let holding =
+            (crate::estimate::end(ledger, job, running.group().number, running.since, now), &lane.each, 1);
+        all.push(holding);
+        own.extend((lane.class.account == account).then_some(holding));
+    }
+    let (all, own) = (Timeline::of(now, all), Timeline::of(now, own));
+    let is_allowed = |&time: &Timestamp| {
+        let [all, own] = [&all, &own].map(|timeline| timeline.peak(time, Span(0)));
+        ledger
+            .queue(account.queue)
+            .allowance(&least, |resource| (all.get(resource), own.get(resource)))
+            .is_ok()
+    };
+    all.changes().find(is_allowed).unwrap_or(now)
+}
+
+impl Layout<'_> {
+    fn earliest(
+        &mut self,
+        claim: &Claim<'_>,
+        parts: &[Part],
+    ) -> Option<(Timestamp, Vec<muster_ledger::Placement>)> {
+        let nodes: Vec<_> = self.nodes.iter().map(|(&id, (node, timeline))| (id, *node, timeline)).collect();
+        let steps: usize = nodes.iter().map(|(.., timeline)| timeline.changes().count()).sum();
+        self.steps_left = self.steps_left.saturating_sub(steps + 1);
+        earliest(parts, claim.limit.unwrap_or(claim.expected), &nodes)
+    }
+
+    /// Lays out so many `waves` of a claim's tasks, and returns how many tasks that was.
+    fn lay(&mut self, ledger: &Ledger, claim: &Claim<'_>, waves: u32) -> u32 {
+        let length = claim.limit.unwrap_or(claim.expected);
+        let share = claim.least().share_of(ledger.capacity());
+        let at_once = if share > 0.0 { (1.0 / share) as u32 } else { 0 };
+        let starts = if claim.is_gang() { 1 } else { claim.tasks }.min(at_once.saturating_mul(waves));
+        let parts = (self.steps_left > 0).then(|| Part::all_of(claim.job, claim.group.number));
+        for laid in 0..starts {
+            let Some(parts) = parts.as_ref().filter(|_| self.steps_left > 0) else {
+                self.overflow += f64::from(starts - laid) * share * length.0 as f64;
+                break;
+            };
+            let Some((start, placements)) = self.earliest(claim, parts) else { return laid };
+            for placement in placements {
+                let part = parts.iter().find(|part| part.group == placement.group);
+                if let Some((part, (node, timeline))) = part.zip(self.nodes.get_mut(&placement.node)) {
+                    timeline.hold(start..start + length, node.charge(&part.class.shape), placement.tasks);
+                }
+            }
+        }
+        starts
+    }
+}

@@ -1,0 +1,130 @@
+//! Counts nodes by their answers to the fit test.
+
+use std::collections::BTreeMap;
+
+use muster_ledger::{Closure, Misfit, Shortfall};
+use muster_model::{
+    JobId,
+    api::{Fits, NodeCount},
+};
+
+/// What one node answers.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Answer<'a> {
+    Fits,
+    /// It has room, which is kept for this job, or for the owner's own earlier work.
+    Kept(Option<JobId>),
+    Shunned,
+    NotNow(Misfit<'a>),
+    Never(Misfit<'a>),
+}
+
+/// For each kind of answer: how many nodes gave it, and the one that came closest.
+#[derive(Debug, Default)]
+pub(super) struct Tally<'a>(BTreeMap<(u8, &'a str, &'a str), (u32, Answer<'a>)>);
+
+impl<'a> Answer<'a> {
+    fn misfit(self) -> Option<Misfit<'a>> {
+        match self {
+            Self::NotNow(misfit) | Self::Never(misfit) => Some(misfit),
+            _ => None,
+        }
+    }
+
+    fn shortfall(self) -> Option<Shortfall<'a>> {
+        match self.misfit()? {
+            Misfit::Short(short)
+            | Misfit::Cores(short)
+            | Misfit::QueueLimit(short)
+            | Misfit::UserLimit(short) => Some(short),
+            _ => None,
+        }
+    }
+
+    fn fits(self) -> Fits {
+        match self {
+            Self::Fits => Fits::Now,
+            Self::Never(_) => Fits::Never,
+            _ => Fits::NotNow,
+        }
+    }
+
+    /// The word for programs, and what else sets it apart.
+    fn kind(self) -> (&'a str, &'a str) {
+        match (self, self.misfit()) {
+            (Self::Kept(_), _) => ("kept", ""),
+            (Self::Shunned, _) => ("shunned", ""),
+            (_, None) => ("fits", ""),
+            (_, Some(Misfit::Owner)) => ("owner", ""),
+            (_, Some(Misfit::Label(key, _))) => ("label", key),
+            (_, Some(Misfit::Closed(closure))) => (closure.as_str(), ""),
+            (_, Some(Misfit::Short(short))) => (short.resource.name(), ""),
+            (_, Some(Misfit::Cores(_))) => ("cores", ""),
+            (_, Some(Misfit::Busy)) => ("busy", ""),
+            (_, Some(Misfit::QueueLimit(_) | Misfit::UserLimit(_))) => ("limit", ""),
+        }
+    }
+
+    /// What is so of the nodes, as it follows "3 nodes:".
+    fn detail(self) -> String {
+        let state = if self.fits() == Fits::Never { "in all" } else { "free" };
+        let figures = |short: Shortfall<'_>| {
+            [short.needed, short.available].map(|amount| short.resource.describe(amount))
+        };
+        match (self, self.misfit()) {
+            (Self::Kept(Some(job)), _) => format!("room is kept for job {job}, which is ahead of it"),
+            (Self::Kept(None), _) => "room is kept for work that is ahead of it".into(),
+            (Self::Shunned, _) => "failed this job's tasks".into(),
+            (_, None) => "room for a task".into(),
+            (_, Some(Misfit::Owner)) => "not open to this user's jobs".into(),
+            (_, Some(Misfit::Label(key, value))) => format!("not labelled {key}={value}"),
+            (_, Some(Misfit::Closed(Closure::Clearing))) => "being cleared for another job".into(),
+            (_, Some(Misfit::Closed(closure))) => closure.as_str().into(),
+            (_, Some(Misfit::Busy)) => "busy, and a task needs a whole node".into(),
+            (_, Some(Misfit::Short(short))) => {
+                let [needed, available] = figures(short);
+                format!("at most {available} {state}, and a task needs {needed}")
+            }
+            (_, Some(Misfit::Cores(short))) => {
+                let [needed, available] = figures(short);
+                format!("at most {available} {state} to pin in one NUMA node, and a task needs {needed}")
+            }
+            (_, Some(Misfit::QueueLimit(short) | Misfit::UserLimit(short))) => {
+                let [needed, available] = figures(short);
+                format!("the whole node has {needed}, and the queue's limit is {available}")
+            }
+        }
+    }
+}
+
+impl<'a> Tally<'a> {
+    pub fn add(&mut self, answer: Answer<'a>) {
+        let (word, apart) = answer.kind();
+        let (count, closest) = self.0.entry((answer.fits() as u8, word, apart)).or_insert((0, answer));
+        let available = |answer: Answer<'_>| answer.shortfall().map(|short| short.available);
+        *count += 1;
+        if available(answer) > available(*closest) {
+            *closest = answer;
+        }
+    }
+
+    /// Every count in one clause, if there are any nodes.
+    pub fn in_words(&self) -> Option<String> {
+        let words = |&(count, answer): &(u32, Answer<'_>)| {
+            format!("{count} node{} ({})", if count == 1 { "" } else { "s" }, answer.detail())
+        };
+        (!self.0.is_empty()).then(|| self.0.values().map(words).collect::<Vec<_>>().join("; "))
+    }
+
+    pub fn into_counts(self) -> Vec<NodeCount> {
+        let counts = self.0.into_values().map(|(count, answer)| NodeCount {
+            count,
+            fits: answer.fits(),
+            reason: answer.kind().0.into(),
+            detail: answer.detail(),
+            needed: answer.shortfall().map(|short| short.resource.in_units(short.needed)),
+            available: answer.shortfall().map(|short| short.resource.in_units(short.available)),
+        });
+        counts.collect()
+    }
+}
