@@ -165,7 +165,9 @@ impl NodeChange<'_> {
             left -= tickets.count;
         }
         self.indexes.tickets_held.add((group.job, self.id), tasks.into());
-        (0..allocations).for_each(|_| drop(self.promote(id)));
+        for _ in 0..allocations {
+ self.promote(id);
+ }
         if allocations > 0 {
             self.charge(id, Some(allocations));
         }

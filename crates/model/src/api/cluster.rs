@@ -100,6 +100,8 @@ pub struct NodeTotals {
     pub ready: u32,
     /// How many are draining.
     pub draining: u32,
+    /// How many are quarantined.
+    pub quarantined: u32,
     /// How many are lost.
     pub lost: u32,
     /// The cpus offered.

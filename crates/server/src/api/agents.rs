@@ -10,7 +10,7 @@ use axum::{
 use hyper_util::rt::TokioIo;
 use muster_client::{Upgraded, frames};
 use muster_model::{
-    Digest, Ticket, api, check_name, limits,
+    Digest, Ticket, api, limits,
     wire::{Hello, Refusal, ToAgent, ToLeader},
 };
 
@@ -104,9 +104,9 @@ async fn converse(stream: Upgraded, token: Digest, leader: &LeaderHandle, timeou
 }
 
 fn check_hello(hello: &Hello) -> Result<(), String> {
-    check_name("node", &hello.name).map_err(|fault| fault.0)?;
-    if hello.version.len() > limits::NAME_BYTES || hello.capacity.cpus > limits::CPUS_PER_NODE {
-        return Err(format!("a node may offer {} cpus at most", limits::CPUS_PER_NODE));
+    hello.check().map_err(|fault| fault.0)?;
+    if hello.version.len() > limits::NAME_BYTES {
+        return Err(format!("a version may have {} bytes at most", limits::NAME_BYTES));
     }
     Ok(())
 }
@@ -117,6 +117,7 @@ fn is_within_limits(message: &ToLeader) -> bool {
             report.finished.len().max(report.returned.len()) <= limits::RESULTS_PER_REPORT
         }
         ToLeader::Keeping(jobs) => jobs.len() <= limits::JOBS_PER_SWEEP,
+        ToLeader::Devices(devices) => devices.len() <= limits::DEVICES_PER_NODE,
         ToLeader::Hello(_) | ToLeader::Ping(_) | ToLeader::Output(..) => true,
     }
 }

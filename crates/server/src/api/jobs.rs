@@ -6,7 +6,7 @@ use axum::{
     body::Body,
     http::{HeaderMap, StatusCode},
 };
-use muster_ledger::{Command, Reply, Submission};
+use muster_ledger::{Command, Hold, Reply, Submission};
 use muster_model::{
     Digest, JobId, JobSpec, OsText, Span,
     api::{JobDetail, JobSummary, JobsQuery, Problem, ReleaseRequest, State, Submitted, WaitQuery},
@@ -182,6 +182,6 @@ pub(super) async fn release(
     _: Admin,
     Json(request): Json<ReleaseRequest>,
 ) -> Answer<StatusCode> {
-    context.commit(Command::Release(request.jobs)).await?;
+    context.commit(Command::Release(request.jobs, Hold::Admin)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,7 +1,7 @@
 //! The cluster at a glance.
 
 use futures_util::future::join_all;
-use muster_ledger::{Ledger, Presence, Seat};
+use muster_ledger::{Hold, Ledger, Presence, Seat};
 use muster_model::{
     Address, Resources, Span, Timestamp,
     api::{JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
@@ -87,10 +87,11 @@ fn node_totals(ledger: &Ledger) -> NodeTotals {
         *match node.state() {
             NodeState::Ready => &mut totals.ready,
             NodeState::Draining => &mut totals.draining,
+            NodeState::Quarantined => &mut totals.quarantined,
             NodeState::Lost => &mut totals.lost,
         } += 1;
         if node.presence == Presence::Connected {
-            (offered, used) = (offered.plus(node.hello.capacity), used.plus(node.used()));
+            (offered, used) = (offered + node.capacity(), used + &node.used());
         }
     }
     NodeTotals {
@@ -106,7 +107,7 @@ fn job_totals(ledger: &Ledger) -> JobTotals {
     let mut totals = JobTotals::default();
     for job in ledger.jobs(..) {
         *if job.state() == State::Running { &mut totals.running } else { &mut totals.pending } += 1;
-        totals.held += u64::from(job.held);
+        totals.held += u64::from(job.held == Some(Hold::Restore));
         totals.tasks_pending += job.counts().pending;
         totals.tasks_running += job.counts().running;
     }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
-use muster_ledger::{Attempt, Job, Misfit, Phase, Running};
+use muster_ledger::{Attempt, Job, Phase, Running};
 use muster_model::{
     AttemptState, NodeId,
     api::{AttemptView, FailureView, GroupView, JobDetail, Problem},
 };
+
+use muster_scheduler::never_fits;
 
 use super::caller::Member;
 use crate::replica::{Replica, internal};
@@ -70,17 +72,17 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
     let groups = (0..).zip(&job.groups).map(|(number, group)| {
         let (spec, class) = (job.group_spec(number), job.class(number));
         let waits = group.count(Phase::Ready) + group.count(Phase::Blocked) > 0;
-        let fit = waits.then(|| *fits.entry(class).or_insert_with(|| replica.ledger.could_ever_fit(&class)));
+        let fit = waits.then(|| fits.entry(class).or_insert_with(|| never_fits(&replica.ledger, job, number)).clone());
         GroupView {
             name: job.group_name(number).into(),
             command: is_owner.then(|| spec.command.clone()),
-            cpus: class.request.cpus,
+            cpus: spec.request().cpus,
             memory: spec.memory,
             time: spec.time,
             after: spec.after.clone(),
             after_each: spec.after_each.clone(),
             tasks: group.counts(),
-            unfit: fit.and_then(Result::err).map(explain_misfit),
+            unfit: fit.flatten(),
         }
     });
     let mut viewer = AttemptViewer::new(replica, job, caller);
@@ -101,12 +103,4 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
         groups: groups.collect(),
         failures: failures.collect::<Result<_, Problem>>()?,
     })
-}
-
-fn explain_misfit(closest: Misfit) -> String {
-    match closest {
-        Misfit::Closed => "no node is ready".into(),
-        Misfit::Owner => "no node takes this user's jobs".into(),
-        short => format!("no node is large enough: {short} on the one that comes closest"),
-    }
 }
