@@ -51,6 +51,10 @@ impl Census {
         Visit { census: self.clone(), from, known: Mutex::default() }
     }
 
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     pub fn visitors(&self) -> Vec<Visitor> {
         self.0.lock().values().map(|(visitor, _)| visitor.clone()).collect()
     }

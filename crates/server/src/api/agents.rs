@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use hyper_util::rt::TokioIo;
-use muster_client::{Upgraded, frames};
+use muster_client::{Upgraded, frames, random};
 use muster_model::{
     Digest, Ticket, api, check_name, limits,
     wire::{Hello, Refusal, ToAgent, ToLeader},
@@ -22,12 +22,21 @@ use super::{
 use crate::leader::LeaderHandle;
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
+/// Links that are ended on purpose end about this far apart, so that their agents do not all dial at once.
+const REDIAL_SPACING: Duration = Duration::from_millis(2);
 
 pub(super) async fn link(context: Shared, Agent(token): Agent, request: Request) -> Answer<Response> {
     let leader = context.leader()?;
     let timeout = context.settings.node_timeout.into();
+    // An agent learns of a new authority only from the leader, which it calls only to open a link.
+    let distrust = context.keyring.distrust();
+    let must_redial = async move {
+        distrust.await;
+        let turn = u32::from_be_bytes(random()) % context.census.count().max(1) as u32;
+        tokio::time::sleep(REDIAL_SPACING * turn).await;
+    };
     upgrade(request, async move |stream, _| {
-        converse(stream, token, &leader, timeout).await;
+        converse(stream, token, &leader, timeout, must_redial).await;
     })
 }
 
@@ -66,7 +75,13 @@ fn upgrade<F: Future<Output = ()> + Send>(
 }
 
 /// Carries frames between an agent and the leader's task, until either has had enough.
-async fn converse(stream: Upgraded, token: Digest, leader: &LeaderHandle, timeout: Duration) -> Option<()> {
+async fn converse(
+    stream: Upgraded,
+    token: Digest,
+    leader: &LeaderHandle,
+    timeout: Duration,
+    must_redial: impl Future<Output = ()>,
+) -> Option<()> {
     let (from_agent, to_agent) = tokio::io::split(stream);
     let (mut reader, mut writer) = (frames::reader(from_agent), frames::writer(to_agent));
     let Ok(Ok(ToLeader::Hello(hello))) = tokio::time::timeout(HELLO_TIMEOUT, reader.next()).await else {
@@ -98,6 +113,7 @@ async fn converse(stream: Upgraded, token: Digest, leader: &LeaderHandle, timeou
     tokio::select! {
         () = listen => {}
         _ = speak => {}
+        () = must_redial => {}
     }
     leader.hung_up(link).await;
     Some(())

@@ -171,10 +171,12 @@ impl Keyring {
         Ok(true)
     }
 
-    /// Resolves when another authority comes to be trusted, and peers must prove themselves anew.
-    pub async fn distrust(&self) {
-        let trusted = self.trusted();
-        let _ = self.current.subscribe().wait_for(|tls| tls.keys.trusted != trusted).await;
+    /// Resolves when another authority than now is trusted, and connections must be made anew.
+    pub fn distrust(&self) -> impl Future<Output = ()> + use<> {
+        let (trusted, mut current) = (self.trusted(), self.current.subscribe());
+        async move {
+            let _ = current.wait_for(|tls| tls.keys.trusted != trusted).await;
+        }
     }
 
     fn change(&self, now: SystemTime, new_keys: impl FnOnce(&Tls) -> Option<Keys>) -> Result<()> {
