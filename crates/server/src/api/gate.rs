@@ -11,7 +11,7 @@ use axum::{
 use hyper::service::Service;
 use muster_model::{
     Address, VERSION,
-    api::{Problem, ProblemCode, header},
+    api::{Problem, ProblemCode, header, path::AGENT_LINK},
     wire::PROTOCOL,
 };
 
@@ -85,7 +85,8 @@ impl Api {
         let (term, leader) = self.await_leader().await?;
         let context = &self.context;
         // A change needs no such care, as it cannot commit on a stale word. A refusal does.
-        let is_read = request.method() == Method::GET;
+        // Opening a link is a change: the agent is told nothing until its hello is committed.
+        let is_read = request.method() == Method::GET && request.uri().path() != AGENT_LINK;
         let caller = match at_first_sight {
             Ok(caller) if !is_read => caller,
             _ => context.catch_up(&leader).await.and_then(|()| identify(request.headers(), is_known))?,

@@ -1,5 +1,7 @@
 //! The routes that find, change and back up the servers.
 
+use std::time::Duration;
+
 use axum::{
     body::Body,
     http::header::{CONTENT_TYPE, ETAG},
@@ -10,6 +12,7 @@ use muster_model::{
     api::{AuthorityView, Directory, DirectoryQuery, ProblemCode},
     codec,
 };
+use tokio::time::timeout;
 
 use super::{
     Answer, Shared,
@@ -21,6 +24,9 @@ use crate::{
     replica::internal,
 };
 
+/// How long a held request for the directory waits for the outcome of an election.
+const ELECTION_WAIT: Duration = Duration::from_secs(2);
+
 /// Ask this server where the cluster is
 ///
 /// Any server answers, also one that has been removed or has no majority.
@@ -30,8 +36,16 @@ use crate::{
 )]
 pub(super) async fn directory(context: Shared, Query(query): Query<DirectoryQuery>) -> impl IntoResponse {
     let mut directory = context.directory.subscribe();
-    let has_changed = directory.wait_for(|directory| query.seen != Some(directory.tag()));
-    let _ = tokio::time::timeout(Directory::HOLD.into(), has_changed).await;
+    let before = directory.borrow().clone();
+    if query.seen == Some(before.tag()) {
+        let news = async {
+            let _ = directory.wait_for(|now| *now != before).await;
+            // Nobody can act on word that there is no leader, and telling a fleet would slow the election.
+            let is_useful = |now: &Directory| now.leader.is_some() || now.connection != before.connection;
+            let _ = timeout(ELECTION_WAIT, directory.wait_for(is_useful)).await;
+        };
+        let _ = timeout(Directory::HOLD.into(), news).await;
+    }
     let directory = directory.borrow().clone();
     ([(ETAG, format!("\"{}\"", directory.tag()))], Json(directory))
 }
