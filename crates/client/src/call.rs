@@ -24,7 +24,8 @@ pub(crate) struct Call<'a> {
     path: String,
     body: Bytes,
     key: Option<String>,
-    upgrade: bool,
+    /// Whether the connection is to leave HTTP, which only the leader agrees to.
+    pub upgrade: bool,
     /// Whether it goes to the leader itself, and not to a server that would pass it on.
     pub direct: bool,
     /// How long the server is asked to hold it.

@@ -143,11 +143,12 @@ impl Client {
     async fn persist(&self, call: &Call<'_>) -> Result<(Answer, Arc<Route>, Target), Error> {
         let mut routes = self.route.subscribe();
         let mut backoff = Backoff::new(PAUSES.0, PAUSES.1);
-        let mut deadline = Instant::now() + self.connect_timeout;
+        let start = Instant::now();
+        let mut deadline = start + self.connect_timeout;
         let mut misses = Misses::default();
         loop {
             let route = routes.borrow_and_update().clone();
-            let (target, began) = (route.target(call), Instant::now());
+            let (target, began) = (route.target(call, start.elapsed()), Instant::now());
             let miss = tokio::select! {
                 biased;
                 tried = route.attempt(&target, call, deadline) => match tried {

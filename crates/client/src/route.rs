@@ -31,6 +31,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const BRIEF_ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// A try that takes longer starts the watch for a new leader, in case this one is frozen or cut off.
 const PROMPT: Duration = Duration::from_millis(100);
+/// How long an upgrade goes by what polls say, before it allows that they may have died unnoticed.
+const POLLS_TRUSTED_FOR: Duration = Duration::from_secs(5);
 
 /// The way to one cluster, with the connections that are open along it.
 #[derive(Debug)]
@@ -54,6 +56,8 @@ pub(crate) struct Target {
     is_relay: bool,
     /// The term in which it was chosen.
     term: u64,
+    /// Whether a poll's word on the server is taken instead of dialling it.
+    trusts_polls: bool,
 }
 
 /// Why one try came to nothing.
@@ -103,12 +107,18 @@ impl Route {
         Self { way, idle: Mutex::default() }
     }
 
-    pub fn target(&self, call: &Call<'_>) -> Target {
+    /// Whom to try next, for a call that has taken `so_far`.
+    pub fn target(&self, call: &Call<'_>, so_far: Duration) -> Target {
         let Way::Servers(discovery) = &self.way else {
-            return Target { address: None, is_relay: false, term: 0 };
+            return Target { address: None, is_relay: false, term: 0, trusts_polls: false };
         };
         let (address, is_relay, term) = discovery.target(call.direct);
-        Target { address: Some(address), is_relay, term }
+        Target {
+            address: Some(address),
+            is_relay,
+            term,
+            trusts_polls: call.upgrade && so_far < POLLS_TRUSTED_FOR,
+        }
     }
 
     /// The same target, with the term that its answer has taught.
@@ -172,6 +182,9 @@ impl Route {
         if let Some((_, connection)) = std::iter::from_fn(|| self.idle.lock().pop()).find(is_usable) {
             return Ok(connection);
         }
+        if let Some(connection) = self.connection_from_poll(target).await? {
+            return Ok(connection);
+        }
         let connect = async {
             match (&self.way, &target.address) {
                 (Way::Servers(discovery), Some(address)) => {
@@ -186,6 +199,19 @@ impl Route {
         connected
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
             .map_err(|error| explain(target, &error))
+    }
+
+    /// When a leader fails, a whole fleet looks for the next at once. Were each agent to dial the
+    /// voters in turn, their handshakes would hold up the very answers that it waits for.
+    async fn connection_from_poll(&self, target: &Target) -> Result<Option<Connection>, Miss> {
+        let Some((discovery, address)) = self.server(target) else { return Ok(None) };
+        if target.trusts_polls {
+            if discovery.is_following(address) {
+                return Err(Miss::Declined(format!("the server at {target} does not lead")));
+            }
+            let _ = timeout(POLLS_TRUSTED_FOR, Box::pin(discovery.confirmed(address))).await;
+        }
+        Ok(discovery.take_spare(address))
     }
 
     async fn exchange(

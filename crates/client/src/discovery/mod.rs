@@ -4,6 +4,7 @@
 //! learns for free. Only a client that has to wait, or whose call has failed, also polls.
 
 mod files;
+mod followers;
 mod poll;
 mod view;
 
@@ -23,9 +24,10 @@ use tokio::{sync::watch, task::AbortHandle};
 pub(crate) use self::view::RoundOver;
 use self::{
     files::{Cache, Cached, KeptFile},
+    followers::{Followers, Heard},
     view::View,
 };
-use crate::{ClusterFile, credential::Credential};
+use crate::{ClusterFile, Connection, credential::Credential};
 
 /// A [`Finder`], whose polling ends when this is dropped.
 #[derive(Debug)]
@@ -39,6 +41,8 @@ pub(crate) struct Finder {
     state: Mutex<State>,
     /// Rung whenever the directory changes.
     changes: watch::Sender<()>,
+    /// Rung whenever something else changes that polls go by or find.
+    polls: watch::Sender<()>,
     /// What servers know this client by.
     name: u64,
 }
@@ -49,14 +53,26 @@ struct State {
     credential: Credential,
     file: Option<KeptFile>,
     cache: Option<Cache>,
+    followers: Followers,
+    /// The connection on which a server has said that it leads, for the next call to it.
+    spare: Option<(Address, Connection)>,
+}
+
+impl State {
+    fn is_worth_polling(&self, address: &Address) -> bool {
+        self.followers.is_worth_polling(address, self.view.directory())
+    }
 }
 
 impl Discovery {
     pub fn new(connection: ConnectionString, credential: Credential) -> Self {
         let view = View::new(Directory::of(connection), fastrand::u64(..));
-        let state = State { view, credential, file: None, cache: None }.into();
+        let state =
+            State { view, credential, file: None, cache: None, followers: Followers::default(), spare: None }
+                .into();
+        let (changes, polls) = Default::default();
         Self {
-            finder: Finder { state, changes: watch::Sender::new(()), name: fastrand::u64(..) }.into(),
+            finder: Finder { state, changes, polls, name: fastrand::u64(..) }.into(),
             polling: OnceLock::new(),
         }
     }
@@ -147,8 +163,10 @@ impl Finder {
     pub fn observe(&self, source: &Address, headers: &HeaderMap) {
         if let Some(authority) =
             headers.get(header::AUTHORITY).and_then(|text| text.to_str().ok()?.parse().ok())
+            && authority != self.authority()
         {
             self.state.lock().credential.pin(authority);
+            self.polls.send_replace(());
         }
         if let Some(directory) =
             headers.get(header::DIRECTORY).and_then(|json| serde_json::from_slice(json.as_bytes()).ok())
@@ -190,6 +208,39 @@ impl Finder {
             self.changes.send_replace(());
         }
         Some(over)
+    }
+
+    /// Whether a server has said that it does not lead, and holds a poll to say so if it comes to.
+    pub fn is_following(&self, address: &Address) -> bool {
+        let state = self.state.lock();
+        state.followers.contains(address) && state.view.directory().leader.as_ref() != Some(address)
+    }
+
+    /// Resolves once a server that others have named as the leader has answered its own poll.
+    pub async fn confirmed(&self, address: &Address) {
+        self.until(|state| !state.followers.contains(address)).await;
+    }
+
+    /// The connection that polled a server until it was elected.
+    pub fn take_spare(&self, address: &Address) -> Option<Connection> {
+        let (_, connection) = self.state.lock().spare.take_if(|(to, _)| to == address)?;
+        connection.is_open().then_some(connection)
+    }
+
+    fn note(&self, address: &Address, heard: Heard) {
+        if self.state.lock().followers.note(address, heard) {
+            self.polls.send_replace(());
+        }
+    }
+
+    async fn until(&self, holds: impl Fn(&State) -> bool) {
+        let (mut changes, mut polls) = (self.changes.subscribe(), self.polls.subscribe());
+        while !holds(&self.state.lock()) {
+            tokio::select! {
+                _ = changes.changed() => {}
+                _ = polls.changed() => {}
+            }
+        }
     }
 
     /// Resolves at the next change of the directory.
