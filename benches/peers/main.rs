@@ -21,6 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{cases::Case, peers::Peers};
 
 fn main() -> Result<()> {
+    muster::crew::serve_if_ordered()?;
     // Cargo adds `--bench` to the user's words.
     let names: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let cases = cases::select(&names)?;

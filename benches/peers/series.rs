@@ -5,6 +5,7 @@ pub enum Unit {
     PerSecond,
     Seconds,
     Bytes,
+    Cores,
     Count,
 }
 
@@ -17,6 +18,7 @@ impl Unit {
             Self::Seconds => format!("{value:.2} s"),
             Self::Bytes if value.abs() < 1024.0 => format!("{value:.1} B"),
             Self::Bytes => format!("{:.2} MiB", value / MIB),
+            Self::Cores => format!("{value:.3} cores"),
             Self::Count => format!("{value:.0}"),
         }
     }

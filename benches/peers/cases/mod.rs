@@ -3,6 +3,7 @@
 //! Each runs its contenders in turn on new clusters, several times over, and reports medians: a
 //! machine's speed drifts, so only ratios taken close together mean anything.
 
+mod fleet;
 mod one_server;
 mod three_servers;
 
@@ -18,7 +19,7 @@ const ROUNDS: usize = 3;
 /// The size of the array that really runs.
 const SPAWNED_TASKS: u32 = 20_000;
 
-const USUAL: [Case; 11] = [
+const USUAL: [Case; 12] = [
     Case::new("spawn", |peers| one_server::spawn(peers).boxed_local()),
     Case::new("latency", |peers| one_server::latency(peers).boxed_local()),
     Case::new("chain", |peers| one_server::chain(peers).boxed_local()),
@@ -30,6 +31,7 @@ const USUAL: [Case; 11] = [
     Case::new("leader-frozen", |peers| three_servers::leader_frozen(peers).boxed_local()),
     Case::new("replicated-accept", |peers| three_servers::accept(peers).boxed_local()),
     Case::new("replicated-spawn", |_| three_servers::spawn().boxed_local()),
+    Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 
 /// Runs only when it is named, for ten minutes or as long as `saturation=30s` says.

@@ -10,7 +10,7 @@ use crate::{
     hyperqueue::Trials,
     load::IN_FLIGHT,
     machine::NO_OP,
-    muster::{Cluster, hollow::Fleet},
+    muster::{Cluster, Fleet},
     peers::Peers,
     report::{
         Row,

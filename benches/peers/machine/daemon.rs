@@ -20,6 +20,8 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(2);
 /// Enough for an agent to dismiss its runners.
 const GRACE: Duration = Duration::from_millis(200);
+/// The unit of times in `/proc`.
+const TICK: Duration = Duration::from_millis(10);
 
 pub struct Daemon {
     child: Child,
@@ -64,8 +66,29 @@ impl Daemon {
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
+        self.status_bytes("VmRSS:")
+    }
+
+    pub fn peak_resident_bytes(&self) -> Result<f64> {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// User and system time so far, of all its threads.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        // They are fields 14 and 15 in proc(5), and the name, which may hold anything, is field 2.
+        let after_name = stat.rsplit_once(')').context("the daemon has no name")?.1;
+        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
+        Ok(TICK * ticks.sum::<Result<u32, _>>()?)
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
+    }
+
+    fn status_bytes(&self, name: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+        let field = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
         Ok(field.context("the daemon has exited")?.trim().parse::<f64>()? * 1024.0)
     }
 
@@ -79,10 +102,7 @@ impl Drop for Daemon {
         let ended = self.child.try_wait().ok().flatten();
         let crashed = ended.is_some_and(|status| status.signal() != Some(Signal::SIGKILL as i32));
         if crashed || self.is_suspect {
-            eprintln!(
-                "  a daemon failed, with this log:\n{}",
-                fs::read_to_string(&self.log).unwrap_or_default()
-            );
+            eprintln!("  a daemon failed, with this log:\n{}", self.log().unwrap_or_default());
         }
         // The pid of a process that was reaped may be another's by now.
         if ended.is_some() {

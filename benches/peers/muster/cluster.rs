@@ -126,6 +126,16 @@ impl Cluster {
         self.servers.iter().position(|(address, _)| *address == leader).context("no known server leads")
     }
 
+    pub async fn leader_process(&self) -> Result<&Daemon> {
+        Ok(&self.servers[self.leader().await?].1)
+    }
+
+    /// How often a server that has not been taken declared a node lost. Only the logs tell, since a
+    /// node that comes back is no longer shown as lost.
+    pub fn losses(&self) -> Result<usize> {
+        self.servers.iter().map(|(_, daemon)| Ok(daemon.log()?.matches(" is lost").count())).sum()
+    }
+
     /// Hands over the leader's process. The client is not told.
     pub async fn take_leader(&mut self) -> Result<Daemon> {
         Ok(self.servers.remove(self.leader().await?).1)

@@ -1,111 +1,133 @@
-//! Hollow agents: the shipped link over real TLS connections, with tasks that succeed unexecuted.
+//! A hollow agent: the shipped client, uplink and link, with tasks that succeed unexecuted.
 
 use std::{
     convert::Infallible,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
-use futures_util::{FutureExt, StreamExt, stream};
-use muster_client::{Client, DEFAULT_CONNECT_TIMEOUT, Upgraded, frames};
+use anyhow::{Result, bail};
+use muster_client::{Client, DEFAULT_CONNECT_TIMEOUT};
 use muster_link::agent::{AgentLink, Duty};
 use muster_model::{
     AttemptState, Cpus, Ending, Invite, Resources, Size, VERSION,
-    api::path::AGENT_LINK,
-    wire::{Finished, Hello, ToAgent, ToLeader, Uptime},
+    api::Role,
+    wire::{Finished, Hello, ToAgent, Uptime},
 };
-use tokio::{
-    io::{ReadHalf, WriteHalf},
-    task::JoinSet,
-    time::timeout,
-};
+use tokio::{sync::mpsc, time::timeout};
 
-use super::Cluster;
-use crate::load::IN_FLIGHT;
+use super::uplink::{self, Connection, Event};
 
 const MEMORY_PER_CPU: Size = Size(4 << 30);
+const WAITING_EVENTS: usize = 256;
 
-/// Agents that serve until this is dropped.
-pub struct Fleet(JoinSet<Result<Infallible>>);
-
-impl Fleet {
-    /// Returns once the leader has welcomed them all.
-    pub async fn join(cluster: &Cluster, agents: usize, cpus_each: u32) -> Result<Self> {
-        let invite = cluster.invite("agent").await?.parse()?;
-        let capacity = Resources { cpus: Cpus::ONE, memory: MEMORY_PER_CPU }.times(cpus_each);
-        let joins = stream::iter(0..agents).map(|number| Agent::join(&invite, hello(number, capacity)));
-        let (mut joins, mut serving) = (joins.buffer_unordered(IN_FLIGHT), JoinSet::new());
-        while let Some(agent) = joins.next().await {
-            serving.spawn(agent?.serve());
-        }
-        cluster.expect_connected(agents).await?;
-        Ok(Self(serving))
-    }
-
-    /// Awaits `work`, unless an agent fails first. None dials again, since that would hide a fault.
-    pub async fn during<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::select! {
-            done = work => done,
-            Some(ended) = self.0.join_next() => match ended?.context("a hollow agent failed")? {},
-        }
-    }
+/// A change in whether the leader has an agent on a link.
+pub enum Presence {
+    Welcomed,
+    Dropped,
 }
 
-struct Agent {
+pub struct Agent {
+    hello: Hello,
     link: AgentLink,
-    reader: frames::Reader<ReadHalf<Upgraded>, ToAgent>,
-    writer: frames::Writer<WriteHalf<Upgraded>, ToLeader>,
+    events: mpsc::Receiver<Event>,
+    connection: Option<Connection>,
+    is_welcomed: bool,
+    presence: mpsc::UnboundedSender<Presence>,
     booted: Instant,
 }
 
 impl Agent {
-    async fn join(invite: &Invite, hello: Hello) -> Result<Self> {
-        let (token, identity) =
-            Client::redeem(invite, muster_model::api::Role::Agent, DEFAULT_CONNECT_TIMEOUT).await?;
-        let (stream, _) = Client::new(identity.connection, token).upgrade(AGENT_LINK).await?;
-        let (reading, writing) = tokio::io::split(stream);
-        let (reader, writer) = (frames::reader(reading), frames::writer(writing));
-        let mut agent = Self { link: AgentLink::default(), reader, writer, booted: Instant::now() };
-        let greeting = agent.link.connected(hello, agent.now());
-        agent.writer.send(&greeting).await?;
-        let welcome =
-            timeout(DEFAULT_CONNECT_TIMEOUT, agent.reader.next()).await.context("no welcome came")?;
-        agent.handle(welcome?)?;
+    /// Gets a token of its own, and returns once the leader has welcomed it.
+    pub async fn join(
+        invite: &Invite,
+        number: usize,
+        cpus: u32,
+        presence: mpsc::UnboundedSender<Presence>,
+    ) -> Result<Self> {
+        let (token, identity) = Client::redeem(invite, Role::Agent, DEFAULT_CONNECT_TIMEOUT).await?;
+        let (sender, events) = mpsc::channel(WAITING_EVENTS);
+        tokio::spawn(uplink::maintain(Client::new(identity.connection, token), sender));
+        let mut agent = Self {
+            hello: hello(number, Resources { cpus: Cpus::ONE, memory: MEMORY_PER_CPU }.times(cpus)),
+            link: AgentLink::default(),
+            events,
+            connection: None,
+            is_welcomed: false,
+            presence,
+            booted: Instant::now(),
+        };
+        while !agent.is_welcomed {
+            agent.step().await?;
+        }
         Ok(agent)
     }
 
-    async fn serve(mut self) -> Result<Infallible> {
+    pub async fn serve(mut self) -> Result<Infallible> {
         loop {
-            self.listen().await?;
-            let now = self.now();
-            while let Some(task) = self.link.start_next(now) {
-                let ending = Ending { exit_code: Some(0), ..Ending::bare(AttemptState::Succeeded) };
-                self.link.finished(Finished { ticket: task.ticket, started: now, ending });
-            }
-            while let Some(message) = self.link.poll(now) {
-                self.writer.queue(&message);
-            }
-            self.writer.flush().await?;
+            self.step().await?;
         }
     }
 
-    /// Waits for a message or the next ping. Like a real agent, it takes in all that has arrived.
-    async fn listen(&mut self) -> Result<()> {
-        let due = self.link.deadline().context("the link is down")?;
-        let pause = Duration::from_micros(due.0.saturating_sub(self.now().0));
-        let mut arrived = timeout(pause, self.reader.next()).await.ok();
-        while let Some(message) = arrived {
-            self.handle(message?)?;
-            arrived = self.reader.next().now_or_never();
+    async fn step(&mut self) -> Result<()> {
+        self.listen().await?;
+        let now = self.now();
+        if self.link.is_unanswered(now) {
+            self.hang_up();
+        }
+        while let Some(task) = self.link.start_next(now) {
+            let ending = Ending { exit_code: Some(0), ..Ending::bare(AttemptState::Succeeded) };
+            self.link.finished(Finished { ticket: task.ticket, started: now, ending });
+        }
+        while let Some((connection, message)) = self.connection.as_ref().zip(self.link.poll(now)) {
+            connection.send(message);
         }
         Ok(())
     }
 
-    fn handle(&mut self, message: ToAgent) -> Result<()> {
+    /// Waits for an event or the next ping. Like a real agent, it takes in all that has arrived.
+    async fn listen(&mut self) -> Result<()> {
+        let until = |due: Uptime| Duration::from_micros(due.0.saturating_sub(self.now().0));
+        let pause = self.link.deadline().map_or(Duration::MAX, until);
+        let mut arrived = Vec::new();
+        if timeout(pause, self.events.recv_many(&mut arrived, WAITING_EVENTS)).await == Ok(0) {
+            bail!("the uplink has stopped");
+        }
+        arrived.into_iter().try_for_each(|event| self.on_uplink(event))
+    }
+
+    fn on_uplink(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Opened(connection) => {
+                connection.send(self.link.connected(self.hello.clone(), self.now()));
+                self.connection = Some(connection);
+            }
+            Event::Message(message) if self.connection.is_some() => return self.on_message(message),
+            Event::Message(_) => {}
+            Event::Closed => self.hang_up(),
+            Event::Rejected(problem) => bail!("{}", problem.message),
+        }
+        Ok(())
+    }
+
+    fn on_message(&mut self, message: ToAgent) -> Result<()> {
+        if matches!(message, ToAgent::Welcome(_)) {
+            self.is_welcomed = true;
+            let _ = self.presence.send(Presence::Welcomed);
+        }
         match self.link.handle(message, self.now()) {
-            Some(Duty::HangUp(refusal)) => bail!("{}", refusal.reason),
+            Some(Duty::HangUp(refusal)) if refusal.permanent => bail!("{}", refusal.reason),
+            Some(Duty::HangUp(_)) => self.hang_up(),
             // Nothing runs and nothing is written, so there is nothing to stop, read or delete.
-            Some(Duty::Stop(_) | Duty::Read(_) | Duty::Delete(_)) | None => Ok(()),
+            Some(Duty::Stop(_) | Duty::Read(_) | Duty::Delete(_)) | None => {}
+        }
+        Ok(())
+    }
+
+    fn hang_up(&mut self) {
+        self.connection = None;
+        self.link.disconnected();
+        if std::mem::take(&mut self.is_welcomed) {
+            let _ = self.presence.send(Presence::Dropped);
         }
     }
 
