@@ -22,7 +22,7 @@ use crate::{
 const FAREWELL: Duration = Duration::from_secs(1);
 
 /// Starts a cluster for `spec`, hands `work` a client of it, and removes it again.
-pub async fn with_cluster(spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
+pub async fn with_cluster(_spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
     let folder = tempfile::Builder::new()
         .prefix("muster-run-")
         .permissions(Permissions::from_mode(0o700))
@@ -31,9 +31,7 @@ pub async fn with_cluster(spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Out
     let listen = Some(Address::Ip(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))));
     let config = muster_server::Config { data: folder.path().into(), listen, ..Default::default() };
     let machine = Machine::start(config, NodeFlags::default()).await?;
-    let capacity = machine.agent.capacity();
     let work = async {
-        check_fit(spec, capacity)?;
         let client = Client::in_folder(folder.path())?;
         let outcome = work(&client).await;
         let cancelled = cancel_leftovers(&client).await;
@@ -42,14 +40,6 @@ pub async fn with_cluster(spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Out
         Ok(status)
     };
     machine.serve_during(work, Err).await?
-}
-
-/// No other node will ever join, so what does not fit now would wait for ever.
-fn check_fit(spec: &JobSpec, capacity: Resources) -> Result<(), BadInput> {
-    spec.groups.0.iter().try_for_each(|(name, group)| match muster_ledger::fit(group.request(), capacity) {
-        Ok(_) => Ok(()),
-        Err(misfit) => Err(BadInput(format!("group {name} can never run on this machine: {misfit}"))),
-    })
 }
 
 /// Tasks outlive their agent, so whatever still runs is stopped first: a job that was given up on,

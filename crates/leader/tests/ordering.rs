@@ -5,7 +5,7 @@ use std::{collections::VecDeque, ops::Deref};
 use muster_leader::{CHORES_INTERVAL, Host, Leader, LinkId, Outcome, Rules};
 use muster_ledger::{Command, Guest, Ledger, Reply, Retention};
 use muster_model::{
-    Digest, Environment, Resources, Span, Timestamp, UserId,
+    Digest, Environment, Span, Timestamp, UserId,
     api::Problem,
     wire::{Hello, Refusal, Report, ToAgent, ToLeader, Uptime},
 };
@@ -81,7 +81,8 @@ impl Host for Script {
 /// A leader whose cluster has admitted one agent.
 fn leader() -> Leader<Script> {
     let retention = Retention { age: TIMEOUT, jobs: 1, attempts: 1 };
-    let rules = Rules { node_timeout: TIMEOUT, out_of_touch: Span(0), retention, quarantine: Default::default() };
+    let rules =
+        Rules { node_timeout: TIMEOUT, out_of_touch: Span(0), retention, quarantine: Default::default() };
     let mut leader = Leader::new(Script::default(), rules);
     let (name, pass) = (|| "admin".into(), Digest([2; 16]));
     for command in [
@@ -95,14 +96,7 @@ fn leader() -> Leader<Script> {
 }
 
 fn say_hello(leader: &mut Leader<Script>) {
-    let hello = Hello {
-        name: "a".into(),
-        capacity: Resources::default(),
-        journal: 1,
-        switches_accounts: true,
-        memory_cgroups: false,
-        version: String::new(),
-    };
+    let hello = Hello { name: "a".into(), journal: 1, switches_accounts: true, ..Hello::default() };
     leader.on_hello(TOKEN, hello, ());
 }
 

@@ -84,7 +84,7 @@ pub fn check_resource_name(name: &str) -> Result<(), ParseError> {
 
 impl Resources {
     /// So many cpus and so much memory, and nothing else.
-    pub fn new(cpus: Cpus, memory: Size) -> Self {
+    pub const fn new(cpus: Cpus, memory: Size) -> Self {
         Self { cpus, memory, named: BTreeMap::new() }
     }
 

@@ -166,8 +166,8 @@ impl NodeChange<'_> {
         }
         self.indexes.tickets_held.add((group.job, self.id), tasks.into());
         for _ in 0..allocations {
- self.promote(id);
- }
+            self.promote(id);
+        }
         if allocations > 0 {
             self.charge(id, Some(allocations));
         }

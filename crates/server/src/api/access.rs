@@ -166,7 +166,9 @@ pub(super) async fn change_user(
 ) -> Answer<Json<UserView>> {
     check_account(change.account.as_deref())?;
     let user = context.replica.read().ledger.access().user_named(&name)?;
-    context.commit(Command::ChangeUser { user, admin: change.admin, account: change.account }).await?;
+    context
+        .commit(Command::ChangeUser { user, admin: change.admin, account: change.account, guarantee: None })
+        .await?;
     let changed = user_views(&context.replica.read().ledger).find(|user| user.name == name);
     Ok(Json(changed.ok_or_else(|| ProblemCode::NotFound.because("the user was removed"))?))
 }

@@ -72,7 +72,8 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
     let groups = (0..).zip(&job.groups).map(|(number, group)| {
         let (spec, class) = (job.group_spec(number), job.class(number));
         let waits = group.count(Phase::Ready) + group.count(Phase::Blocked) > 0;
-        let fit = waits.then(|| fits.entry(class).or_insert_with(|| never_fits(&replica.ledger, job, number)).clone());
+        let fit = waits
+            .then(|| fits.entry(class).or_insert_with(|| never_fits(&replica.ledger, job, number)).clone());
         GroupView {
             name: job.group_name(number).into(),
             command: is_owner.then(|| spec.command.clone()),

@@ -6,7 +6,7 @@ mod replica;
 mod server;
 mod term;
 
-use muster_leader::Rules;
+use muster_leader::{QuarantineRules, Rules};
 use muster_ledger::{Command, Retention};
 use muster_model::{Span, Timestamp};
 
@@ -47,6 +47,10 @@ impl Cluster {
             node_timeout: Span::millis(dice.u64(1_000..3_000)),
             out_of_touch: Span::seconds(1),
             retention: Retention { age: Span::seconds(86_400), jobs, attempts: u64::MAX },
+            quarantine: QuarantineRules {
+                length: Span::seconds(dice.u64(..10)),
+                ..QuarantineRules::default()
+            },
         };
         let servers = (0..2 * dice.usize(..3) + 1).map(|_| Server::new()).collect();
         world.agenda.after(Span(0), Event::Cluster(ClusterEvent::Elect));

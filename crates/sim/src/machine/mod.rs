@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What every machine offers at least, and so the most that a task may ask for.
-pub const SMALLEST: Resources = Resources { cpus: Cpus(2_000), memory: Size(2 << 30) };
+pub const SMALLEST: Resources = Resources::new(Cpus(2_000), Size(2 << 30));
 
 #[derive(Debug)]
 pub enum MachineEvent {
@@ -40,7 +40,8 @@ pub struct Machine {
 }
 
 fn some_hardware(world: &mut World) -> Resources {
-    SMALLEST.times(world.dice.u32(1..=3))
+    let size = world.dice.u64(1..=3);
+    SMALLEST.map(|_, amount| amount * size)
 }
 
 impl Machine {
@@ -111,11 +112,10 @@ impl Machine {
     fn start_agent(&mut self, world: &mut World) {
         let hello = Hello {
             name: self.name(),
-            capacity: if world.dice.one_in(4) { SMALLEST } else { self.hardware },
+            capacity: if world.dice.one_in(4) { SMALLEST } else { self.hardware.clone() },
             journal: self.boots,
             switches_accounts: true,
-            memory_cgroups: false,
-            version: String::new(),
+            ..Hello::default()
         };
         self.agent = Some(Agent::start(self.number, hello, &mut self.runners, world));
     }
@@ -129,7 +129,7 @@ impl Machine {
         if now < self.runners.lease {
             world.oracle.check_lease(&self.name());
         }
-        oracle::check_load(self.runners.load(), self.hardware);
+        oracle::check_load(&self.runners.load(), &self.hardware);
         self.set_alarm(world);
     }
 

@@ -42,8 +42,8 @@ impl Oracle {
 }
 
 /// Checks what runs on a machine against what it has.
-pub fn check_load(load: Resources, hardware: Resources) {
-    assert_eq!(load.minus(hardware), Resources::default(), "a node with {hardware} runs {load}");
+pub fn check_load(load: &Resources, hardware: &Resources) {
+    assert!(hardware.covers(load), "a node with {hardware} runs {load}");
 }
 
 fn check_particulars(task: &Task, life: &Life) {
@@ -55,8 +55,8 @@ fn check_particulars(task: &Task, life: &Life) {
         "a ticket starts the task that it was granted for"
     );
     assert_eq!(
-        (&launch.argv, launch.environment, launch.request),
-        (&spec.command.argv(), life.recipe.environment, spec.request()),
+        (&launch.argv, launch.environment, &launch.request),
+        (&spec.command.argv(), life.recipe.environment, &spec.request()),
         "a task starts as it was submitted"
     );
 }
