@@ -1,14 +1,17 @@
 //! Stands between a process and its disk, clock and sockets, so that the shipped binary needs no hooks for testing.
 //!
 //! Start the process with `LD_PRELOAD` set to [`library`], and with any of the variables below.
+//! As a [`MockDriver`], the same library stands in for a machine's GPUs.
 
 mod clock;
 mod intercept;
+mod nvml;
 mod shadow;
 
 use std::{env, io, path::PathBuf};
 
 pub use clock::Clock;
+pub use nvml::MockDriver;
 pub use shadow::Shadow;
 
 /// Each `fsync` and `fdatasync` takes this many milliseconds longer.
