@@ -94,7 +94,8 @@ pub fn send(socket: impl AsFd, message: &impl Encode<()>, fds: &[BorrowedFd]) ->
     Ok(())
 }
 
-/// Receives one message with its descriptors. It is an error if the other end has closed.
+/// Receives one message with its descriptors. It is an error if the other end has closed, and
+/// one of kind `InvalidData` if the message cannot be read.
 pub fn receive<T: for<'b> Decode<'b, ()>>(socket: impl AsFd) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut bytes = [0; MESSAGE_BYTES];
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
@@ -108,5 +109,6 @@ pub fn receive<T: for<'b> Decode<'b, ()>>(socket: impl AsFd) -> io::Result<(T, V
             fds.extend(rights);
         }
     }
-    Ok((codec::decode(&bytes[..received.bytes]).map_err(io::Error::other)?, fds))
+    let kind = if received.bytes == 0 { io::ErrorKind::UnexpectedEof } else { io::ErrorKind::InvalidData };
+    Ok((codec::decode(&bytes[..received.bytes]).map_err(|error| io::Error::new(kind, error))?, fds))
 }

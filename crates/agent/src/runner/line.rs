@@ -50,7 +50,7 @@ impl Line {
     /// Waits for a lane to serve. `None` means that there will be no more.
     pub fn next_lane(&mut self) -> Option<Lane> {
         while !self.orphaned {
-            if let (Order::Serve { account, lease }, fds) = self.receive()? {
+            if let Some((Order::Serve { account, lease }, fds)) = self.receive() {
                 let [queue, shelf] = fds.try_into().ok()?;
                 (self.lease, self.last_rung) = (lease, clock::now());
                 return Some(Lane { account, queue, shelf: shelf.into() });
@@ -106,11 +106,12 @@ impl Line {
     }
 
     fn receive(&mut self) -> Option<(Order, Vec<OwnedFd>)> {
-        let received = orders::receive(self.agent.as_ref()?).ok();
-        if received.is_none() {
+        let received = orders::receive(self.agent.as_ref()?);
+        // An order that only a later release knows must not cost the task its life.
+        if received.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::InvalidData) {
             (self.agent, self.orphaned) = (None, true);
         }
-        received
+        received.ok()
     }
 }
 
