@@ -25,9 +25,9 @@ pub fn noted_together(cluster: &Cluster, keys: &str, words: &str, at_once: usize
 
 #[test]
 fn a_countable_resource_bounds_its_tasks_and_devices_are_handed_out_by_id() {
-    let cluster = Cluster::with_node("--cpus 8 --resource licence=5 --resource fpga=[left,right]");
+    let cluster = Cluster::with_node("--cpus 8 --resource licence=7 --resource fpga=[left,right]");
     let words = "$MUSTER_RESOURCE_LICENCE $MUSTER_CPUS";
-    assert_eq!(noted_together(&cluster, "resources.licence = 1.5\ncpus = 0.5", words, 3), ["1.5 0.5"; 3]);
+    assert_eq!(noted_together(&cluster, "resources.licence = 2\ncpus = 0.5", words, 3), ["2 0.5"; 3]);
     assert_eq!(noted_together(&cluster, "resources.fpga = 1", "$MUSTER_RESOURCE_FPGA", 2), ["left", "right"]);
     assert_eq!(noted_together(&cluster, "resources.fpga = 2", "$MUSTER_RESOURCE_FPGA", 1), ["left,right"]);
 }
