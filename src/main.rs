@@ -5,6 +5,7 @@ mod daemon;
 mod exit;
 mod invite;
 mod job;
+mod moment;
 mod process;
 mod show;
 mod watch;

@@ -5,7 +5,7 @@ use std::fs;
 use clap::{ArgGroup, Args, Subcommand};
 use muster_client::{Client, Error, configuration_folder};
 use muster_model::{
-    CredentialId, Span,
+    CredentialId, Resources, Span,
     api::{Guest, InviteRequest, Role, UserChange},
 };
 
@@ -78,14 +78,21 @@ pub struct LoginArgs {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum UserCommand {
-    /// Change a user's role or account
+    /// Change a user's guarantee, role or account
     #[command(
         group = ArgGroup::new("change").required(true).multiple(true),
-        after_help = examples!["muster user set ada --admin true", "muster user set ci --account builder"],
+        after_help = examples![
+            "muster user set ada --guarantee cpus=8,memory=32G,gpu=1",
+            "muster user set ada --admin true",
+            "muster user set ci --account builder",
+        ],
     )]
     Set {
         /// The user
         name: String,
+        /// What the user's jobs may evict others' to hold, as in cpus=8,memory=32G,gpu=1
+        #[arg(long, value_name = "RESOURCES|none", group = "change")]
+        guarantee: Option<Resources>,
         /// Whether the user is an admin
         #[arg(long, value_name = "true|false", group = "change", hide_possible_values = true)]
         admin: Option<bool>,
@@ -158,12 +165,15 @@ impl UserCommand {
     pub async fn run(self, target: &Target) -> Outcome {
         let client = target.client()?;
         match self {
-            Self::Set { name, admin, account, format } => {
-                let user = client.change_user(&name, &UserChange { admin, account }).await?;
-                let role = user.role.as_str();
+            Self::Set { name, guarantee, admin, account, format } => {
+                let user = client.change_user(&name, &UserChange { admin, account, guarantee }).await?;
+                let (role, account) = (user.role.as_str(), user.account.as_deref().unwrap_or_default());
+                let guarantee = &user.guarantee;
                 format.confirm(
                     &user,
-                    format_args!("{name} has the role {role} and the account {}", user.account),
+                    format_args!(
+                        "{name} has the role {role} and the account {account}, and is guaranteed {guarantee}"
+                    ),
                 )?;
             }
             Self::Remove { name } => {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{Args, Subcommand, ValueHint};
 use muster_client::files::{self, Draft};
 use muster_model::Address;
@@ -16,10 +17,13 @@ use crate::{
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum NodeCommand {
+    /// Show a node, with its labels and each of its devices
+    #[command(after_help = examples!["muster node show n1"])]
+    Show(OneNode),
     /// Let a node finish what it runs, and give it no more
     #[command(after_help = examples!["muster node drain n1"])]
     Drain(OneNode),
-    /// Give a drained node work again
+    /// Give a drained or quarantined node work again
     #[command(after_help = examples!["muster node resume n1"])]
     Resume(OneNode),
     /// Remove a node and revoke its token
@@ -82,6 +86,12 @@ impl NodeCommand {
     pub async fn run(self, target: &Target) -> Outcome {
         let client = target.client()?;
         let (node, format) = match self {
+            Self::Show(OneNode { name, format }) => {
+                let node = client.nodes().await?.into_iter().find(|node| node.name == name);
+                let node = node.with_context(|| format!("there is no node {name:?}"))?;
+                format.print(&node, || show::node::page(&node))?;
+                return DONE;
+            }
             Self::Drain(OneNode { name, format }) => (client.drain_node(&name).await?, format),
             Self::Resume(OneNode { name, format }) => (client.resume_node(&name).await?, format),
             Self::Remove { name, force } => {

@@ -1,10 +1,10 @@
-//! Looking at jobs and changing them: `jobs`, `job`, `tasks`, `cancel` and `retry`.
+//! Looking at jobs, and stopping and restarting them: `jobs`, `job`, `why`, `tasks`, `cancel` and `retry`.
 
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use muster_client::Error;
+use muster_client::{Client, Error};
 use muster_model::{
     JobId,
     api::{JobSummary, JobsQuery, State, TaskView, TasksQuery},
@@ -27,6 +27,9 @@ pub struct JobsArgs {
     /// Only this user's jobs
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// Only this queue's jobs
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -57,12 +60,12 @@ pub struct TasksArgs {
 }
 
 #[derive(Args)]
-pub struct CancelArgs {
+pub struct ManyJobs {
     /// The jobs
     #[arg(value_name = "ID", required = true)]
-    ids: Vec<JobId>,
+    pub ids: Vec<JobId>,
     #[command(flatten)]
-    format: Format,
+    pub format: Format,
 }
 
 fn state() -> impl TypedValueParser<Value = State> {
@@ -73,8 +76,13 @@ fn state() -> impl TypedValueParser<Value = State> {
 impl JobsArgs {
     pub async fn run(self, target: &Target) -> Outcome {
         let client = target.client()?;
-        let mut query =
-            JobsQuery { all: self.all, state: self.state, owner: self.user, ..JobsQuery::default() };
+        let mut query = JobsQuery {
+            all: self.all,
+            state: self.state,
+            owner: self.user,
+            queue: self.queue,
+            ..JobsQuery::default()
+        };
         let fetch = async |last: Option<JobSummary>| {
             query.after = last.map(|job| job.id);
             client.jobs(&query).await
@@ -91,6 +99,12 @@ impl OneJob {
     pub async fn show(self, target: &Target) -> Outcome {
         let job = target.client()?.job(self.id).await?;
         self.format.print(&job, || show::job::page(&job))?;
+        DONE
+    }
+
+    pub async fn why(self, target: &Target) -> Outcome {
+        let why = target.client()?.why(self.id).await?;
+        self.format.print(&why, || show::why::page(&why))?;
         DONE
     }
 
@@ -116,20 +130,30 @@ impl TasksArgs {
     }
 }
 
-impl CancelArgs {
-    pub async fn run(self, target: &Target) -> Outcome {
+impl ManyJobs {
+    pub async fn cancel(self, target: &Target) -> Outcome {
+        self.each(target, Client::cancel, cancellation).await
+    }
+
+    /// Makes one `request` for each job, and says what became of it.
+    pub async fn each(
+        self,
+        target: &Target,
+        request: impl AsyncFn(&Client, JobId) -> Result<JobSummary, Error>,
+        describe: impl Fn(&JobSummary) -> String,
+    ) -> Outcome {
         let client = target.client()?;
         let mut outcome = DONE;
         let mut jobs = Vec::new();
         for id in self.ids {
-            match client.cancel(id).await {
+            match request(&client, id).await {
                 Ok(job) => jobs.push(job),
-                // One wrong id must not leave the other jobs running.
+                // One wrong id must not leave the other jobs as they were.
                 Err(refusal @ Error::Refused(_)) => outcome = Ok(exit::report(&refusal.into())),
                 Err(error) => return Err(error.into()),
             }
         }
-        self.format.confirm(&jobs, jobs.iter().map(cancellation).collect::<String>())?;
+        self.format.confirm(&jobs, jobs.iter().map(describe).collect::<String>())?;
         outcome
     }
 }
@@ -141,23 +165,5 @@ fn cancellation(job: &JobSummary) -> String {
         State::Pending | State::Running => {
             format!("job {} is stopping {}\n", job.id, show::plural(job.tasks.running, "task"))
         }
-    }
-}
-
-#[derive(Args)]
-#[group(required = true, multiple = false)]
-pub struct ReleaseArgs {
-    /// The jobs
-    #[arg(value_name = "ID")]
-    ids: Vec<JobId>,
-    /// Every job that is held
-    #[arg(long)]
-    all: bool,
-}
-
-impl ReleaseArgs {
-    pub async fn run(self, target: &Target) -> Outcome {
-        target.client()?.release((!self.all).then_some(self.ids)).await?;
-        DONE
     }
 }

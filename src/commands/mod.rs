@@ -3,12 +3,15 @@
 //! The `Args` structs have no doc comments, because clap would put those in place of the help here.
 
 mod access;
+mod changes;
 mod cluster;
 mod jobs;
 mod logs;
+mod queues;
 mod run;
 mod submit;
 mod target;
+mod usage;
 mod wait;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -65,16 +68,20 @@ enum Command {
         after_help = examples![
             "muster submit pipeline.toml",
             "muster submit --array 1-100%4 --retries 2 -- sh -c './simulate --seed $MUSTER_TASK'",
+            "muster submit --queue long --resource gpu=0.5 --time 8h -- python train.py",
             "muster submit --after 12 --wait -- ./report.sh",
         ],
     )]
     Submit(submit::SubmitArgs),
     /// List unfinished jobs, or all
-    #[command(after_help = examples!["muster jobs", "muster jobs --state failed --user ada --json"])]
+    #[command(after_help = examples!["muster jobs", "muster jobs --state failed --user ada --queue long --json"])]
     Jobs(jobs::JobsArgs),
     /// Show a job, its groups and its first failures
     #[command(after_help = examples!["muster job 12", "muster job 12 --json"])]
     Job(jobs::OneJob),
+    /// Say what holds a job back, and when it should start
+    #[command(after_help = examples!["muster why 12", "muster why 12 --json"])]
+    Why(jobs::OneJob),
     /// List a job's tasks
     #[command(after_help = examples!["muster tasks 12", "muster tasks 12 --group train --state failed"])]
     Tasks(jobs::TasksArgs),
@@ -86,13 +93,36 @@ enum Command {
     Wait(wait::WaitArgs),
     /// Cancel jobs
     #[command(after_help = examples!["muster cancel 12 13"])]
-    Cancel(jobs::CancelArgs),
+    Cancel(jobs::ManyJobs),
     /// Run a job's failed and cancelled tasks again
     #[command(after_help = examples!["muster retry 12 && muster wait 12"])]
     Retry(jobs::OneJob),
-    /// Let jobs go on that have been held since the cluster was restored
-    #[command(after_help = examples!["muster release 12 13", "muster release --all"])]
-    Release(jobs::ReleaseArgs),
+    /// Start no more of these jobs' tasks until they are released; running ones go on
+    #[command(after_help = examples!["muster hold 12 13"])]
+    Hold(jobs::ManyJobs),
+    /// Let held jobs go on
+    #[command(after_help = examples!["muster release 12 13", "muster release --all    # after a restore"])]
+    Release(changes::ReleaseArgs),
+    /// Change an unfinished job, or give a running one more time
+    #[command(after_help = examples![
+        "muster change 12 --time +1h",
+        "muster change 12 --queue long --priority 5",
+        "muster change 12 --group train --memory 16G --resource gpu=1",
+    ])]
+    Change(changes::ChangeArgs),
+    /// List the queues, with what each holds and is entitled to
+    #[command(after_help = examples!["muster queues", "muster queues --json"])]
+    Queues(Format),
+    /// Make, change or remove a queue
+    #[command(subcommand, after_help = examples!["muster queue set long --share 0.3", "muster queue remove long"])]
+    Queue(queues::QueueCommand),
+    /// Report what each user has held over a period
+    #[command(after_help = examples![
+        "muster usage",
+        "muster usage --since 30d --user ada",
+        "muster usage --since 2027-01-01 --until '2027-01-08 09:00' --queue long --json",
+    ])]
+    Usage(usage::UsageArgs),
     /// Run a server and an agent on this machine
     #[command(after_help = examples!["muster up", "muster up --data /srv/muster --listen 10.0.0.1:7700 --cpus 8"])]
     Up(daemon::UpArgs),
@@ -115,7 +145,7 @@ enum Command {
     /// List the nodes
     #[command(after_help = examples!["muster nodes", "muster nodes --json"])]
     Nodes(Format),
-    /// Drain, resume or remove a node
+    /// Show, drain, resume or remove a node
     #[command(subcommand, after_help = examples!["muster node drain n1", "muster node resume n1"])]
     Node(cluster::NodeCommand),
     /// Check the cluster file, remove a server, take a backup or replace the certificate authority
@@ -127,7 +157,7 @@ enum Command {
     /// Exchange an invite for a token, and save it with the cluster file
     #[command(after_help = examples!["muster login muster-invite-...", "muster login - < invite.txt"])]
     Login(access::LoginArgs),
-    /// List the users
+    /// List the users, with what each holds and is guaranteed
     #[command(after_help = examples!["muster users"])]
     Users(Format),
     /// Change or remove a user
@@ -159,12 +189,18 @@ impl Cli {
             Command::Submit(args) => as_client(|| args.run(target)),
             Command::Jobs(args) => as_client(|| args.run(target)),
             Command::Job(job) => as_client(|| job.show(target)),
+            Command::Why(job) => as_client(|| job.why(target)),
             Command::Tasks(args) => as_client(|| args.run(target)),
             Command::Logs(args) => as_client(|| args.run(target)),
             Command::Wait(args) => as_client(|| args.run(target)),
-            Command::Cancel(args) => as_client(|| args.run(target)),
+            Command::Cancel(jobs) => as_client(|| jobs.cancel(target)),
             Command::Retry(job) => as_client(|| job.retry(target)),
+            Command::Hold(jobs) => as_client(|| changes::hold(target, jobs)),
             Command::Release(args) => as_client(|| args.run(target)),
+            Command::Change(args) => as_client(|| args.run(target)),
+            Command::Queues(format) => as_client(|| queues::list(target, format)),
+            Command::Queue(command) => as_client(|| command.run(target)),
+            Command::Usage(args) => as_client(|| args.run(target)),
             Command::Up(args) => as_daemon(Level::INFO, || args.run()),
             Command::Server(args) => as_daemon(Level::INFO, || args.run()),
             Command::Agent(args) => as_daemon(Level::INFO, || args.run()),

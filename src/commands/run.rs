@@ -4,7 +4,7 @@ use clap::Args;
 use muster_client::{Client, Error};
 use muster_model::{
     JobSpec,
-    api::{JobSummary, State, TasksQuery},
+    api::{JobSummary, State, Submitted, TasksQuery},
 };
 use tracing::Level;
 
@@ -31,27 +31,37 @@ pub struct RunArgs {
 
 struct Run {
     spec: JobSpec,
-    key: Option<String>,
     format: Format,
 }
 
 impl RunArgs {
     pub fn run(self, target: &Target) -> Outcome {
-        let run = Run { spec: self.job.into_spec()?, key: self.key.text, format: Format { json: self.json } };
+        let run = Run { spec: self.job.into_spec()?, format: Format { json: self.json } };
         match target.client() {
             Err(Error::NoClusterFile { .. }) => as_daemon(Level::WARN, || async {
                 let signals = StopSignals::catch()?;
                 show::note("no cluster file was found, so this runs on an embedded cluster on this machine");
-                embedded::with_cluster(&run.spec, async |client| run.on(client, signals).await).await
+                embedded::with_cluster(async |client| {
+                    run.on(client, embedded::submit(client, &run.spec), signals).await
+                })
+                .await
             }),
-            client => as_client(|| async { run.on(&client?, StopSignals::catch()?).await }),
+            client => as_client(|| async {
+                let client = client?;
+                let submit = async { Ok(client.submit(&run.spec, self.key.text.as_deref()).await?) };
+                run.on(&client, submit, StopSignals::catch()?).await
+            }),
         }
     }
 }
 
 impl Run {
-    async fn on(&self, client: &Client, mut signals: StopSignals) -> Outcome {
-        let submit = client.submit(&self.spec, self.key.as_deref());
+    async fn on(
+        &self,
+        client: &Client,
+        submit: impl Future<Output = anyhow::Result<Submitted>>,
+        mut signals: StopSignals,
+    ) -> Outcome {
         let with_output = !self.format.json;
         let ending = Foreground::new(client, with_output).attend(submit, &mut signals).await?;
         let Ending::Finished { id, unread } = ending else { return Ok(exit::FAILED.into()) };

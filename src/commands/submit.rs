@@ -1,7 +1,6 @@
 //! `muster submit`. With `--wait` this is the latency path: two requests on one connection.
 
 use clap::{Args, builder::NonEmptyStringValueParser};
-use muster_model::api::Submitted;
 
 use super::{Target, wait};
 use crate::{
@@ -34,9 +33,11 @@ impl SubmitArgs {
     pub async fn run(self, target: &Target) -> Outcome {
         let spec = self.job.into_spec()?;
         let client = target.client()?;
-        let id = client.submit(&spec, self.key.text.as_deref()).await?;
+        let submitted = client.submit(&spec, self.key.text.as_deref()).await?;
+        let id = submitted.id;
+        show::job::warnings(&submitted).for_each(show::note);
         if !self.wait {
-            self.format.print(&Submitted { id }, || format!("{id}\n"))?;
+            self.format.print(&submitted, || format!("{id}\n"))?;
             return DONE;
         }
         if !self.format.json {

@@ -9,7 +9,11 @@ use std::{
 
 use anyhow::Context;
 use muster_client::{Client, Error};
-use muster_model::{Address, JobSpec, Resources, api::JobsQuery, limits};
+use muster_model::{
+    Address, JobSpec,
+    api::{JobsQuery, Submitted},
+    limits,
+};
 
 use super::{flags::NodeFlags, machine::Machine};
 use crate::{
@@ -20,9 +24,11 @@ use crate::{
 /// How long leftover tasks are waited for. One that ignores SIGTERM longer is still killed, by its
 /// runner, at the end of its grace period.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// How often to look whether the node has registered, which takes one sync.
+const REGISTRATION_POLL: Duration = Duration::from_millis(1);
 
-/// Starts a cluster for `spec`, hands `work` a client of it, and removes it again.
-pub async fn with_cluster(_spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
+/// Starts a cluster, hands `work` a client of it, and removes it again.
+pub async fn with_cluster(work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
     let folder = tempfile::Builder::new()
         .prefix("muster-run-")
         .permissions(Permissions::from_mode(0o700))
@@ -40,6 +46,26 @@ pub async fn with_cluster(_spec: &JobSpec, work: impl AsyncFnOnce(&Client) -> Ou
         Ok(status)
     };
     machine.serve_during(work, Err).await?
+}
+
+/// Submits a job, or refuses it. No other node will ever join, so what does not fit would wait for ever.
+pub async fn submit(client: &Client, spec: &JobSpec) -> anyhow::Result<Submitted> {
+    if spec.hold == Some(true) {
+        return Err(BadInput("nobody could release a job that is held on an embedded cluster".into()).into());
+    }
+    while client.nodes().await?.is_empty() {
+        tokio::time::sleep(REGISTRATION_POLL).await;
+    }
+    // Held at first, so that the groups that do fit have not started when another is refused.
+    let held = (spec.groups.0.len() > 1).then(|| JobSpec { hold: Some(true), ..spec.clone() });
+    let submitted = client.submit(held.as_ref().unwrap_or(spec), None).await?;
+    if let Some(reason) = submitted.warnings.first() {
+        return Err(BadInput(format!("this job can never run on this machine: {reason}")).into());
+    }
+    if held.is_some() {
+        client.release(submitted.id).await?;
+    }
+    Ok(submitted)
 }
 
 /// Tasks outlive their agent, so whatever still runs is stopped first: a job that was given up on,

@@ -24,6 +24,15 @@ pub struct ServerFlags {
     /// How many finished jobs are kept [default: 200000]
     #[arg(long, value_name = "N")]
     keep_jobs: Option<u32>,
+    /// Quarantine a node that drops out this often within the window [default: 3]
+    #[arg(long, value_name = "N")]
+    quarantine_after: Option<usize>,
+    /// The window in which a node's absences count [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    quarantine_window: Option<Span>,
+    /// How long a quarantine lasts; 0 turns quarantine off [default: 30m]
+    #[arg(long, value_name = "DURATION")]
+    quarantine_time: Option<Span>,
 }
 
 #[derive(Args, Default)]
@@ -69,14 +78,16 @@ fn label(text: &str) -> Result<(String, String), ParseError> {
 
 impl ServerFlags {
     pub fn into_config(self, data: PathBuf) -> muster_server::Config {
-        let Self { listen, advertise, node_timeout, keep_for, keep_jobs } = self;
         muster_server::Config {
             data,
-            listen,
-            advertise,
-            node_timeout,
-            keep_for,
-            keep_jobs,
+            listen: self.listen,
+            advertise: self.advertise,
+            node_timeout: self.node_timeout,
+            keep_for: self.keep_for,
+            keep_jobs: self.keep_jobs,
+            quarantine_after: self.quarantine_after,
+            quarantine_window: self.quarantine_window,
+            quarantine_time: self.quarantine_time,
             ..Default::default()
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, path::Path};
 
-use muster_model::{JobSpec, SpecError, holds_secret, printable};
+use muster_model::{JobKind, JobSpec, SpecError, holds_secret, printable};
 
 use super::{
     input,
@@ -14,13 +14,13 @@ use crate::{exit::BadInput, show};
 /// How much of a line is shown on each side of a fault. Generated JSON is often one long line.
 const CONTEXT_BYTES: usize = 100;
 
-/// Reads and checks the job file at `path`.
-pub fn load(path: &Path) -> Result<JobSpec, BadInput> {
+/// Reads and checks the job file at `path`, as a job of `kind` if one is given.
+pub fn load(path: &Path, kind: Option<JobKind>) -> Result<JobSpec, BadInput> {
     let bytes = input::read(path).map_err(BadInput)?;
-    parse(&bytes, Format::named_by(path).unwrap_or(Format::Toml), &show::path(path))
+    parse(&bytes, Format::named_by(path).unwrap_or(Format::Toml), &show::path(path), kind)
 }
 
-fn parse(bytes: &[u8], format: Format, file: &str) -> Result<JobSpec, BadInput> {
+fn parse(bytes: &[u8], format: Format, file: &str, kind: Option<JobKind>) -> Result<JobSpec, BadInput> {
     let text = str::from_utf8(bytes).map_err(|error| {
         let message = "this is not UTF-8; save the file as UTF-8".into();
         report(file, &String::from_utf8_lossy(bytes), Fault { offset: Some(error.valid_up_to()), message })
@@ -30,6 +30,7 @@ fn parse(bytes: &[u8], format: Format, file: &str) -> Result<JobSpec, BadInput> 
     let mut spec: JobSpec = format
         .parse(&text, PhantomData)
         .map_err(|fault| report(file, &text, Fault { message: suggest::key(fault.message), ..fault }))?;
+    spec.kind = kind.unwrap_or(spec.kind);
     if let Err(error) = complete(&mut spec) {
         let offset = format.offset_of(&text, &error.path);
         return Err(report(file, &text, Fault { offset, message: suggest::group(&error, &spec) }));
@@ -75,11 +76,11 @@ mod tests {
     use super::*;
 
     fn toml(text: &str) -> Result<JobSpec, String> {
-        parse(text.as_bytes(), Format::Toml, "job.toml").map_err(|fault| fault.0)
+        parse(text.as_bytes(), Format::Toml, "job.toml", None).map_err(|fault| fault.0)
     }
 
     fn json(text: &str) -> Result<JobSpec, String> {
-        parse(text.as_bytes(), Format::Json, "job.json").map_err(|fault| fault.0)
+        parse(text.as_bytes(), Format::Json, "job.json", None).map_err(|fault| fault.0)
     }
 
     #[test]
@@ -96,6 +97,14 @@ mod tests {
             ("cpus = 0", 3, "more than 0 cpus"),
             ("memory = '4X'", 3, "is not a size"),
             ("count = -1", 3, "-1"),
+            ("resource = { gpu = 1 }", 3, "did you mean `resources`?"),
+            ("gpus = 1", 3, "resources = { gpu = 1 }"),
+            ("resources = { gpu = -1 }", 3, "is not an amount"),
+            ("resources = { gpus = 1 }", 3, "is called `gpu`"),
+            ("requires = { arch = '' }", 3, "the label arch"),
+            ("whole-node = true", 3, "did you mean `whole_node`?"),
+            ("signal = 'STOP'", 3, "not a signal to stop with"),
+            ("min_count = 1", 3, "only a gang"),
             ("time = 90s", 3, ""),
             ("count = 2\neach_line = 'x'", 4, "only one of"),
             ("each_line = '/no/such'", 3, "cannot read /no/such"),
@@ -112,6 +121,12 @@ mod tests {
             let fault = toml(&format!("[groups.prepare]\ncommand = 'true'\n{rest}\n")).unwrap_err();
             assert!(fault.starts_with(&format!("job.toml:{line}:")) && fault.contains(expected), "{fault}");
         }
+    }
+
+    #[test]
+    fn a_gang_that_ends_with_an_unknown_group_is_offered_the_nearest() {
+        let fault = toml("kind = 'gang'\nends_with = 'workr'\ngroups.worker.command = 'true'").unwrap_err();
+        assert!(fault.starts_with("job.toml:2:") && fault.contains("did you mean \"worker\"?"), "{fault}");
     }
 
     #[test]

@@ -1,13 +1,14 @@
 //! The flags that mirror a job file's keys.
 
-use std::{ffi::OsString, os::unix::ffi::OsStrExt, str::FromStr};
+use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStrExt, str::FromStr};
 
 use clap::{
     Args, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},
 };
 use muster_model::{
-    Command, Cpus, GroupSpec, JobId, JobSpec, OsText, ParseError, Size, Span, SpecError, TaskArray,
+    Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, Signal, Size, Span,
+    SpecError, TaskArray, check_resource_name,
 };
 
 use crate::exit::BadInput;
@@ -21,6 +22,18 @@ pub struct JobFlags {
     /// Higher goes first among your jobs [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
+    /// The queue to wait in [default: default]
+    #[arg(long, value_name = "NAME")]
+    queue: Option<String>,
+    /// Start nothing until `muster release`
+    #[arg(long)]
+    hold: bool,
+    /// Start all tasks together, as a gang whose members can find each other and share one fate
+    #[arg(long)]
+    gang: bool,
+    /// How often a gang starts again after a member has failed [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    restarts: Option<u16>,
     /// Start only after these jobs have succeeded
     #[arg(long, value_name = "JOB,...", value_delimiter = ',')]
     after: Vec<JobId>,
@@ -53,16 +66,40 @@ pub struct GroupFlags {
     /// Memory for each task, as in 512M or 4G [default: not counted and not limited]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
+    /// A named resource for each task, as in gpu=2, or gpu=0.5 for half of one card
+    #[arg(long = "resource", value_name = "NAME=AMOUNT", value_delimiter = ',', value_parser = resource)]
+    resources: Vec<(String, Amount)>,
+    /// A label that the node must have; `node` is its name, and `rack` its rack
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    requires: Vec<(String, String)>,
+    /// Give each task a node to itself, with all that the node has
+    #[arg(long)]
+    whole_node: bool,
+    /// Pin each task to cores of its own, all in one NUMA node
+    #[arg(long)]
+    pin: bool,
+    /// The fewest members with which a gang may start [default: all]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    min_count: Option<u32>,
+    /// Put exactly this many of a gang's members on each node that it uses
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    per_node: Option<u32>,
     /// The time limit of each attempt, as in 90s, 1h30m or HH:MM:SS
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
-    /// The time between SIGTERM and SIGKILL [default: 10s]
+    /// The signal that asks a task to stop, as in USR1 [default: TERM]
+    #[arg(long, value_name = "NAME")]
+    signal: Option<Signal>,
+    /// Send the signal as a warning this long before the time limit
+    #[arg(long, value_name = "DURATION")]
+    warn: Option<Span>,
+    /// The time between the signal and SIGKILL [default: 10s]
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
     /// How often a failed task is tried again [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     retries: Option<u16>,
-    /// Never start a task again after its node is lost
+    /// Never start a task again after its node is lost, and so never evict it
     #[arg(long)]
     no_rerun: bool,
     /// Kill a task whose node loses touch, so that it never runs twice at once
@@ -97,11 +134,44 @@ fn variable(pair: OsString) -> Result<(OsText, OsText), &'static str> {
     Ok((OsText(bytes[..equals].into()), OsText(bytes[equals + 1..].into())))
 }
 
+/// Reads the value of a `--resource`.
+pub fn resource(text: &str) -> Result<(String, Amount), ParseError> {
+    let (name, amount) = text.split_once('=').ok_or(ParseError("write NAME=AMOUNT, as in gpu=1".into()))?;
+    let name = name.trim().to_ascii_lowercase();
+    check_resource_name(&name)?;
+    Ok((name, amount.parse()?))
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, as in arch=x86_64")?;
+    Ok((key.into(), value.into()))
+}
+
+/// The values of a repeated `flag`, of which none may silently replace another.
+pub fn table_of<T>(flag: &str, pairs: Vec<(String, T)>) -> Result<BTreeMap<String, T>, BadInput> {
+    let mut table = BTreeMap::new();
+    for (key, value) in pairs {
+        if table.insert(key.clone(), value).is_some() {
+            return Err(BadInput(format!("{flag}: {key} is given twice")));
+        }
+    }
+    Ok(table)
+}
+
 impl JobFlags {
+    /// The kind of job asked for, if any is. What a file may say depends on it.
+    pub fn kind(&self) -> Option<JobKind> {
+        self.gang.then_some(JobKind::Gang)
+    }
+
     /// Overrides what `spec` says with what was given.
     pub fn apply(self, spec: &mut JobSpec) {
+        spec.kind = self.kind().unwrap_or(spec.kind);
         spec.name = self.name.or(spec.name.take());
         spec.priority = self.priority.unwrap_or(spec.priority);
+        spec.queue = self.queue.or(spec.queue.take());
+        spec.hold = self.hold.then_some(true).or(spec.hold);
+        spec.restarts = self.restarts.or(spec.restarts);
         spec.cwd = self.cwd.map(OsText::from).or(spec.cwd.take());
         spec.env.0.extend(self.env);
         if !self.after.is_empty() {
@@ -125,7 +195,15 @@ impl GroupFlags {
             max_running: self.max_running.or(cap),
             cpus: self.cpus,
             memory: self.memory,
+            resources: table_of("--resource", self.resources)?,
+            requires: table_of("--requires", self.requires)?,
+            whole_node: self.whole_node.then_some(true),
+            pin: self.pin.then_some(true),
+            min_count: self.min_count,
+            per_node: self.per_node,
             time: self.time,
+            signal: self.signal,
+            warn: self.warn,
             grace: self.grace,
             retries: self.retries,
             rerun: self.no_rerun.then_some(false),
@@ -155,6 +233,7 @@ fn flag_for(key: &str) -> Option<String> {
     match key {
         "command" | "groups" => None,
         "entries" => Some("--each-line".into()),
+        "resources" => Some("--resource".into()),
         "rerun" => Some("--no-rerun".into()),
         _ => Some(format!("--{}", key.replace('_', "-"))),
     }

@@ -13,6 +13,7 @@ use clap::{Args, ValueHint};
 use muster_model::{Command, GroupSpec, Groups, JobSpec, OsText};
 
 use self::flags::{GroupFlags, JobFlags};
+pub use self::flags::{resource, table_of};
 use crate::exit::BadInput;
 
 #[derive(Args)]
@@ -38,7 +39,7 @@ impl JobArgs {
             ([], _) => of_one_group(self.group.into_group(self.command)?)?,
             ([path], []) => {
                 self.group.refuse_beside_file()?;
-                file::load(path.as_ref()).map_err(|fault| with_hint(fault, path))?
+                file::load(path.as_ref(), self.job.kind()).map_err(|fault| with_hint(fault, path))?
             }
             (words, command) => return Err(BadInput(separator_hint(&[words, command].concat()))),
         };
@@ -121,6 +122,21 @@ mod tests {
     }
 
     #[test]
+    fn flags_say_what_a_file_does() {
+        let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap();
+        let text = "queue = 'q'\nhold = true\nrestarts = 2\n[groups.main]\ncommand = ['a']\ncount = 4\n\
+            resources = { gpu = 0.5, licence = 1 }\nrequires = { disk = 'a,b' }\npin = true\n\
+            signal = 'USR1'\nwarn = '1m'\nmin_count = 2\nper_node = 2";
+        std::fs::write(&file, text).unwrap();
+        let flags = "--gang --queue q --hold --restarts 2 --count 4 --resource gpu=0.5 --resource licence=1 \
+            --requires disk=a,b --pin --signal sigusr1 --warn 1m --min-count 2 --per-node 2 -- a";
+        assert_eq!(
+            spec_of([file.path().to_str().unwrap(), "--gang"]).unwrap(),
+            spec_of(flags.split(' ')).unwrap()
+        );
+    }
+
+    #[test]
     fn mistakes_name_the_flag_or_the_fix() {
         for (line, expected) in [
             ("--count 0 -- a", "--count: a group needs at least one task"),
@@ -129,6 +145,17 @@ mod tests {
             ("--env A -- a", "NAME=VALUE"),
             ("--each-line /no/such -- a", "--each-line: cannot read /no/such"),
             ("job.toml --max-running 2", "--max-running cannot be used with a job file"),
+            ("job.toml --resource gpu=1", "--resource cannot be used with a job file: set `resources`"),
+            ("--resource gpu -- a", "NAME=AMOUNT"),
+            ("--resource gpus=1 -- a", "is called `gpu`"),
+            ("--resource gpu=1.5 -- a", "--resource: ask for a whole number"),
+            ("--resource gpu=1 --resource GPU=2 -- a", "gpu is given twice"),
+            ("--requires arch= -- a", "--requires: the value of the label arch"),
+            ("--signal STOP -- a", "write one of HUP"),
+            ("--time 1m --warn 2m -- a", "--warn: the warning must be shorter"),
+            ("--pin --cpus 0.5 -- a", "--pin: a pinned task needs whole cpus"),
+            ("--restarts 1 -- a", "give --gang"),
+            ("--gang --count 4 --per-node 3 -- a", "--per-node: "),
             ("echo hello", "-- echo hello"),
             ("hostname", "-- hostname"),
         ] {

@@ -20,6 +20,10 @@ pub fn key(message: String) -> String {
     let parts = message.strip_prefix("unknown field `").and_then(|rest| rest.rsplit_once("`, expected "));
     let Some((unknown, expected)) = parts else { return message };
     match nearest(unknown, expected.split('`').skip(1).step_by(2)) {
+        // The nearest by spelling would be `cpus`.
+        _ if matches!(unknown, "gpu" | "gpus") => {
+            format!("unknown key `{unknown}`; a group asks for one with `resources = {{ gpu = 1 }}`")
+        }
         Some(key) => format!("unknown key `{unknown}`; did you mean `{key}`?"),
         None => format!("unknown key `{unknown}`; expected {expected}"),
     }
@@ -34,6 +38,10 @@ pub fn group(error: &SpecError, spec: &JobSpec) -> String {
 }
 
 fn nearest_group<'a>(path: &[String], spec: &'a JobSpec) -> Option<&'a str> {
+    let names = spec.groups.0.iter().map(|(name, _)| name.as_str());
+    if path == ["ends_with"] && spec.is_gang() {
+        return nearest(spec.ends_with.as_ref()?, names);
+    }
     let [_, name, key] = path else { return None };
     let (_, group) = spec.groups.0.iter().find(|(other, _)| other == name)?;
     let followed = match key.as_str() {
@@ -41,7 +49,6 @@ fn nearest_group<'a>(path: &[String], spec: &'a JobSpec) -> Option<&'a str> {
         "after_each" => &group.after_each,
         _ => return None,
     };
-    let names = spec.groups.0.iter().map(|(name, _)| name.as_str());
     let known: HashSet<&str> = names.clone().collect();
     let unknown = followed.iter().find(|other| !known.contains(other.as_str()))?;
     nearest(unknown, names.filter(|other| other != name))

@@ -1,8 +1,8 @@
 //! One job: its page, how it ended, and why its tasks failed.
 
 use muster_model::{
-    AttemptState,
-    api::{FailureView, JobDetail, JobSummary, TaskCounts},
+    AttemptState, GroupSpec, Signal,
+    api::{FailureView, GroupView, JobDetail, JobSummary, Submitted, TaskCounts},
     printable,
 };
 
@@ -29,6 +29,7 @@ pub fn page(job: &JobDetail) -> String {
         ("Job", summary.id.to_string()),
         ("Name", summary.name.clone()),
         ("Owner", summary.owner.clone()),
+        ("Queue", summary.queue.clone()),
         ("State", summary.state.as_str().into()),
         ("Reason", summary.reason.clone().unwrap_or_default()),
         ("Tasks", words::tasks(&summary.tasks)),
@@ -39,8 +40,12 @@ pub fn page(job: &JobDetail) -> String {
         ("Finished", summary.finished.map(local_time).unwrap_or_default()),
         ("Used", usage(job).unwrap_or_default()),
     ]);
-    let parts =
-        [head, table(&job.groups), unfit(job).map(escaped_lines).collect(), failures(job, Stderr::Quote)];
+    let parts = [
+        head,
+        table(&job.groups),
+        job.groups.iter().filter_map(terms).chain(unfit(job)).map(escaped_lines).collect(),
+        failures(job, Stderr::Quote),
+    ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -50,10 +55,35 @@ fn usage(job: &JobDetail) -> Option<String> {
     used.then(|| format!("{} of cpu time, and {} at most in one task", job.cpu_time, job.peak_memory))
 }
 
-/// A sentence for each group that no node could hold.
+/// A line on what a group asks for beyond its row of the table, if it differs from the defaults.
+fn terms(group: &GroupView) -> Option<String> {
+    let terms = [
+        (!group.requires.is_empty()).then(|| format!("requires {}", commas(words::pairs(&group.requires)))),
+        group.whole_node.then(|| "takes whole nodes".into()),
+        group.pin.then(|| "is pinned to cores".into()),
+        (group.signal != Signal::default()).then(|| format!("is stopped with SIG{}", group.signal)),
+        group.warn.map(|warn| format!("is warned {warn} before its limit")),
+        (group.grace != GroupSpec::default().grace_period())
+            .then(|| format!("has a grace of {}", group.grace)),
+        (!group.rerun).then(|| "is never rerun or evicted".into()),
+    ];
+    let terms = terms.into_iter().flatten().reduce(|list, next| format!("{list}; {next}"))?;
+    Some(format!("group {} {terms}", group.name))
+}
+
+/// A line for each reason why a job that was just accepted could never run.
+pub fn warnings(submitted: &Submitted) -> impl Iterator<Item = String> {
+    let id = submitted.id;
+    submitted
+        .warnings
+        .iter()
+        .map(move |why| format!("warning: job {id} will wait until the cluster changes: {why}"))
+}
+
+/// A sentence for each group that could never run on the cluster as it is.
 pub fn unfit(job: &JobDetail) -> impl Iterator<Item = String> {
     job.groups.iter().filter_map(|group| {
-        Some(format!("group {} waits for a node that can hold it: {}", group.name, group.unfit.as_ref()?))
+        Some(format!("group {} will wait until the cluster changes: {}", group.name, group.unfit.as_ref()?))
     })
 }
 

@@ -43,6 +43,11 @@ pub fn table<R: Row>(rows: &[R]) -> String {
     Listing::new(Format { json: false }).page(rows)
 }
 
+/// The same, where the columns depend on the data.
+pub fn grid(headings: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    Listing::new(Format { json: false }).table_page(headings, rows)
+}
+
 /// Labelled values, one to a line. Those that are empty are left out.
 pub fn fields(fields: &[(&str, String)]) -> String {
     let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
@@ -69,7 +74,12 @@ impl Listing {
         if rows.is_empty() {
             return String::new();
         }
-        let text = if self.format.json { self.json_page(rows) } else { self.table_page(rows) };
+        let text = match self.format.json {
+            true => self.json_page(rows),
+            false => {
+                self.table_page(R::HEADINGS.iter().map(|&it| it.into()).collect(), rows.iter().map(R::cells))
+            }
+        };
         self.is_empty = false;
         text
     }
@@ -79,10 +89,10 @@ impl Listing {
         format!("{}\n{}", if self.is_empty { '[' } else { ',' }, rows.join(",\n"))
     }
 
-    fn table_page<R: Row>(&mut self, rows: &[R]) -> String {
-        let escaped = |row: &R| row.cells().iter().map(|cell| printable(cell).into_owned()).collect();
-        let rows: Vec<Vec<String>> = rows.iter().map(escaped).collect();
-        let headings: Vec<String> = R::HEADINGS.iter().map(|&heading| heading.into()).collect();
+    fn table_page(&mut self, headings: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
+        let escaped = |cells: Vec<String>| cells.iter().map(|cell| printable(cell).into_owned()).collect();
+        let (headings, rows): (Vec<String>, Vec<Vec<String>>) =
+            (escaped(headings), rows.map(escaped).collect());
         self.widths.resize(headings.len(), 0);
         for cells in rows.iter().chain([&headings]) {
             for (width, cell) in self.widths.iter_mut().zip(cells) {

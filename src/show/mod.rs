@@ -6,7 +6,10 @@ mod rows;
 mod words;
 
 pub mod job;
+pub mod node;
+pub mod sharing;
 pub mod status;
+pub mod why;
 
 use std::{
     borrow::Cow,

@@ -2,12 +2,12 @@
 
 use muster_model::{
     AttemptState,
-    api::{CredentialView, GroupView, JobSummary, NodeView, ServerView, State, TaskView, UserView},
+    api::{CredentialView, GroupView, JobSummary, ServerView, State, TaskView},
 };
 
 use super::{
     listing::Row,
-    words::{self, commas, elapsed, local_time, or_dash},
+    words::{self, commas, elapsed, local_time, or_dash, yes_or_no},
 };
 
 /// How much of a job's name or a group's command a table shows.
@@ -18,14 +18,19 @@ fn shortened(text: &str) -> String {
 }
 
 impl Row for JobSummary {
-    const HEADINGS: &[&str] = &["ID", "NAME", "OWNER", "STATE", "SUBMITTED", "TIME", "TASKS"];
+    const HEADINGS: &[&str] = &["ID", "NAME", "OWNER", "QUEUE", "STATE", "SUBMITTED", "TIME", "TASKS"];
 
     fn cells(&self) -> Vec<String> {
         vec![
             self.id.to_string(),
             shortened(&self.name),
             self.owner.clone(),
-            self.state.as_str().into(),
+            self.queue.clone(),
+            match (self.held, self.tasks.running) {
+                (false, _) => self.state.as_str().into(),
+                (true, 0) => "held".into(),
+                (true, _) => "running, held".into(),
+            },
             local_time(self.submitted),
             or_dash(self.started.map(|started| elapsed(started, self.finished))),
             words::tasks(&self.tasks),
@@ -34,7 +39,7 @@ impl Row for JobSummary {
 }
 
 impl Row for GroupView {
-    const HEADINGS: &[&str] = &["GROUP", "TASKS", "CPUS", "MEMORY", "LIMIT", "AFTER", "COMMAND"];
+    const HEADINGS: &[&str] = &["GROUP", "TASKS", "CPUS", "MEMORY", "RESOURCES", "LIMIT", "AFTER", "COMMAND"];
 
     fn cells(&self) -> Vec<String> {
         let each = self.after_each.iter().map(|group| format!("each {group}"));
@@ -44,6 +49,7 @@ impl Row for GroupView {
             words::tasks(&self.tasks),
             self.cpus.to_string(),
             or_dash(self.memory),
+            words::commas_or_dash(words::pairs(&self.resources)),
             or_dash(self.time),
             or_dash((!after.is_empty()).then(|| shortened(&after))),
             or_dash(self.command.as_ref().map(|command| shortened(&words::command(command)))),
@@ -75,27 +81,6 @@ impl Row for TaskView {
     }
 }
 
-fn yes_or_no(answer: bool) -> String {
-    if answer { "yes" } else { "no" }.into()
-}
-
-impl Row for NodeView {
-    const HEADINGS: &[&str] = &["NAME", "STATE", "CONNECTED", "TASKS", "CPUS", "MEMORY", "USERS", "VERSION"];
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.name.clone(),
-            self.state.as_str().into(),
-            yes_or_no(self.connected),
-            self.running.to_string(),
-            format!("{} of {}", self.cpus_used, self.cpus),
-            format!("{} of {}", self.memory_used, self.memory),
-            self.users.as_ref().map_or("all".into(), commas),
-            self.version.clone(),
-        ]
-    }
-}
-
 impl Row for ServerView {
     const HEADINGS: &[&str] = &["SERVER", "ROLE", "REACHABLE", "LAG", "VERSION"];
 
@@ -106,20 +91,6 @@ impl Row for ServerView {
             yes_or_no(self.reachable),
             self.lag.to_string(),
             self.version.clone().unwrap_or_default(),
-        ]
-    }
-}
-
-impl Row for UserView {
-    const HEADINGS: &[&str] = &["NAME", "ROLE", "ACCOUNT", "TOKENS", "JOBS"];
-
-    fn cells(&self) -> Vec<String> {
-        vec![
-            self.name.clone(),
-            self.role.as_str().into(),
-            self.account.clone(),
-            self.tokens.to_string(),
-            self.jobs.to_string(),
         ]
     }
 }

@@ -9,13 +9,18 @@ use super::{
     escaped_lines,
     listing::{fields, table},
     plural,
-    words::tally,
+    words::{commas, in_use, tally},
 };
 
 /// The page that `muster status` prints.
 pub fn page(status: &Status) -> String {
     let Status { nodes, jobs, .. } = status;
-    let by_state = [(nodes.ready, "ready"), (nodes.draining, "draining"), (nodes.lost, "lost")];
+    let by_state = [
+        (nodes.ready, "ready"),
+        (nodes.draining, "draining"),
+        (nodes.quarantined, "quarantined"),
+        (nodes.lost, "lost"),
+    ];
     let or_none = |counts: String| if counts.is_empty() { "none".into() } else { counts };
     let head = fields(&[
         ("Cluster", status.connection.to_string()),
@@ -24,6 +29,7 @@ pub fn page(status: &Status) -> String {
         ("Nodes", or_none(tally(&by_state.map(|(count, state)| (count.into(), state))))),
         ("Cpus", format!("{} of {} in use", nodes.cpus_used, nodes.cpus)),
         ("Memory", format!("{} of {} in use", nodes.memory_used, nodes.memory)),
+        ("Resources", commas(in_use(&nodes.resources_used, &nodes.resources).map(|it| it + " in use"))),
         (
             "Jobs",
             or_none(tally(&[(jobs.running, "running"), (jobs.pending, "pending"), (jobs.held, "held")])),

@@ -1,10 +1,10 @@
 //! Single values, as people read them.
 
-use std::{fmt::Display, path::Path, time::SystemTime};
+use std::{collections::BTreeMap, fmt::Display, path::Path, time::SystemTime};
 
 use console::Style;
 use jiff::tz::TimeZone;
-use muster_model::{Command, OsText, Span, Timestamp, api::TaskCounts, printable};
+use muster_model::{Amount, Command, OsText, Resources, Span, Timestamp, api::TaskCounts, printable};
 
 /// One line of someone's text, escaped, with its tabs as spaces.
 pub fn line(text: &str) -> String {
@@ -46,6 +46,44 @@ pub fn commas(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// The same, with a dash in place of nothing.
+pub fn commas_or_dash(items: impl IntoIterator<Item = impl Display>) -> String {
+    or_dash(Some(commas(items)).filter(|text| !text.is_empty()))
+}
+
+/// Each entry as `key=value`.
+pub fn pairs(table: &BTreeMap<String, impl Display>) -> impl Iterator<Item = String> {
+    table.iter().map(|(key, value)| format!("{key}={value}"))
+}
+
+/// Resources as they are typed, such as `cpus=8,memory=32GiB,gpu=0`, unless they name nothing.
+pub fn resources(resources: &Resources) -> Option<String> {
+    let Resources { cpus, memory, named } = resources;
+    let cpus = (cpus.0 > 0).then(|| format!("cpus={cpus}"));
+    let memory = (memory.0 > 0).then(|| format!("memory={memory}").replace(' ', ""));
+    cpus.into_iter().chain(memory).chain(pairs(named)).reduce(|list, next| format!("{list},{next}"))
+}
+
+/// Each named resource as `1 of 4 gpu`.
+pub fn in_use(
+    used: &BTreeMap<String, Amount>,
+    offered: &BTreeMap<String, Amount>,
+) -> impl Iterator<Item = String> {
+    offered
+        .iter()
+        .map(|(name, all)| format!("{} of {all} {name}", used.get(name).copied().unwrap_or_default()))
+}
+
+/// A part of the whole, as `12.5%`.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// `yes` or `no`.
+pub fn yes_or_no(answer: bool) -> String {
+    if answer { "yes" } else { "no" }.into()
+}
+
 /// A moment in this machine's time zone.
 pub fn local_time(time: Timestamp) -> String {
     TimeZone::system().to_datetime(time.civil()).strftime("%Y-%m-%d %H:%M:%S").to_string()
@@ -77,8 +115,8 @@ pub fn colour(state: &str) -> Style {
     match state {
         "succeeded" | "ready" => Style::new().green(),
         "running" => Style::new().cyan(),
-        "cancelled" | "draining" => Style::new().yellow(),
-        "failed" | "timed_out" | "out_of_memory" | "lost" => Style::new().red(),
+        "cancelled" | "draining" | "held" | "evicted" => Style::new().yellow(),
+        "failed" | "timed_out" | "out_of_memory" | "lost" | "quarantined" => Style::new().red(),
         _ => Style::new(),
     }
 }

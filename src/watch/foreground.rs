@@ -6,7 +6,10 @@ use std::{
 };
 
 use muster_client::{Client, Error};
-use muster_model::{JobId, Stream, api::LogsQuery};
+use muster_model::{
+    JobId, Stream,
+    api::{LogsQuery, Submitted},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{Output, PACE, screen::Screen, until_finished};
@@ -52,7 +55,7 @@ impl<'a> Foreground<'a> {
     /// Follows the job that `submit` makes. One signal cancels it, and a second leaves at once.
     pub async fn attend(
         self,
-        submit: impl Future<Output = Result<JobId, Error>>,
+        submit: impl Future<Output = anyhow::Result<Submitted>>,
         signals: &mut StopSignals,
     ) -> anyhow::Result<Ending> {
         // The first signal lets a submission finish, since a job without an id cannot be cancelled.
@@ -69,10 +72,12 @@ impl<'a> Foreground<'a> {
         }
     }
 
-    async fn follow(&self, id: JobId) -> anyhow::Result<Ending> {
+    async fn follow(&self, submitted: Submitted) -> anyhow::Result<Ending> {
+        let id = submitted.id;
+        show::job::warnings(&submitted).for_each(|warning| self.screen.note(&warning));
         let show_all = async {
             tokio::try_join!(
-                self.show_progress(id),
+                self.show_progress(id, !submitted.warnings.is_empty()),
                 self.show_output(id, Stream::Stdout),
                 self.show_output(id, Stream::Stderr)
             )
@@ -93,10 +98,10 @@ impl<'a> Foreground<'a> {
     }
 
     /// Keeps the bar current until the job has finished, and says once if it cannot run anywhere.
-    async fn show_progress(&self, id: JobId) -> anyhow::Result<()> {
+    async fn show_progress(&self, id: JobId, is_warned: bool) -> anyhow::Result<()> {
         let pace = if self.screen.has_bar() { PACE } else { FIRST_INQUIRY };
         let mut patience = FIRST_INQUIRY;
-        let mut next_inquiry = Some(Instant::now() + patience);
+        let mut next_inquiry = (!is_warned).then(|| Instant::now() + patience);
         loop {
             let job = self.client.wait(id, pace).await?;
             if job.state.is_final() {

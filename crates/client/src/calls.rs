@@ -7,9 +7,10 @@ use http::Method;
 use muster_model::{
     Address, CredentialId, JobId, JobSpec,
     api::{
-        AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, JobDetail, JobSummary,
-        JobsQuery, LogsQuery, NodeView, ReleaseRequest, RemoveNodeQuery, Status, Submitted, TaskView,
-        TasksQuery, UserChange, UserView, WaitQuery, logs_header,
+        AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, JobChange, JobDetail,
+        JobSummary, JobsQuery, LogsQuery, NodeView, QueueChange, QueueView, ReleaseRequest, RemoveNodeQuery,
+        Status, Submitted, TaskView, TasksQuery, UsageQuery, UsageReport, UserChange, UserView, WaitQuery,
+        Why, logs_header,
     },
 };
 
@@ -27,6 +28,9 @@ const FOLLOW_HOLD: Duration = Duration::from_secs(30);
 /// How long it waits for a node that has the output and does not answer.
 const NODE_HOLD: Duration = Duration::from_secs(10);
 
+/// How long it may take to explain a job, behind a deep backlog.
+const WHY_HOLD: Duration = Duration::from_secs(20);
+
 /// Some of a job's output.
 #[derive(Clone, Debug)]
 pub struct LogsPage {
@@ -40,9 +44,8 @@ pub struct LogsPage {
 
 impl Client {
     /// Submits a job. A repeat with the same `key` returns the same id.
-    pub async fn submit(&self, spec: &JobSpec, key: Option<&str>) -> Result<JobId, Error> {
-        let Submitted { id } = self.fetch(Call::new(Method::POST, "/v1/jobs").json(spec).once(key)).await?;
-        Ok(id)
+    pub async fn submit(&self, spec: &JobSpec, key: Option<&str>) -> Result<Submitted, Error> {
+        self.fetch(Call::new(Method::POST, "/v1/jobs").json(spec).once(key)).await
     }
 
     /// One page of jobs.
@@ -88,6 +91,52 @@ impl Client {
         self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/retry")).once(None)).await
     }
 
+    /// What holds a job back, and when it should start.
+    pub async fn why(&self, id: JobId) -> Result<Why, Error> {
+        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}/why")).held(WHY_HOLD)).await
+    }
+
+    /// Starts no more of a job's tasks until it is released.
+    pub async fn hold(&self, id: JobId) -> Result<JobSummary, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/hold"))).await
+    }
+
+    /// Lets a held job go on.
+    pub async fn release(&self, id: JobId) -> Result<JobSummary, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/release"))).await
+    }
+
+    /// Lets every job go on that a restore held.
+    pub async fn release_restored(&self) -> Result<(), Error> {
+        let call = Call::new(Method::POST, "/v1/jobs/release").json(&ReleaseRequest { jobs: None });
+        self.send(&call).await.map(drop)
+    }
+
+    /// Changes an unfinished job.
+    pub async fn change_job(&self, id: JobId, change: &JobChange) -> Result<JobSummary, Error> {
+        self.fetch(Call::new(Method::PATCH, format!("/v1/jobs/{id}")).json(change)).await
+    }
+
+    /// Every queue.
+    pub async fn queues(&self) -> Result<Vec<QueueView>, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/queues")).await
+    }
+
+    /// Makes or changes a queue.
+    pub async fn set_queue(&self, name: &str, change: &QueueChange) -> Result<QueueView, Error> {
+        self.fetch(Call::new(Method::PATCH, format!("/v1/queues/{}", escape(name))).json(change)).await
+    }
+
+    /// Removes a queue that has no unfinished job.
+    pub async fn remove_queue(&self, name: &str) -> Result<(), Error> {
+        self.send(&Call::new(Method::DELETE, format!("/v1/queues/{}", escape(name)))).await.map(drop)
+    }
+
+    /// What users held over a period.
+    pub async fn usage(&self, query: &UsageQuery) -> Result<UsageReport, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/usage").query(query)).await
+    }
+
     /// The cluster at a glance.
     pub async fn status(&self) -> Result<Status, Error> {
         self.fetch(Call::new(Method::GET, "/v1/status")).await
@@ -103,7 +152,7 @@ impl Client {
         self.fetch(Call::new(Method::POST, format!("/v1/nodes/{}/drain", escape(name)))).await
     }
 
-    /// Gives a drained node work again.
+    /// Gives a drained or quarantined node work again.
     pub async fn resume_node(&self, name: &str) -> Result<NodeView, Error> {
         self.fetch(Call::new(Method::POST, format!("/v1/nodes/{}/resume", escape(name)))).await
     }
@@ -164,11 +213,6 @@ impl Client {
     /// Writes a backup of the whole cluster to `file`, which is emptied first.
     pub async fn back_up(&self, file: &std::fs::File) -> Result<(), Error> {
         self.send(&Call::new(Method::GET, "/v1/cluster/backup").direct().into_file(file)).await.map(drop)
-    }
-
-    /// Lets jobs go on that have been held since a restore: these, or else all.
-    pub async fn release(&self, jobs: Option<Vec<JobId>>) -> Result<(), Error> {
-        self.send(&Call::new(Method::POST, "/v1/jobs/release").json(&ReleaseRequest { jobs })).await.map(drop)
     }
 
     /// Calls one of the routes that the leader keeps for other servers.

@@ -130,12 +130,13 @@ impl Holding {
 }
 
 impl Account {
-    /// `period`, widened to the hours and days by which usage is kept at `now`.
+    /// `period`, widened to the hours and days by which usage is kept at `now`, and cut to what is kept.
     pub fn widen(period: Range<Timestamp>, now: Timestamp) -> Range<Timestamp> {
         let unit = |time| if time < Self::hourly_from(now) { DAY } else { HOUR };
         let last = period.end.min(now);
         let end = start_of(unit(last), last + Span(unit(last).0 - 1));
-        start_of(unit(period.start), period.start).min(now)..end.min(now)
+        let oldest = start_of(DAY, Timestamp(now.0.saturating_sub(DAYS_KEPT.0)));
+        start_of(unit(period.start), period.start).clamp(oldest, now)..end.clamp(oldest, now)
     }
 
     /// The resource-seconds held in a period that came from [`Self::widen`].

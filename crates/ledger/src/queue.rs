@@ -77,6 +77,12 @@ impl Ledger {
         })
     }
 
+    /// The same, or that of a removed queue, whose jobs and usage are still on record.
+    pub fn queue_ever_named(&self, name: &str) -> Result<QueueId, Problem> {
+        let at = self.state.queues.iter().position(|queue| queue.name == name);
+        at.map_or_else(|| self.queue_named(name), |at| Ok(QueueId(at as u32)))
+    }
+
     /// What a queue's share comes to on today's nodes.
     pub fn entitlement(&self, id: QueueId) -> Resources {
         let share = u128::from(self.queue(id).share.0);

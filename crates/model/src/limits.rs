@@ -55,6 +55,8 @@ pub const NAMED_RESOURCES: usize = 32;
 pub const LABELS: usize = 64;
 /// Devices on one node.
 pub const DEVICES_PER_NODE: usize = 1_024;
+/// Warnings in the answer to one submission.
+pub const WARNINGS: usize = 8;
 /// Queues in a cluster.
 pub const QUEUES: usize = 1_000;
 /// The most grace that an evicted task gets, or its owner could keep others from their guarantee.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use muster_client::{Error, files};
-use muster_ledger::Retention;
+use muster_leader::QuarantineRules;
+use muster_ledger::{ABSENCES_KEPT, Retention};
 use muster_model::{Address, Invite, Span};
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,12 @@ pub struct Config {
     pub keep_for: Option<Span>,
     /// How many finished jobs are kept.
     pub keep_jobs: Option<u32>,
+    /// How often a node may drop out within the window before it is quarantined.
+    pub quarantine_after: Option<usize>,
+    /// That window.
+    pub quarantine_window: Option<Span>,
+    /// How long a quarantine lasts. With 0 there is none.
+    pub quarantine_time: Option<Span>,
     /// An invite to the cluster to join, for an empty folder.
     pub join: Option<Invite>,
     /// Join as a server that never votes.
@@ -64,6 +71,9 @@ pub(crate) struct Settings {
     pub node_timeout: Span,
     pub keep_for: Span,
     pub keep_jobs: u32,
+    quarantine_after: Option<usize>,
+    quarantine_window: Option<Span>,
+    quarantine_time: Option<Span>,
 }
 
 impl Settings {
@@ -86,11 +96,18 @@ impl Settings {
             node_timeout: config.node_timeout.unwrap_or(old.node_timeout),
             keep_for: config.keep_for.unwrap_or(old.keep_for),
             keep_jobs: config.keep_jobs.unwrap_or(old.keep_jobs),
+            quarantine_after: config.quarantine_after.or(old.quarantine_after),
+            quarantine_window: config.quarantine_window.or(old.quarantine_window),
+            quarantine_time: config.quarantine_time.or(old.quarantine_time),
         };
         let fault = if settings.node_timeout < SHORTEST_NODE_TIMEOUT {
             format!("--node-timeout must be at least {SHORTEST_NODE_TIMEOUT}")
         } else if settings.keep_jobs == 0 {
             "--keep-jobs must be at least 1".into()
+        } else if !(1..=ABSENCES_KEPT).contains(&settings.quarantine().absences) {
+            format!("--quarantine-after must be from 1 to {ABSENCES_KEPT}")
+        } else if settings.quarantine_window == Some(Span(0)) {
+            "--quarantine-window must be more than 0; --quarantine-time 0 turns quarantine off".into()
         } else if settings.advertise.as_ref().is_some_and(|address| address.port() == 0) {
             "--advertise needs the port that others dial".into()
         } else if settings.no_vote != old.no_vote && old.standing != Standing::Blank {
@@ -114,6 +131,9 @@ impl Settings {
             node_timeout: Span::seconds(60),
             keep_for: Span::seconds(30 * 86_400),
             keep_jobs: 200_000,
+            quarantine_after: None,
+            quarantine_window: None,
+            quarantine_time: None,
         }
     }
 
@@ -150,6 +170,15 @@ impl Settings {
                     .context("give the address that others dial with --advertise")
             }
             (None, address) => Ok(address.clone()),
+        }
+    }
+
+    pub fn quarantine(&self) -> QuarantineRules {
+        let usual = QuarantineRules::default();
+        QuarantineRules {
+            absences: self.quarantine_after.unwrap_or(usual.absences),
+            window: self.quarantine_window.unwrap_or(usual.window),
+            length: self.quarantine_time.unwrap_or(usual.length),
         }
     }
 

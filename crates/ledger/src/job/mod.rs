@@ -177,6 +177,9 @@ pub struct Tombstone {
     pub(crate) environment: Digest,
     #[n(6)]
     pub(crate) key: Option<Digest>,
+    /// The queue that it was in.
+    #[n(7)]
+    pub queue: QueueId,
 }
 
 fn counts(tally: &Tally, running: u32) -> TaskCounts {
@@ -285,7 +288,7 @@ impl Job {
     }
 
     pub(crate) fn tombstone(&self, finished: Timestamp) -> Tombstone {
-        let Self { owner, attempts, revision, key, .. } = *self;
+        let Self { owner, attempts, revision, key, queue, .. } = *self;
         Tombstone {
             owner,
             state: self.state(),
@@ -294,6 +297,7 @@ impl Job {
             revision,
             environment: self.recipe.environment,
             key,
+            queue,
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{ConnectionString, CredentialId, Invite, Span, Timestamp, Token};
+use crate::{ConnectionString, CredentialId, Invite, Resources, Span, Timestamp, Token};
 
 /// What a credential lets its holder be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -104,18 +104,24 @@ pub struct Identity {
 }
 
 /// A user.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct UserView {
     /// The name.
     pub name: String,
     /// Admin or user.
     pub role: Role,
-    /// The Unix account that the user's tasks run as on agents that are root.
-    pub account: String,
-    /// How many tokens the user holds.
-    pub tokens: u32,
+    /// The Unix account that the user's tasks run as on agents that are root. Only for the user and admins.
+    pub account: Option<String>,
+    /// How many tokens the user holds. Likewise.
+    pub tokens: Option<u32>,
     /// How many unfinished jobs.
     pub jobs: u32,
+    /// What the user's jobs may evict others' to hold.
+    pub guarantee: Resources,
+    /// What the user's tasks hold now.
+    pub held: Resources,
+    /// The part of the cluster that they have held on average, older times counting less.
+    pub usage_share: f64,
 }
 
 /// Changes to a user. What is absent stays.
@@ -126,6 +132,8 @@ pub struct UserChange {
     pub admin: Option<bool>,
     /// The Unix account, which can change only while the user has no unfinished job.
     pub account: Option<String>,
+    /// The guarantee, which replaces the old one whole. An empty one takes it away.
+    pub guarantee: Option<Resources>,
 }
 
 /// A token or an open invite, without its secret.

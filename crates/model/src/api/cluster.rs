@@ -1,10 +1,12 @@
 //! The cluster at a glance, and its nodes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Clients, ServerView};
-use crate::{Address, ConnectionString, Cpus, Fingerprint, Size};
+use crate::{Address, Amount, ConnectionString, Cpus, Device, Fingerprint, Labels, Size, Timestamp};
 
 /// The state of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -49,6 +51,23 @@ pub struct NodeView {
     pub memory: Size,
     /// The memory that tasks hold.
     pub memory_used: Size,
+    /// The named resources that it offers, devices included.
+    pub resources: BTreeMap<String, Amount>,
+    /// What tasks hold of them.
+    pub resources_used: BTreeMap<String, Amount>,
+    /// Its devices.
+    pub devices: Vec<DeviceView>,
+    /// Its labels.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    /// Its rack, which is also among its labels.
+    pub rack: Option<String>,
+    /// Why it is quarantined, if it is.
+    pub reason: Option<String>,
+    /// When the quarantine ends, at the latest.
+    pub quarantined_until: Option<Timestamp>,
+    /// What went wrong with the last task that it lost or failed to start. Only for admins.
+    pub fault: Option<String>,
     /// How many tasks it runs.
     pub running: u32,
     /// The only users whose jobs it takes. Absent if it takes everyone's.
@@ -57,6 +76,16 @@ pub struct NodeView {
     pub memory_cgroups: bool,
     /// Its agent's release.
     pub version: String,
+}
+
+/// A device of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct DeviceView {
+    /// Which it is.
+    #[serde(flatten)]
+    pub device: Device,
+    /// How much of it tasks hold, up to 1.
+    pub used: Amount,
 }
 
 /// How to remove a node.
@@ -112,6 +141,10 @@ pub struct NodeTotals {
     pub memory: Size,
     /// The memory that tasks hold.
     pub memory_used: Size,
+    /// The named resources offered.
+    pub resources: BTreeMap<String, Amount>,
+    /// What tasks hold of them.
+    pub resources_used: BTreeMap<String, Amount>,
 }
 
 /// The unfinished jobs, in sum.
@@ -121,7 +154,7 @@ pub struct JobTotals {
     pub pending: u64,
     /// Jobs that have.
     pub running: u64,
-    /// Those of either kind that are held since a restore.
+    /// Those of either kind that are held.
     pub held: u64,
     /// Tasks that wait.
     pub tasks_pending: u64,

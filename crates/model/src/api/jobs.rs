@@ -1,10 +1,14 @@
 //! Jobs, tasks and their output.
 
+use std::collections::BTreeMap;
+
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{AttemptState, Command, Cpus, JobId, JobKind, Size, Span, Stream, Timestamp};
+use crate::{
+    Amount, AttemptState, Command, Cpus, JobId, JobKind, Labels, Signal, Size, Span, Stream, Timestamp,
+};
 
 /// The state of a job or a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -83,13 +87,16 @@ impl TaskCounts {
 pub struct Submitted {
     /// The job's id.
     pub id: JobId,
+    /// Why it could never run on the cluster as it is, for its first few such groups. It waits all the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Which held jobs to release.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReleaseRequest {
-    /// These jobs, or if absent all that are held.
+    /// These jobs, or if absent all that a restore held.
     pub jobs: Option<Vec<JobId>>,
 }
 
@@ -166,15 +173,32 @@ pub struct GroupView {
     pub cpus: Cpus,
     /// Memory for each task.
     pub memory: Option<Size>,
+    /// Named resources for each task.
+    pub resources: BTreeMap<String, Amount>,
+    /// The labels that a node must have.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub requires: Labels,
+    /// Whether each task has a node to itself.
+    pub whole_node: bool,
+    /// Whether each task is pinned to cores of its own.
+    pub pin: bool,
     /// The time limit of each attempt.
     pub time: Option<Span>,
+    /// The signal that asks a task to stop.
+    pub signal: Signal,
+    /// How long before its time limit a task gets the signal as a warning.
+    pub warn: Option<Span>,
+    /// The time between the signal and SIGKILL.
+    pub grace: Span,
+    /// Whether a task may start again after its node is lost, and so may be evicted.
+    pub rerun: bool,
     /// The groups that it follows as a whole.
     pub after: Vec<String>,
     /// The groups that it follows task by task.
     pub after_each: Vec<String>,
     /// Its tasks by state.
     pub tasks: TaskCounts,
-    /// Why no connected node could ever hold one of its waiting tasks, if none could.
+    /// Why its waiting tasks could never run on today's nodes or under its queue's limits, if so.
     pub unfit: Option<String>,
 }
 
@@ -241,6 +265,8 @@ pub struct JobsQuery {
     pub state: Option<State>,
     /// Only this user's jobs.
     pub owner: Option<String>,
+    /// Only this queue's jobs.
+    pub queue: Option<String>,
     /// Only jobs with a higher id: the last of the page before.
     pub after: Option<JobId>,
     /// The page's length: 10,000 by default and at most.

@@ -1,15 +1,41 @@
-//! Queues, and changes to jobs that wait in them.
+//! Queues, changes to the jobs in them, and what was used.
 
 use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use crate::{Amount, Cpus, Resources, Size, Span};
+use super::JobTotals;
+use crate::{Amount, Cpus, Resources, Size, Span, Timestamp, Usage};
 
 /// The queue that every cluster has, and that has whatever share the others leave.
 pub const DEFAULT_QUEUE: &str = "default";
+
+/// A queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct QueueView {
+    /// Its name.
+    pub name: String,
+    /// The part of the cluster that its jobs are entitled to, from 0 to 1.
+    pub share: Amount,
+    /// What that comes to on today's nodes.
+    pub entitlement: Resources,
+    /// What its tasks hold now.
+    pub held: Resources,
+    /// The part of the cluster that they have held on average, older times counting less.
+    pub usage_share: f64,
+    /// The longest time limit, which jobs that give none get.
+    pub max_time: Option<Span>,
+    /// The most that its jobs may hold together. Cpus or memory of 0, and what is not named, are not limited.
+    pub limit: Resources,
+    /// The same for each user.
+    pub user_limit: Resources,
+    /// Whether its jobs evict those in it of lower priority.
+    pub evict: bool,
+    /// Its unfinished jobs, in sum.
+    pub jobs: JobTotals,
+}
 
 /// Changes to a queue, which is made if new. What is absent stays.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -61,4 +87,43 @@ pub struct JobChange {
     #[n(7)]
     #[serde(default)]
     pub resources: BTreeMap<String, Amount>,
+}
+
+/// Whose usage to report, and over which period.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct UsageQuery {
+    /// The period's start: by default, a week before its end.
+    pub since: Option<Timestamp>,
+    /// Its end: by default, now.
+    pub until: Option<Timestamp>,
+    /// Only this user's.
+    pub user: Option<String>,
+    /// Only in this queue.
+    pub queue: Option<String>,
+}
+
+/// What tasks held over a period.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UsageReport {
+    /// The start of the period covered: the one asked for, widened to the hours or days by which usage is kept.
+    pub since: Timestamp,
+    /// Its end, which is never in the future.
+    pub until: Timestamp,
+    /// Each user in each queue where they held anything, by name.
+    pub usage: Vec<AccountUsage>,
+    /// Their sum.
+    pub total: Usage,
+}
+
+/// What one user's tasks held in one queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AccountUsage {
+    /// The user.
+    pub user: String,
+    /// The queue.
+    pub queue: String,
+    /// Cpu-seconds, byte-seconds, GPU-seconds and so on.
+    pub seconds: Usage,
 }

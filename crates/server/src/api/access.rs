@@ -6,7 +6,7 @@ use axum::{Extension, http::StatusCode};
 use muster_client::random;
 use muster_ledger::{Command, Credential, Holder, Ledger, Reply};
 use muster_model::{
-    CredentialId, Digest, Invite, Secret, Span, Token, UserId,
+    CredentialId, Digest, Invite, Resources, Secret, Span, Timestamp, Token, UserId,
     api::{
         self, CredentialView, Identity, InviteRequest, Invited, LoginRequest, Problem, ProblemCode, Role,
         UserChange, UserView,
@@ -131,7 +131,12 @@ pub(super) async fn login(
     Ok(Json(Identity { role, user, connection }))
 }
 
-fn user_views(ledger: &Ledger) -> impl Iterator<Item = UserView> {
+/// `sees_all_of` says whose accounts and tokens the caller may know.
+fn user_views(
+    ledger: &Ledger,
+    now: Timestamp,
+    sees_all_of: impl Fn(UserId) -> bool,
+) -> impl Iterator<Item = UserView> {
     let mut tokens = HashMap::<UserId, u32>::new();
     for (_, credential) in ledger.access().credentials() {
         if let Credential { holder: Holder::User(id), invitation: None, .. } = credential {
@@ -141,16 +146,20 @@ fn user_views(ledger: &Ledger) -> impl Iterator<Item = UserView> {
     ledger.access().users().map(move |(id, user)| UserView {
         name: user.name.clone(),
         role: role_of(user.admin),
-        account: user.account.clone(),
-        tokens: tokens.get(&id).copied().unwrap_or(0),
+        account: sees_all_of(id).then(|| user.account.clone()),
+        tokens: sees_all_of(id).then(|| tokens.get(&id).copied().unwrap_or(0)),
         jobs: ledger.live_jobs_of(id),
+        guarantee: user.guarantee.clone(),
+        held: ledger.accounts_of(id).fold(Resources::default(), |sum, (_, it)| sum + &it.holding.held),
+        usage_share: muster_scheduler::usage_share(ledger, id, now),
     })
 }
 
 /// List users
 #[utoipa::path(get, path = "/v1/users", tag = "access", responses((status = OK, description = "Oldest first", body = Vec<UserView>)))]
-pub(super) async fn users(context: Shared, _: Member) -> Json<Vec<UserView>> {
-    Json(user_views(&context.replica.read().ledger).collect())
+pub(super) async fn users(context: Shared, caller: Member) -> Json<Vec<UserView>> {
+    let now = context.now();
+    Json(user_views(&context.replica.read().ledger, now, |user| caller.speaks_for(user)).collect())
 }
 
 /// Change a user
@@ -162,14 +171,13 @@ pub(super) async fn change_user(
     context: Shared,
     _: Admin,
     Path(name): Path<String>,
-    Json(change): Json<UserChange>,
+    Json(UserChange { admin, account, guarantee }): Json<UserChange>,
 ) -> Answer<Json<UserView>> {
-    check_account(change.account.as_deref())?;
+    check_account(account.as_deref())?;
     let user = context.replica.read().ledger.access().user_named(&name)?;
-    context
-        .commit(Command::ChangeUser { user, admin: change.admin, account: change.account, guarantee: None })
-        .await?;
-    let changed = user_views(&context.replica.read().ledger).find(|user| user.name == name);
+    context.commit(Command::ChangeUser { user, admin, account, guarantee }).await?;
+    let now = context.now();
+    let changed = user_views(&context.replica.read().ledger, now, |_| true).find(|user| user.name == name);
     Ok(Json(changed.ok_or_else(|| ProblemCode::NotFound.because("the user was removed"))?))
 }
 

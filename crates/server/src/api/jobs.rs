@@ -2,22 +2,20 @@
 
 use std::ops::Bound;
 
-use axum::{
-    body::Body,
-    http::{HeaderMap, StatusCode},
-};
-use muster_ledger::{Command, Hold, Reply, Submission};
+use axum::{body::Body, http::HeaderMap};
+use muster_ledger::{Command, Reply, Submission};
 use muster_model::{
     Digest, JobId, JobSpec, OsText, Span,
-    api::{JobDetail, JobSummary, JobsQuery, Problem, ReleaseRequest, State, Submitted, WaitQuery},
+    api::{JobDetail, JobSummary, JobsQuery, Problem, State, Submitted, WaitQuery},
     codec, limits,
 };
 
 use super::{
     Answer, Shared,
-    caller::{Admin, Member},
+    caller::Member,
     extract::{Json, Path, Query, invalid, page_length, read_body, request_key},
     views,
+    warnings::Samples,
 };
 use crate::replica::internal;
 
@@ -26,10 +24,11 @@ const QUICK_JOB_BYTES: usize = 128 << 10;
 const DEFAULT_WAIT: Span = Span::seconds(30);
 const LONGEST_WAIT: Span = Span::seconds(300);
 
-fn parse_job(body: &[u8]) -> Result<JobSpec, Problem> {
+fn parse_job(body: &[u8]) -> Result<(JobSpec, Samples), Problem> {
     let spec: JobSpec = serde_json::from_slice(body).map_err(invalid)?;
     spec.check().map_err(invalid)?;
-    Ok(spec)
+    let samples = Samples::of(&spec);
+    Ok((spec, samples))
 }
 
 /// Submit a job
@@ -48,7 +47,7 @@ pub(super) async fn submit(
 ) -> Answer<Json<Submitted>> {
     let key = request_key(&headers, caller.id)?;
     let body = read_body(body, limits::JOB_BYTES).await?;
-    let mut spec = match body.len() {
+    let (mut spec, samples) = match body.len() {
         ..=QUICK_JOB_BYTES => parse_job(&body)?,
         _ => tokio::task::spawn_blocking(move || parse_job(&body))
             .await
@@ -62,7 +61,9 @@ pub(super) async fn submit(
         let submission =
             Submission { owner: caller.id, key, spec: spec.clone(), environment, environment_bytes };
         match context.commit(Command::Submit(submission.into())).await? {
-            Reply::Job(id) => return Ok(Json(Submitted { id })),
+            Reply::Job(id) => {
+                return Ok(Json(Submitted { id, warnings: samples.warnings(&context.replica, id).await }));
+            }
             _ => is_stored = false,
         }
     }
@@ -82,15 +83,18 @@ pub(super) async fn list(
     let replica = context.replica.read();
     let ledger = &replica.ledger;
     let owner = query.owner.map(|name| ledger.access().user_named(&name)).transpose()?;
-    let wanted = |job_owner, state| {
-        owner.is_none_or(|owner| owner == job_owner) && query.state.is_none_or(|only| only == state)
+    let queue = query.queue.map(|name| ledger.queue_ever_named(&name)).transpose().map_err(invalid)?;
+    let wanted = |job_owner, job_queue, state| {
+        owner.is_none_or(|owner| owner == job_owner)
+            && queue.is_none_or(|queue| queue == job_queue)
+            && query.state.is_none_or(|only| only == state)
     };
     let ids = (query.after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
 
-    let live = ledger.jobs(ids).filter(|job| wanted(job.owner, job.state())).map(|job| job.id);
+    let live = ledger.jobs(ids).filter(|job| wanted(job.owner, job.queue, job.state())).map(|job| job.id);
     let mut page: Vec<JobId> = live.take(length).collect();
     if query.state.map_or(query.all, State::is_final) {
-        let finished = ledger.finished_jobs(ids).filter(|(_, job)| wanted(job.owner, job.state));
+        let finished = ledger.finished_jobs(ids).filter(|(_, job)| wanted(job.owner, job.queue, job.state));
         page.extend(finished.map(|(id, _)| id).take(length));
         page.sort();
     }
@@ -170,18 +174,4 @@ pub(super) async fn retry(
             return Ok(Json(context.replica.read().summary(id)?));
         }
     }
-}
-
-/// Let jobs go on that have been held since a restore
-#[utoipa::path(
-    post, path = "/v1/jobs/release", tag = "jobs", request_body = ReleaseRequest,
-    responses((status = NO_CONTENT, description = "Released"))
-)]
-pub(super) async fn release(
-    context: Shared,
-    _: Admin,
-    Json(request): Json<ReleaseRequest>,
-) -> Answer<StatusCode> {
-    context.commit(Command::Release(request.jobs, Hold::Admin)).await?;
-    Ok(StatusCode::NO_CONTENT)
 }

@@ -3,16 +3,21 @@
 mod access;
 mod agents;
 mod caller;
+mod changes;
 mod extract;
 mod gate;
 mod jobs;
 mod logs;
 mod nodes;
+mod queues;
 mod relay;
 mod servers;
 mod status;
 mod tasks;
+mod usage;
 mod views;
+mod warnings;
+mod why;
 
 use std::{
     convert::Infallible,
@@ -79,11 +84,17 @@ struct Document;
 fn documented_routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(jobs::submit, jobs::list))
-        .routes(routes!(jobs::show))
+        .routes(routes!(jobs::show, changes::change))
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::retry))
-        .routes(routes!(jobs::release))
+        .routes(routes!(changes::hold))
+        .routes(routes!(changes::release))
+        .routes(routes!(changes::release_many))
+        .routes(routes!(why::why))
+        .routes(routes!(queues::queues))
+        .routes(routes!(queues::set_queue, queues::remove_queue))
+        .routes(routes!(usage::usage))
         .routes(routes!(tasks::tasks))
         .routes(routes!(logs::logs))
         .routes(routes!(status::status))

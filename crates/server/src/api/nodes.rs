@@ -2,7 +2,10 @@
 
 use axum::http::StatusCode;
 use muster_ledger::{Command, Lane, Ledger, Node, Presence};
-use muster_model::api::{NodeView, RemoveNodeQuery};
+use muster_model::{
+    Amount, Device,
+    api::{DeviceView, NodeView, RemoveNodeQuery},
+};
 
 use super::{
     Answer, Shared,
@@ -11,16 +14,36 @@ use super::{
 };
 use crate::context::Context;
 
-fn node_view(ledger: &Ledger, node: &Node) -> NodeView {
+fn device_view(node: &Node, device: &Device) -> DeviceView {
+    let held_by = |lane: &Lane| {
+        let share =
+            lane.binding.devices.iter().find(|it| it.id == device.id && it.resource == device.resource);
+        share.map_or(0, |share| share.amount.0 * u64::from(lane.width()))
+    };
+    DeviceView { device: device.clone(), used: Amount(node.lanes.values().map(held_by).sum()) }
+}
+
+fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
+    let used = node.used();
+    // It names users' paths and programs.
+    let fault = Some(&node.health.fault).filter(|fault| is_for_admin && !fault.is_empty());
     let name_of = |&user| Some(ledger.access().user(user)?.name.clone());
     NodeView {
         name: node.name().into(),
         state: node.state(),
         connected: node.presence == Presence::Connected,
         cpus: node.hello.capacity.cpus,
-        cpus_used: node.used().cpus,
+        cpus_used: used.cpus,
         memory: node.hello.capacity.memory,
-        memory_used: node.used().memory,
+        memory_used: used.memory,
+        resources: node.capacity().named.clone(),
+        resources_used: used.named,
+        devices: node.hello.devices.iter().map(|device| device_view(node, device)).collect(),
+        labels: node.hello.labels.clone(),
+        rack: node.rack().map(Into::into),
+        reason: node.quarantine.as_ref().map(|quarantine| quarantine.reason.clone()),
+        quarantined_until: node.quarantine.as_ref().map(|quarantine| quarantine.until),
+        fault: fault.cloned(),
         running: node.lanes.values().map(Lane::width).sum(),
         users: node.users.as_ref().map(|users| users.iter().filter_map(name_of).collect()),
         memory_cgroups: node.hello.memory_cgroups,
@@ -30,9 +53,9 @@ fn node_view(ledger: &Ledger, node: &Node) -> NodeView {
 
 /// List nodes
 #[utoipa::path(get, path = "/v1/nodes", tag = "nodes", responses((status = OK, description = "By name", body = Vec<NodeView>)))]
-pub(super) async fn nodes(context: Shared, _: Member) -> Json<Vec<NodeView>> {
+pub(super) async fn nodes(context: Shared, caller: Member) -> Json<Vec<NodeView>> {
     let ledger = &context.replica.read().ledger;
-    let mut nodes: Vec<_> = ledger.nodes().map(|(_, node)| node_view(ledger, node)).collect();
+    let mut nodes: Vec<_> = ledger.nodes().map(|(_, node)| node_view(ledger, node, caller.admin)).collect();
     nodes.sort_by(|one, other| one.name.cmp(&other.name));
     Json(nodes)
 }
@@ -50,7 +73,7 @@ pub(super) async fn drain_node(
     set_draining(&context, &name, true).await
 }
 
-/// Give a drained node work again
+/// Give a drained or quarantined node work again
 #[utoipa::path(
     post, path = "/v1/nodes/{name}/resume", tag = "nodes", params(("name" = String, Path)),
     responses((status = OK, description = "The node", body = NodeView))
@@ -68,7 +91,7 @@ async fn set_draining(context: &Context, name: &str, draining: bool) -> Answer<J
     context.commit(Command::Drain(id, draining)).await?;
     let ledger = &context.replica.read().ledger;
     let node = ledger.node(ledger.node_named(name)?).expect("names are of nodes");
-    Ok(Json(node_view(ledger, node)))
+    Ok(Json(node_view(ledger, node, true)))
 }
 
 /// Remove a node and revoke its token

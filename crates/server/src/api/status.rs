@@ -1,7 +1,7 @@
 //! The cluster at a glance.
 
 use futures_util::future::join_all;
-use muster_ledger::{Hold, Ledger, Presence, Seat};
+use muster_ledger::{Job, Ledger, Presence, Seat};
 use muster_model::{
     Address, Resources, Span, Timestamp,
     api::{JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
@@ -99,17 +99,21 @@ fn node_totals(ledger: &Ledger) -> NodeTotals {
         cpus_used: used.cpus,
         memory: offered.memory,
         memory_used: used.memory,
+        resources: offered.named,
+        resources_used: used.named,
         ..totals
     }
 }
 
 fn job_totals(ledger: &Ledger) -> JobTotals {
     let mut totals = JobTotals::default();
-    for job in ledger.jobs(..) {
-        *if job.state() == State::Running { &mut totals.running } else { &mut totals.pending } += 1;
-        totals.held += u64::from(job.held == Some(Hold::Restore));
-        totals.tasks_pending += job.counts().pending;
-        totals.tasks_running += job.counts().running;
-    }
+    ledger.jobs(..).for_each(|job| count_job(&mut totals, job));
     totals
+}
+
+pub(super) fn count_job(totals: &mut JobTotals, job: &Job) {
+    *if job.state() == State::Running { &mut totals.running } else { &mut totals.pending } += 1;
+    totals.held += u64::from(job.held.is_some());
+    totals.tasks_pending += job.counts().pending;
+    totals.tasks_running += job.counts().running;
 }

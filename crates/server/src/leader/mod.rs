@@ -6,7 +6,7 @@ mod proposals;
 
 use std::{sync::Arc, time::Duration};
 
-use muster_leader::{CHORES_INTERVAL, Leader, QuarantineRules, Rules};
+use muster_leader::{CHORES_INTERVAL, Leader, Rules};
 use openraft::rt::WatchReceiver;
 use tokio::sync::mpsc;
 
@@ -55,7 +55,7 @@ async fn lead(context: Arc<Context>) -> Result<(), Deposed> {
         node_timeout: context.settings.node_timeout,
         out_of_touch: OUT_OF_TOUCH.into(),
         retention: context.settings.retention(),
-        quarantine: QuarantineRules::default(),
+        quarantine: context.settings.quarantine(),
     };
     let mut leader = Leader::new(Office::new(context.clone(), handle), rules);
     let mut chores = tokio::time::interval(CHORES_INTERVAL.into());

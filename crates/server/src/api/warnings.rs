@@ -1,0 +1,53 @@
+//! Tells a submitter that a job could never run on the cluster as it is.
+
+use std::collections::BTreeSet;
+
+use muster_ledger::Ledger;
+use muster_model::{JobId, JobSpec, limits};
+use muster_scheduler::never_fits;
+
+use crate::replica::SharedReplica;
+
+/// Bounds the work for one job: its samples, times the nodes.
+const FIT_TESTS: usize = 1_000_000;
+
+/// The groups that stand for all of a job's: the first of each shape, or for a gang just the first.
+pub(super) enum Samples {
+    /// The usual job, for which the search ends at the first node that would do.
+    OneGroup,
+    Several(Vec<u32>),
+}
+
+impl Samples {
+    pub fn of(spec: &JobSpec) -> Self {
+        match &spec.groups.0[..] {
+            _ if spec.is_gang() => Self::Several(vec![0]),
+            [_] => Self::OneGroup,
+            groups => {
+                let mut shapes = BTreeSet::new();
+                let firsts = (0..).zip(groups).filter(|(_, (_, group))| shapes.insert(group.shape()));
+                Self::Several(firsts.map(|(number, _)| number).collect())
+            }
+        }
+    }
+
+    pub async fn warnings(self, replica: &SharedReplica, job: JobId) -> Vec<String> {
+        let Self::Several(groups) = self else { return Vec::from_iter(warning(&replica.ledger(), job, 0)) };
+        let replica = replica.clone();
+        let search = move || {
+            let affordable = FIT_TESTS.div_ceil(replica.ledger().nodes().count().max(1));
+            // The lock is taken afresh for each group, so that the log is applied meanwhile.
+            let warn = |group| warning(&replica.ledger(), job, group);
+            groups.into_iter().take(affordable).filter_map(warn).take(limits::WARNINGS).collect()
+        };
+        tokio::task::spawn_blocking(search).await.unwrap_or_default()
+    }
+}
+
+fn warning(ledger: &Ledger, id: JobId, group: u32) -> Option<String> {
+    // A repeated key may have found another job, with fewer groups.
+    let job = ledger.job(id).filter(|job| (group as usize) < job.groups.len())?;
+    let reason = never_fits(ledger, job, group)?;
+    let is_about_all = job.groups.len() == 1 || job.gang.is_some();
+    Some(if is_about_all { reason } else { format!("group {}: {reason}", job.group_name(group)) })
+}

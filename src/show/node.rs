@@ -1,0 +1,80 @@
+//! Nodes: their table, and the page of one.
+
+use muster_model::api::{DeviceView, NodeView};
+
+use super::{
+    listing::{Row, fields, table},
+    plural,
+    words::{commas, commas_or_dash, in_use, local_time, pairs, yes_or_no},
+};
+
+impl Row for NodeView {
+    const HEADINGS: &[&str] = &[
+        "NAME",
+        "STATE",
+        "CONNECTED",
+        "TASKS",
+        "CPUS",
+        "MEMORY",
+        "RESOURCES",
+        "USERS",
+        "VERSION",
+        "LABELS",
+        "NOTE",
+    ];
+
+    fn cells(&self) -> Vec<String> {
+        let foreign = self.devices.iter().filter(|it| it.device.foreign).count() as u64;
+        let foreign = (foreign > 0).then(|| format!("{} in use outside Muster", plural(foreign, "device")));
+        vec![
+            self.name.clone(),
+            self.state.as_str().into(),
+            yes_or_no(self.connected),
+            self.running.to_string(),
+            format!("{} of {}", self.cpus_used, self.cpus),
+            format!("{} of {}", self.memory_used, self.memory),
+            commas_or_dash(in_use(&self.resources_used, &self.resources)),
+            users(self),
+            self.version.clone(),
+            commas_or_dash(pairs(&self.labels)),
+            quarantine(self).into_iter().chain(foreign).collect::<Vec<_>>().join("; "),
+        ]
+    }
+}
+
+impl Row for DeviceView {
+    const HEADINGS: &[&str] = &["RESOURCE", "DEVICE", "USED", "NOTE"];
+
+    fn cells(&self) -> Vec<String> {
+        let note = if self.device.foreign { "in use outside Muster" } else { "" };
+        vec![self.device.resource.clone(), self.device.id.clone(), self.used.to_string(), note.into()]
+    }
+}
+
+/// The page that `muster node show` prints.
+pub fn page(node: &NodeView) -> String {
+    let head = fields(&[
+        ("Node", node.name.clone()),
+        ("State", node.state.as_str().into()),
+        ("Quarantine", quarantine(node).unwrap_or_default()),
+        ("Last fault", node.fault.clone().unwrap_or_default()),
+        ("Connected", yes_or_no(node.connected)),
+        ("Tasks", node.running.to_string()),
+        ("Cpus", format!("{} of {}", node.cpus_used, node.cpus)),
+        ("Memory", format!("{} of {}", node.memory_used, node.memory)),
+        ("Resources", commas(in_use(&node.resources_used, &node.resources))),
+        ("Rack", node.rack.clone().unwrap_or_default()),
+        ("Labels", commas(pairs(&node.labels))),
+        ("Users", users(node)),
+        ("Version", node.version.clone()),
+    ]);
+    if node.devices.is_empty() { head } else { format!("{head}\n{}", table(&node.devices)) }
+}
+
+fn users(node: &NodeView) -> String {
+    node.users.as_ref().map_or("all".into(), commas)
+}
+
+fn quarantine(node: &NodeView) -> Option<String> {
+    Some(format!("until {}: {}", local_time(node.quarantined_until?), node.reason.as_ref()?))
+}
