@@ -9,6 +9,7 @@ mod jobs;
 mod logs;
 mod queues;
 mod run;
+mod simulate;
 mod submit;
 mod target;
 mod usage;
@@ -169,6 +170,9 @@ enum Command {
     /// Revoke a token or an invite
     #[command(subcommand, after_help = examples!["muster token revoke 4"])]
     Token(access::TokenCommand),
+    /// Replay a workload log through the scheduler, in virtual time and with no cluster
+    #[command(after_help = examples!["muster simulate site.swf", "muster simulate site.swf --policy easy --json"])]
+    Simulate(simulate::SimulateArgs),
     /// Print a shell's completion script
     #[command(after_help = examples![
         "source <(muster completions bash)",
@@ -214,6 +218,7 @@ impl Cli {
             Command::User(command) => as_client(|| command.run(target)),
             Command::Tokens(format) => as_client(|| access::tokens(target, format)),
             Command::Token(command) => as_client(|| command.run(target)),
+            Command::Simulate(args) => args.run(),
             Command::Completions { shell } => completions(shell),
         }
     }

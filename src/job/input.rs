@@ -14,18 +14,27 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The bytes of the text file at `path`, where `-` is standard input, without a byte order mark.
 pub fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let bytes = if path == "-" { read_text(io::stdin()) } else { File::open(path).and_then(read_text) };
+    read_up_to(path, Size(limits::JOB_BYTES as u64), "a job")
+}
+
+/// The same for `what` has a `limit` of its own.
+pub fn read_up_to(path: &Path, limit: Size, what: &str) -> Result<Vec<u8>, String> {
+    let bytes = match path == "-" {
+        true => read_text(io::stdin(), limit, what),
+        false => File::open(path).and_then(|file| read_text(file, limit, what)),
+    };
     bytes.map_err(|error| format!("cannot read {}: {error}", show::path(path)))
 }
 
-fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
-    let limit = limits::JOB_BYTES as u64;
+fn read_text(source: impl Read, Size(limit): Size, what: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if source.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::other(format!("it is past the limit of {} for a job", Size(limit))));
+        return Err(io::Error::other(format!("it is past the limit of {} for {what}", Size(limit))));
     }
     if bytes.contains(&0) {
-        return Err(io::Error::other("it holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8"));
+        return Err(io::Error::other(
+            "it holds NUL bytes, as UTF-16, compressed and binary files do; save it as UTF-8 text",
+        ));
     }
     if bytes.starts_with(BYTE_ORDER_MARK) {
         bytes.drain(..BYTE_ORDER_MARK.len());
@@ -78,13 +87,21 @@ mod tests {
         let files: [&[u8]; 4] =
             [b" a b\n\xff\n", b" a b\r\n\xff\r\n", b"\xef\xbb\xbf a b\n\xff", b"\n a b\n \t\n\n\xff\n\n"];
         for file in files {
-            assert_eq!(lines(&read_text(file).unwrap()), [" a b".into(), OsText(vec![0xff])], "{file:?}");
+            assert_eq!(
+                lines(&read_text(file, Size::MIB, "").unwrap()),
+                [" a b".into(), OsText(vec![0xff])],
+                "{file:?}"
+            );
         }
     }
 
     #[test]
     fn utf_16_and_endless_input_are_refused() {
-        assert!(read_text(&b"\xff\xfea\0\n\0"[..]).unwrap_err().to_string().contains("UTF-16"));
-        assert!(read_text(io::repeat(b'y')).unwrap_err().to_string().contains("limit of 64 MiB"));
+        assert!(
+            read_text(&b"\xff\xfea\0\n\0"[..], Size::MIB, "").unwrap_err().to_string().contains("UTF-16")
+        );
+        assert!(
+            read_text(io::repeat(b'y'), Size::MIB, "").unwrap_err().to_string().contains("limit of 1 MiB")
+        );
     }
 }

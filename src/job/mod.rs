@@ -2,7 +2,7 @@
 
 mod file;
 mod flags;
-mod input;
+pub mod input;
 mod locate;
 mod submitter;
 mod suggest;

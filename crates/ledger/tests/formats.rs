@@ -4,10 +4,14 @@
 use std::fmt::Debug;
 
 use minicbor::{Decode, Encode};
-use muster_ledger::{Command, Effects, Guest, Ledger, Placement, Record, Retention, Seat, Submission};
+use muster_ledger::{
+    Command, Effects, Eviction, Guest, Hold, Ledger, Placement, Quarantine, Record, Retention, Seat,
+    Submission,
+};
 use muster_model::{
-    AttemptState, Cpus, CredentialId, Detail, Digest, Ending, Extent, Fingerprint, GroupId, JobId, JobSpec,
-    LaneId, NodeId, OsText, Resources, Size, Span, Stream, Ticket, Tickets, Timestamp, UserId, codec,
+    Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
+    Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId, OsText, Resources, Signal, Size, Span, StopReason,
+    Stream, Ticket, Tickets, Timestamp, UserId, codec,
     wire::{
         Finished, Grant, Hello, Launch, OutputRead, OutputSource, Refusal, Report, ToAgent, ToLeader, Uptime,
         Welcome,
@@ -17,7 +21,7 @@ use muster_model::{
 const GROUP: GroupId = GroupId { job: JobId(1), number: 0 };
 const TICKETS: Tickets = Tickets { first: Ticket(3), count: 2 };
 const EXTENT: Extent = Extent { segment: 7, offset: 8, length: 9 };
-const REQUEST: Resources = Resources { cpus: Cpus(2000), memory: Size(1 << 32) };
+const REQUEST: Resources = Resources::new(Cpus(2000), Size(1 << 32));
 
 #[derive(Default)]
 struct Lines(Vec<String>);
@@ -32,6 +36,10 @@ impl Lines {
             bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()
         ));
     }
+}
+
+fn json<T: serde::de::DeserializeOwned>(text: &str) -> T {
+    serde_json::from_str(text).unwrap()
 }
 
 fn digest(byte: u8) -> Digest {
@@ -54,10 +62,30 @@ fn spec() -> JobSpec {
     serde_json::from_value(spec).unwrap()
 }
 
+fn gang() -> JobSpec {
+    let spec = serde_json::json!({
+        "kind": "gang", "queue": "q", "hold": false, "restarts": 1, "ends_with": "a",
+        "groups": {
+            "a": {
+                "command": "true", "count": 2, "resources": {"gpu": 0.5}, "requires": {"rack": "r"}, "whole_node": false,
+                "pin": true, "signal": "USR1", "warn": 5, "roles": ["w"], "min_count": 1, "per_node": 1,
+            },
+        },
+    });
+    serde_json::from_value(spec).unwrap()
+}
+
+fn devices() -> Vec<Device> {
+    vec![Device { resource: "gpu".into(), id: "0".into(), foreign: false }]
+}
+
 fn hello() -> Hello {
     Hello {
         name: "n".into(),
-        capacity: REQUEST,
+        capacity: "cpus=4,memory=4G,licence=2".parse().unwrap(),
+        labels: [("rack".into(), "r".into())].into(),
+        devices: devices(),
+        cores: vec![vec![0, 1], vec![2, 3]],
         journal: 5,
         switches_accounts: true,
         memory_cgroups: false,
@@ -66,7 +94,7 @@ fn hello() -> Hello {
 }
 
 fn finished() -> Vec<Finished> {
-    let detail = Detail { message: "why".into(), stderr_tail: vec![0xFF] };
+    let detail = Detail { message: "why".into(), stderr_tail: vec![0xFF], unstarted: false };
     let ending = Ending {
         state: AttemptState::OutOfMemory,
         ran: Span(1),
@@ -88,13 +116,14 @@ fn commands() -> Vec<Command> {
         guest,
         lifetime: Span::seconds(9),
     };
-    let submit = |key| {
+    let submit = |key, spec| {
         let environment_bytes = Some(OsText(vec![0xA0]));
         Command::Submit(
-            Submission { owner: UserId(0), key, spec: spec(), environment: digest(9), environment_bytes }
-                .into(),
+            Submission { owner: UserId(0), key, spec, environment: digest(9), environment_bytes }.into(),
         )
     };
+    let placement =
+        |job, tasks| Placement { node: NodeId(1), group: GroupId { job: JobId(job), number: 0 }, tasks };
     let seat = Seat { address: "s1:7700".parse().unwrap(), votes: true };
     vec![
         Command::Found { admin: "ada".into(), account: "a".into(), token: digest(1), lineage: "ab".into() },
@@ -108,10 +137,11 @@ fn commands() -> Vec<Command> {
         invite(5, Guest::Server(true)),
         Command::Redeem { pass: digest(3), token: digest(6) },
         Command::Register(digest(6), hello().into()),
-        submit(Some(digest(7))),
-        submit(None),
+        submit(Some(digest(7)), spec()),
+        submit(None, spec()),
         Command::Cancel(JobId(2)),
-        Command::Place(Placement { node: NodeId(1), group: GROUP, tasks: 4, allocations: 1 }),
+        Command::Place(placement(1, 1)),
+        Command::Enqueue(LaneId(1), placement(1, 3)),
         Command::Report {
             node: NodeId(1),
             clock_offset: -1,
@@ -120,13 +150,41 @@ fn commands() -> Vec<Command> {
         },
         Command::Recall(NodeId(1), LaneId(1)),
         Command::Retry { job: JobId(2), key: Some(digest(8)), archived: None },
-        Command::Release(Some(vec![JobId(1)])),
+        Command::Hold(JobId(1), Hold::Admin),
+        Command::Release(Some(vec![JobId(1)]), Hold::Admin),
+        Command::SetQueue(
+            "q".into(),
+            json(
+                r#"{"share": 0.5, "max_time": 60, "limit": {"cpus": 9}, "user_limit": {"gpu": 1}, "evict": true}"#,
+            ),
+        ),
+        Command::SetQueue("old".into(), json("{}")),
+        Command::RemoveQueue("old".into()),
+        Command::ChangeJob(
+            JobId(2),
+            json(
+                r#"{"name": "n", "priority": 1, "queue": "default", "group": "b", "time": 9, "cpus": 1, "memory": "1G", "resources": {"licence": 1}}"#,
+            ),
+        ),
+        Command::Devices(NodeId(1), devices()),
+        submit(None, gang()),
+        Command::PlaceAll(vec![placement(3, 1)]),
+        Command::Evict(Eviction {
+            victims: [(NodeId(1), [Ticket(2)].into())].into(),
+            placements: vec![placement(2, 1)],
+        }),
+        Command::Quarantine(NodeId(1), Some(Quarantine { until: Timestamp(5), reason: "why".into() })),
         Command::Purge(Retention { age: Span::seconds(1), jobs: 2, attempts: 3 }),
         Command::Drain(NodeId(1), true),
         Command::Disconnect(NodeId(1)),
         Command::Lose(NodeId(2)),
         Command::RemoveNode { node: NodeId(2), force: true },
-        Command::ChangeUser { user: UserId(1), admin: Some(false), account: Some("c".into()) },
+        Command::ChangeUser {
+            user: UserId(1),
+            admin: Some(false),
+            account: Some("c".into()),
+            guarantee: Some(REQUEST),
+        },
         Command::RemoveUser(UserId(1)),
         Command::Revoke(CredentialId(5)),
     ]
@@ -145,6 +203,7 @@ fn to_leader() -> Vec<ToLeader> {
         ToLeader::Output(1, Ok("bytes".into())),
         ToLeader::Output(1, Err("why".into())),
         ToLeader::Keeping(vec![JobId(1)]),
+        ToLeader::Devices(devices()),
     ]
 }
 
@@ -173,12 +232,15 @@ fn to_agent() -> Vec<ToAgent> {
         fence: true,
         stdout: None,
         stderr: Some("none".into()),
+        signal: Signal::Usr1,
+        warn: Some(Span(3)),
+        whole_node: true,
     };
     let entries = vec!["x".into(), "y".into()];
     vec![
         ToAgent::Welcome(Welcome {
             open: vec![TICKETS],
-            stop: Vec::new(),
+            stop: vec![(TICKETS, StopReason::GangFailed)],
             timeout: Span(1),
             time: Timestamp(2),
         }),
@@ -194,9 +256,14 @@ fn to_agent() -> Vec<ToAgent> {
             index_step: 6,
             attempt: 7,
             entries,
+            binding: Binding {
+                devices: vec![DeviceShare { resource: "gpu".into(), id: "0".into(), amount: Amount(500) }],
+                cores: vec![1],
+            },
         }),
         ToAgent::Recall(vec![TICKETS]),
-        ToAgent::Stop(vec![TICKETS]),
+        ToAgent::Stop(vec![TICKETS], StopReason::Evicted),
+        ToAgent::Limit(GROUP, Span(1)),
         ToAgent::Recorded(1),
         ToAgent::Pong(Uptime(1)),
         read(OutputSource::Stored(vec![EXTENT])),
@@ -210,7 +277,7 @@ fn stored_and_sent_bytes_stay_as_they_are() {
     let (mut lines, mut ledger, mut effects) = (Lines::default(), Ledger::default(), Effects::default());
     for command in commands() {
         lines.add("log", &command);
-        ledger.apply(Timestamp(1000), command, &mut effects).unwrap();
+        ledger.apply(Timestamp(1000 * lines.0.len() as u64), command, &mut effects).unwrap();
     }
     lines.add("log", &Command::Restore { token: digest(1), age: Span(2) });
     lines.add("checkpoint", ledger.state());

@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use muster_ledger::{Command, Effects, Guest, Job, Ledger, Placement, Record, Retention, State, Submission};
+use muster_ledger::{
+    Command, Effects, Eviction, Guest, Hold, Job, Ledger, Placement, Quarantine, Record, Retention, State,
+    Submission,
+};
 use muster_model::{
-    AttemptState, Cpus, CredentialId, Digest, Ending, GroupId, GroupSpec, Groups, JobId, JobSpec, LaneId,
-    NodeId, Order, OsText, Resources, Size, Span, Tickets, Timestamp, UserId, api, codec,
+    Amount, AttemptState, Cpus, CredentialId, Device, Digest, Ending, GroupId, GroupSpec, Groups, JobId,
+    JobKind, JobSpec, LaneId, NodeId, Order, OsText, Resources, Size, Span, Tickets, Timestamp, UserId, api,
+    codec,
     wire::{Finished, Hello, Uptime},
 };
 
@@ -23,6 +27,8 @@ struct Trial {
     successes: BTreeSet<(GroupId, u32)>,
     log: Vec<(Timestamp, Vec<u8>)>,
     jobs: u64,
+    gangs: BTreeSet<JobId>,
+    evictions: usize,
 }
 
 fn secret(number: u8) -> Digest {
@@ -40,6 +46,8 @@ impl Trial {
             successes: BTreeSet::new(),
             log: Vec::new(),
             jobs: 0,
+            gangs: BTreeSet::new(),
+            evictions: 0,
         };
         let invite = |pass, guest| Command::Invite {
             issuer: UserId(0),
@@ -78,8 +86,12 @@ impl Trial {
             );
         }
         for (id, node) in self.ledger.nodes().filter(|(_, node)| node.is_overfull()) {
-            let grew = node.used().minus(before.node(id).unwrap().used());
-            assert_eq!(grew, Resources::default(), "a node is overfull only by coming back smaller");
+            let grew = node.used() - &before.node(id).unwrap().used();
+            let over = node.used() - node.capacity();
+            assert!(
+                grew.iter().all(|(resource, _)| over.get(resource) == 0),
+                "a node is overfull only by coming back smaller"
+            );
         }
         self.observe(effects);
     }
@@ -87,19 +99,29 @@ impl Trial {
     fn observe(&mut self, effects: Effects) {
         for (node, order) in effects.orders {
             if let Order::Run(assignment) = order {
+                self.gangs.extend(assignment.recipe.spec.is_gang().then_some(assignment.group.job));
                 self.granted.push((node, assignment.lane, assignment.tickets));
             }
         }
         for record in effects.records {
             match record {
                 Record::Attempt(group, attempt) => {
+                    // A gang's members run again when it restarts, whatever came of them.
+                    let is_member = self.gangs.contains(&group.job);
                     let task = (group, attempt.position);
                     assert!(!self.successes.contains(&task), "nothing runs after it has succeeded");
                     assert!(
                         self.attempts.insert((group, attempt.position, attempt.number)),
                         "an attempt has one result"
                     );
-                    self.successes.extend((attempt.ending.state == AttemptState::Succeeded).then_some(task));
+                    self.successes.extend(
+                        (attempt.ending.state == AttemptState::Succeeded && !is_member).then_some(task),
+                    );
+                    self.evictions += usize::from(attempt.ending.state == AttemptState::Evicted);
+                }
+                Record::Archive(job, summary) if job.gang.is_some() => {
+                    assert!(summary.state != api::State::Succeeded || summary.tasks.failed == 0);
+                    self.archived.push(Job::clone(&job));
                 }
                 Record::Archive(job, summary) => {
                     let recorded = self.successes.iter().filter(|(group, _)| group.job == job.id).count();
@@ -128,7 +150,8 @@ impl Trial {
     }
 
     fn submission(&mut self) -> Command {
-        let groups = (0..self.random.u32(1..5)).map(|number| {
+        let is_gang = self.random.u8(..4) == 0;
+        let groups = (0..self.random.u32(1..if is_gang { 3 } else { 5 })).map(|number| {
             let mut earlier = || {
                 (0..number).filter(|_| self.random.u8(..3) == 0).map(|other| format!("g{other}")).collect()
             };
@@ -146,13 +169,39 @@ impl Trial {
                 rerun: self.sometimes(5, Rng::bool),
                 fence: self.sometimes(4, Rng::bool),
                 max_running: self.sometimes(4, |random| random.u32(1..3)),
+                resources: self
+                    .sometimes(4, |random| ("gpu".into(), Amount([300, 500, 1_000][random.usize(..3)])))
+                    .into_iter()
+                    .collect(),
+                whole_node: self.sometimes(12, Rng::bool),
+                pin: self.sometimes(6, Rng::bool),
                 ..GroupSpec::default()
+            };
+            let group = match is_gang {
+                true => GroupSpec {
+                    after: Vec::new(),
+                    after_each: Vec::new(),
+                    retries: None,
+                    max_running: None,
+                    min_count: Some(1),
+                    ..group
+                },
+                false => group,
             };
             (format!("g{number}"), group)
         });
         let groups = Groups(groups.collect());
         let after = (0..self.random.u8(..8).saturating_sub(5)).map(|_| self.some_job()).collect();
-        let spec = JobSpec { groups, after, priority: self.random.i32(..3), ..JobSpec::default() };
+        let spec = JobSpec {
+            kind: if is_gang { JobKind::Gang } else { JobKind::Batch },
+            restarts: is_gang.then(|| self.random.u16(..3)),
+            ends_with: self.sometimes(3, |_| "g0".into()).filter(|_| is_gang),
+            queue: self.sometimes(5, |_| "q".into()),
+            groups,
+            after,
+            priority: self.random.i32(..3),
+            ..JobSpec::default()
+        };
         if spec.check().is_err() {
             return self.submission();
         }
@@ -172,16 +221,75 @@ impl Trial {
         }))
     }
 
-    fn placement(&mut self) -> Command {
-        let waiting: Vec<_> = self.ledger.waiting().values().flatten().map(|rank| rank.group).collect();
+    fn some_group(&mut self) -> GroupId {
+        let waiting: Vec<_> = self.ledger.waiting().groups().collect();
         let any = GroupId { job: self.some_job(), number: self.random.u32(..6) };
-        let group = self.random.choice(waiting).filter(|_| self.random.u8(..10) > 0).unwrap_or(any);
-        Command::Place(Placement {
+        self.random.choice(waiting).filter(|_| self.random.u8(..10) > 0).unwrap_or(any)
+    }
+
+    /// Placements that often cover a gang.
+    fn some_set(&mut self) -> Vec<Placement> {
+        let job = self.some_group().job;
+        let groups = self.ledger.job(job).map_or(1, |job| job.groups.len() as u32);
+        let extra = self.sometimes(3, |random| random.u32(..groups));
+        let place = |number| Placement {
             node: self.some_node(),
-            group,
-            tasks: self.random.u32(..8),
-            allocations: self.random.u32(..4),
-        })
+            group: GroupId { job, number },
+            tasks: self.random.u32(1..3),
+        };
+        (0..groups).chain(extra).map(place).collect()
+    }
+
+    fn placement(&mut self) -> Command {
+        let placement =
+            Placement { node: self.some_node(), group: self.some_group(), tasks: self.random.u32(..5) };
+        let (node, lane, tickets) = self.some_grant();
+        match self.random.u8(..10) {
+            0..4 => Command::Place(placement),
+            4..6 => Command::Enqueue(lane, Placement { node, ..placement }),
+            6..9 => Command::PlaceAll(self.some_set()),
+            _ => Command::Evict(Eviction {
+                victims: [(node, [tickets.first].into())].into(),
+                placements: self.some_set(),
+            }),
+        }
+    }
+
+    fn some_devices(&mut self) -> Vec<Device> {
+        let device =
+            |id: u8| Device { resource: "gpu".into(), id: id.to_string(), foreign: self.random.u8(..8) == 0 };
+        let mut devices: Vec<_> = (0..3).map(device).collect();
+        devices.retain(|_| self.random.u8(..5) > 0);
+        devices
+    }
+
+    fn change_of_policy(&mut self) -> Command {
+        let (job, queue) = (self.some_job(), String::from(["q", "default"][self.random.usize(..2)]));
+        match self.random.u8(..9) {
+            0 => Command::Hold(job, Hold::Owner),
+            1 | 2 => Command::Release(Some(vec![job]), Hold::Owner),
+            3 => Command::Devices(self.some_node(), self.some_devices()),
+            4 => Command::Quarantine(
+                self.some_node(),
+                self.sometimes(4, |_| Quarantine { until: Timestamp(0), reason: String::new() }),
+            ),
+            5 => Command::RemoveQueue(queue),
+            6 => {
+                let share = self.sometimes(2, |random| Amount(random.u64(..1_200)));
+                let limit = self.sometimes(2, |_| "cpus=5,gpu=2".parse().unwrap());
+                Command::SetQueue(queue, api::QueueChange { share, limit, ..Default::default() }.into())
+            }
+            _ => {
+                let change = api::JobChange {
+                    priority: self.sometimes(2, |random| random.i32(..3)),
+                    queue: self.sometimes(3, |_| queue),
+                    time: self.sometimes(3, |random| Span(random.u64(..3))),
+                    cpus: self.sometimes(3, |random| Cpus(500 * random.u64(..4))),
+                    ..Default::default()
+                };
+                Command::ChangeJob(job, change.into())
+            }
+        }
     }
 
     fn some_grant(&mut self) -> (NodeId, LaneId, Tickets) {
@@ -202,9 +310,14 @@ impl Trial {
                     continue;
                 }
                 6 => AttemptState::Failed,
-                7 => self
+                7 | 8 => self
                     .random
-                    .choice([AttemptState::Lost, AttemptState::Cancelled, AttemptState::TimedOut])
+                    .choice([
+                        AttemptState::Lost,
+                        AttemptState::Cancelled,
+                        AttemptState::Cancelled,
+                        AttemptState::TimedOut,
+                    ])
                     .unwrap(),
                 _ => AttemptState::Succeeded,
             };
@@ -223,11 +336,12 @@ impl Trial {
         let agent = self.random.u8(..AGENTS);
         let hello = Hello {
             name: format!("node{}", self.sometimes(20, |random| random.u8(..AGENTS)).unwrap_or(agent)),
-            capacity: Resources { cpus: Cpus(1000 * self.random.u64(1..5)), memory: Size(4 << 30) },
+            capacity: Resources::new(Cpus(1000 * self.random.u64(1..7)), Size(4 << 30)),
+            devices: self.some_devices(),
+            cores: vec![vec![0, 1], vec![2, 3]],
             journal: self.random.u64(..9) / 8,
             switches_accounts: self.random.u8(..8) > 0,
-            memory_cgroups: false,
-            version: String::new(),
+            ..Hello::default()
         };
         Command::Register(secret(agent), hello.into())
     }
@@ -242,7 +356,8 @@ impl Trial {
     fn command(&mut self) -> Command {
         match self.random.u32(..1000) {
             0..70 => self.submission(),
-            70..400 => self.placement(),
+            70..110 => self.change_of_policy(),
+            110..400 => self.placement(),
             400..780 => self.report(),
             780..850 => self.registration(),
             850..890 => self.retry(),
@@ -257,7 +372,7 @@ impl Trial {
             980..990 => Command::Purge(Retention { age: Span::millis(100), jobs: 3, attempts: 40 }),
             990..992 => Command::Lead,
             992 => Command::Restore { token: secret(99), age: Span(1) },
-            993..996 => Command::Release(None),
+            993..996 => Command::Release(None, Hold::Admin),
             996..998 => Command::RemoveNode { node: self.some_node(), force: self.random.bool() },
             998 => Command::Revoke(CredentialId(self.random.u64(..8))),
             _ => Command::RemoveUser(UserId(self.random.u32(..3))),
@@ -267,15 +382,16 @@ impl Trial {
 
 #[test]
 fn invariants_hold_and_any_replay_gives_the_live_state() {
-    let mut succeeded = 0;
-    for seed in 0..40 {
+    let (mut succeeded, mut gangs, mut evictions) = (0, 0, 0);
+    for seed in 0..60 {
         println!("seed {seed}");
         let mut trial = Trial::new(seed);
-        for _ in 0..400 {
+        for _ in 0..500 {
             let command = trial.command();
             trial.apply(command);
         }
         succeeded += trial.successes.len();
+        (gangs, evictions) = (gangs + trial.gangs.len(), evictions + trial.evictions);
 
         let snapshot_at = trial.random.usize(..trial.log.len());
         let mut replica = Ledger::default();
@@ -288,4 +404,5 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
         assert_eq!(replica, trial.ledger);
     }
     assert!(succeeded > 1_000, "the streams must get real work done, but only {succeeded} tasks succeeded");
+    assert!(gangs > 20 && evictions > 0, "only {gangs} gangs started, and {evictions} attempts were evicted");
 }

@@ -7,6 +7,9 @@
 //!
 //! A feature joins in up to four places: its jobs and requests in `users`, its mishaps in `faults`,
 //! its promises in `oracle`, and a [`Probe`] for each rare path that it adds.
+//!
+//! Where only policy is in question, a [`Rig`] has the ledger and the scheduler with nothing that can
+//! fail. [`replay`] runs a workload log on one.
 
 mod agenda;
 mod cluster;
@@ -17,9 +20,14 @@ mod network;
 mod oracle;
 mod probe;
 mod program;
+mod replay;
+mod rig;
 mod simulation;
 mod users;
 mod world;
 
+pub use muster_scheduler::Policy;
 pub use probe::Probe;
+pub use replay::{Replay, Settings, Trace, TracedJob, replay};
+pub use rig::Rig;
 pub use simulation::run;

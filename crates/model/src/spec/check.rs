@@ -130,7 +130,7 @@ impl GroupSpec {
                 format!("ask for a whole number of {name} or for a part of one, not for {amount}")
             })?;
         }
-        require(self.pin != Some(true) || request.cpus.0 % Cpus::ONE.0 == 0, "pin", || {
+        require(self.pin != Some(true) || request.cpus.0.is_multiple_of(Cpus::ONE.0), "pin", || {
             format!("a pinned task needs whole cpus, not {}", request.cpus)
         })?;
         require(self.pin != Some(true) || !self.takes_whole_node(), "pin", || {

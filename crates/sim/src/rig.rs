@@ -1,0 +1,260 @@
+//! The shipped ledger and scheduler in virtual time, with nodes that never fail and obey at once.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use muster_ledger::{Command, Effects, Guest, Ledger, Record, Reply, Submission};
+use muster_model::{
+    Assignment, AttemptState, Digest, Ending, JobId, JobSpec, LaneId, NodeId, Order, OsText, Span, Ticket,
+    Tickets, Timestamp, UserId,
+    api::Problem,
+    wire::{Finished, Hello, Uptime},
+};
+use muster_scheduler::{Policy, QuarantineRules, Scheduler};
+
+/// A scheduler that proposes for this many rounds at one instant is going round in circles.
+const ROUNDS_AT_ONCE: usize = 100_000;
+
+/// A cluster to try a policy on.
+#[derive(Debug)]
+pub struct Rig {
+    /// The cluster's state.
+    pub ledger: Ledger,
+    /// What has left the ledger since this was last emptied.
+    pub records: Vec<Record>,
+    /// Whether to check every invariant after every command.
+    pub audits: bool,
+    now: Timestamp,
+    scheduler: Scheduler,
+    changed: BTreeSet<NodeId>,
+    /// How long the tasks of each unfinished job take.
+    lengths: BTreeMap<JobId, Span>,
+    lanes: BTreeMap<LaneId, Lane>,
+    /// Running attempts by when they end.
+    endings: BTreeMap<(Timestamp, NodeId, Ticket), Run>,
+    /// Tickets that nodes have yet to say that they have given back.
+    returned: BTreeMap<NodeId, Vec<Tickets>>,
+    secrets_made: u64,
+}
+
+#[derive(Debug, Default)]
+struct Lane {
+    width: u32,
+    running: u32,
+    waiting: VecDeque<(Ticket, Span, AttemptState)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    lane: LaneId,
+    started: Timestamp,
+    state: AttemptState,
+}
+
+impl Rig {
+    /// The user who founded the cluster.
+    pub const ADMIN: UserId = UserId(0);
+    const AGENTS_PASS: Digest = Digest([0xA6; 16]);
+
+    /// A cluster with no nodes, at `now`.
+    pub fn new(policy: Policy, quarantine: QuarantineRules, now: Timestamp) -> Result<Self, Problem> {
+        let (ledger, records, changed, lengths, lanes, endings, returned) = Default::default();
+        let scheduler = Scheduler::new(&ledger, policy, quarantine);
+        let mut rig = Self {
+            ledger,
+            records,
+            audits: false,
+            now,
+            scheduler,
+            changed,
+            lengths,
+            lanes,
+            endings,
+            returned,
+            secrets_made: 0,
+        };
+        let (admin, token) = (String::from("admin"), rig.secret());
+        rig.apply(Command::Found { account: admin.clone(), admin, token, lineage: "rig".into() })?;
+        rig.invite(Self::AGENTS_PASS, Guest::Agent(Vec::new()), Span(u64::MAX))?;
+        Ok(rig)
+    }
+
+    /// The time.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Adds a user.
+    pub fn add_user(&mut self, name: &str) -> Result<UserId, Problem> {
+        let pass = self.secret();
+        self.invite(pass, Guest::User { name: name.into(), account: None, admin: false }, Span(0))?;
+        self.ledger.access().user_named(name)
+    }
+
+    /// Adds a node that takes everyone's jobs.
+    pub fn add_node(&mut self, hello: Hello) -> Result<NodeId, Problem> {
+        let (token, name) = (self.secret(), hello.name.clone());
+        self.apply(Command::Redeem { pass: Self::AGENTS_PASS, token })?;
+        self.apply(Command::Register(token, Hello { switches_accounts: true, ..hello }.into()))?;
+        self.ledger.node_named(&name)
+    }
+
+    /// Submits a job whose tasks succeed after `length`, unless their time limit comes first.
+    pub fn submit(&mut self, owner: UserId, spec: JobSpec, length: Span) -> Result<JobId, Problem> {
+        let (environment, environment_bytes) = (Digest::default(), Some(OsText::default()));
+        let submission = Submission { owner, key: None, spec, environment, environment_bytes };
+        let Reply::Job(id) = self.apply(Command::Submit(submission.into()))? else {
+            unreachable!("the environment was given")
+        };
+        self.lengths.insert(id, length);
+        Ok(id)
+    }
+
+    /// Applies one command. Nothing is scheduled until [`Self::settle`].
+    pub fn apply(&mut self, command: Command) -> Result<Reply, Problem> {
+        let mut effects = Effects::default();
+        let reply = self.ledger.apply(self.now, command, &mut effects);
+        if self.audits {
+            self.ledger.audit();
+        }
+        self.changed.extend(effects.changed_nodes);
+        effects.orders.into_iter().for_each(|(node, order)| self.obey(node, order));
+        for record in &effects.records {
+            if let Record::Archive(job, _) = record {
+                self.lengths.remove(&job.id);
+            }
+        }
+        self.records.append(&mut effects.records);
+        reply
+    }
+
+    /// Reports what has ended, and schedules until nothing more happens at this instant. Returns how
+    /// many commands the scheduler proposed.
+    ///
+    /// # Panics
+    /// If the scheduler does not come to rest.
+    pub fn settle(&mut self) -> usize {
+        let mut proposed = 0;
+        for _ in 0..ROUNDS_AT_ONCE {
+            self.report();
+            let commands =
+                self.scheduler.schedule(&self.ledger, self.now, &std::mem::take(&mut self.changed));
+            if commands.is_empty() {
+                return proposed;
+            }
+            proposed += commands.len();
+            commands.into_iter().for_each(|command| drop(self.apply(command)));
+        }
+        panic!("the scheduler does not come to rest")
+    }
+
+    /// When something next happens by itself.
+    pub fn next_event(&self) -> Option<Timestamp> {
+        let ending = self.endings.keys().next().map(|&(time, ..)| time);
+        ending.into_iter().chain(self.scheduler.wake_at()).min()
+    }
+
+    /// Plays all that happens before `time`, and moves the clock there. What ends at that very
+    /// time is left for [`Self::settle`], to be seen together with whatever else comes then.
+    pub fn run_until(&mut self, time: Timestamp) {
+        while let Some(next) = self.next_event().filter(|&next| next < time) {
+            self.now = next.max(self.now + Span(1));
+            self.settle();
+        }
+        self.skip_to(time);
+    }
+
+    /// Moves the clock to `time` with no round in between, as for a leader that is kept busy.
+    pub fn skip_to(&mut self, time: Timestamp) {
+        self.now = self.now.max(time);
+    }
+
+    fn secret(&mut self) -> Digest {
+        self.secrets_made += 1;
+        Digest(u128::from(self.secrets_made).to_be_bytes())
+    }
+
+    fn invite(&mut self, pass: Digest, guest: Guest, lifetime: Span) -> Result<Reply, Problem> {
+        self.apply(Command::Invite { issuer: Self::ADMIN, pass, guest, lifetime })
+    }
+
+    fn obey(&mut self, node: NodeId, order: Order) {
+        match order {
+            Order::Run(assignment) => self.enqueue(node, &assignment),
+            Order::Recall(tickets) => self.give_back(node, &tickets),
+            Order::Stop(tickets, _) => {
+                self.give_back(node, &tickets);
+                let is_named = |ticket| tickets.iter().any(|tickets| tickets.contains(ticket));
+                let stopped = self.endings.extract_if(.., |&(_, _, ticket), _| is_named(ticket));
+                for ((.., ticket), run) in stopped.collect::<Vec<_>>() {
+                    self.endings
+                        .insert((self.now, node, ticket), Run { state: AttemptState::Cancelled, ..run });
+                }
+            }
+            Order::Dismiss(_) => self.endings.retain(|&(_, on, _), _| on != node),
+            _ => {}
+        }
+    }
+
+    fn enqueue(
+        &mut self,
+        node: NodeId,
+        Assignment { lane: id, width, tickets, group, recipe, .. }: &Assignment,
+    ) {
+        let length = self.lengths.get(&group.job).copied().unwrap_or_default();
+        let (length, state) = match recipe.spec.groups.0[group.number as usize].1.time {
+            Some(limit) if limit < length => (limit, AttemptState::TimedOut),
+            _ => (length, AttemptState::Succeeded),
+        };
+        let lane = self.lanes.entry(*id).or_default();
+        lane.width = *width;
+        lane.waiting.extend(tickets.iter().map(|ticket| (ticket, length, state)));
+        self.start(node, *id);
+    }
+
+    fn start(&mut self, node: NodeId, id: LaneId) {
+        let Some(lane) = self.lanes.get_mut(&id) else { return };
+        while lane.running < lane.width
+            && let Some((ticket, length, state)) = lane.waiting.pop_front()
+        {
+            lane.running += 1;
+            self.endings
+                .insert((self.now + length, node, ticket), Run { lane: id, started: self.now, state });
+        }
+        if lane.running == 0 {
+            self.lanes.remove(&id);
+        }
+    }
+
+    fn give_back(&mut self, node: NodeId, tickets: &[Tickets]) {
+        let returned = self.returned.entry(node).or_default();
+        for lane in self.lanes.values_mut() {
+            lane.waiting.retain(|&(ticket, ..)| {
+                let is_named = tickets.iter().any(|tickets| tickets.contains(ticket));
+                returned.extend(is_named.then_some(Tickets::one(ticket)));
+                !is_named
+            });
+        }
+    }
+
+    fn report(&mut self) {
+        let mut ended = BTreeMap::<NodeId, Vec<Finished>>::new();
+        while let Some(entry) = self.endings.first_entry().filter(|entry| entry.key().0 <= self.now) {
+            let ((end, node, ticket), Run { lane, started, state }) = entry.remove_entry();
+            let ending = Ending { ran: end - started, ..Ending::bare(state) };
+            ended.entry(node).or_default().push(Finished { ticket, started: Uptime(started.0), ending });
+            self.lanes.entry(lane).and_modify(|lane| lane.running -= 1);
+            self.start(node, lane);
+        }
+        for &node in self.returned.keys() {
+            ended.entry(node).or_default();
+        }
+        for (node, finished) in ended {
+            let returned = self.returned.remove(&node).unwrap_or_default();
+            drop(self.apply(Command::Report { node, clock_offset: 0, finished, returned }));
+        }
+        if !self.returned.is_empty() || self.endings.keys().next().is_some_and(|&(time, ..)| time <= self.now)
+        {
+            self.report();
+        }
+    }
+}
