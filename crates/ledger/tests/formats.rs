@@ -160,18 +160,19 @@ fn commands() -> Vec<Command> {
         ),
         Command::SetQueue("old".into(), json("{}")),
         Command::RemoveQueue("old".into()),
+        submit(None, spec()),
         Command::ChangeJob(
-            JobId(2),
+            JobId(3),
             json(
                 r#"{"name": "n", "priority": 1, "queue": "default", "group": "b", "time": 9, "cpus": 1, "memory": "1G", "resources": {"licence": 1}}"#,
             ),
         ),
         Command::Devices(NodeId(1), devices()),
         submit(None, gang()),
-        Command::PlaceAll(vec![placement(3, 1)]),
+        Command::PlaceAll(vec![placement(4, 1)]),
         Command::Evict(Eviction {
             victims: [(NodeId(1), [Ticket(2)].into())].into(),
-            placements: vec![placement(2, 1)],
+            placements: vec![placement(3, 1)],
         }),
         Command::Quarantine(NodeId(1), Some(Quarantine { until: Timestamp(5), reason: "why".into() })),
         Command::Purge(Retention { age: Span::seconds(1), jobs: 2, attempts: 3 }),

@@ -70,15 +70,16 @@ impl Awaited {
         {
             return false;
         }
+        // One that could never start would keep the others waiting for nothing.
+        let could_start = || crate::never_fits(round.ledger, claim.job, claim.group.number).is_none();
         let (user, resource): (_, Resource<'_>) = match round.draft.allowance(account, &least) {
-            Ok(_) => return true,
+            Ok(_) => return !claim.class.shape.whole_node || could_start(),
             Err(_) if rules.allowance(&least, |_| (0, 0)).is_err() => return false,
             Err(Misfit::QueueLimit(short)) => (None, short.resource),
             Err(Misfit::UserLimit(short)) => (Some(owner), short.resource),
             Err(_) => return false,
         };
-        // One that no node could hold would keep the others waiting for nothing.
-        if crate::never_fits(round.ledger, claim.job, claim.group.number).is_none() {
+        if could_start() {
             self.0.push((queue, user, resource.name().into()));
         }
         false
@@ -154,7 +155,8 @@ fn start_gang<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<
     let placements = gang::has_room_in_sum(&turn.claim.least(), &spots).then(|| {
         round.plan_blocked(vacancies);
         spots.iter_mut().for_each(|spot| spot.room = round.usable(turn, spot.id, spot.node));
-        gang::pack_within_limits(&round.draft, &mut parts, &spots)
+        let allow = |amount: &Resources| round.draft.allowance(job.account(), amount).ok();
+        gang::pack_within(ledger, allow, &mut parts, &spots)
     });
     let Some(placements) = placements.flatten() else {
         round.effort.spend(spots.len());

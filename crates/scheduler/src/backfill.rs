@@ -31,8 +31,7 @@ const FOR_EVER: Span = Span(u64::MAX);
 #[derive(Debug, Default)]
 pub(crate) struct Plans {
     timelines: BTreeMap<NodeId, Timeline>,
-    /// The blocked claim that each node serves, by its place among them, and when it should start.
-    served: BTreeMap<NodeId, (usize, Timestamp)>,
+    served: BTreeMap<NodeId, Plan>,
     /// The blocked claims that want room and not just a higher limit, and have not been considered.
     unconsidered: Vec<usize>,
     tried: usize,
@@ -40,6 +39,15 @@ pub(crate) struct Plans {
     by_account: BTreeMap<AccountId, Vec<(usize, bool)>>,
     earlier_nodes: BTreeMap<GroupId, Vec<NodeId>>,
     nodes: BTreeMap<GroupId, Vec<NodeId>>,
+}
+
+/// What a blocked claim is to have of one node.
+#[derive(Debug)]
+struct Plan {
+    /// The claim, by its place among the blocked.
+    claim: usize,
+    start: Timestamp,
+    amount: Resources,
 }
 
 impl Plans {
@@ -188,7 +196,12 @@ impl<'a> Round<'a> {
         for Placement { node: id, group, tasks } in &placements {
             let each = nodes[id].charge(&parts.iter().find(|part| part.group == *group)?.class.shape);
             self.plans.timelines.get_mut(id)?.hold(start..start + length, each, *tasks);
-            self.plans.served.insert(*id, (at, start));
+            self.plans
+                .served
+                .entry(*id)
+                .or_insert(Plan { claim: at, start, amount: Resources::default() })
+                .amount
+                .add(each, *tasks);
         }
         self.plans.nodes.insert(claim.group, placements.iter().map(|placement| placement.node).collect());
         Some(if claim.is_gang() { claim.tasks } else { placements.first()?.tasks })
@@ -225,10 +238,14 @@ impl<'a> Round<'a> {
     pub fn usable(&mut self, turn: &Turn<'a>, id: NodeId, node: &Node) -> Room {
         let mut room = self.draft.room(id, node).clone();
         let whole = || node.room_with(|_| 0).free;
-        if let Some(&(at, start)) = self.plans.served.get(&id) {
-            let length = self.length_beside(turn, &self.blocked[at]);
-            room.narrow(&whole(), &self.plans.timelines[&id].peak(self.now, length));
-            self.wake_for(start);
+        if let Some(plan) = self.plans.served.get(&id) {
+            let (planned, timeline) = (&self.blocked[plan.claim], &self.plans.timelines[&id]);
+            let length = self.length_beside(turn, planned);
+            room.narrow(
+                &whole(),
+                &self.held_beside(&planned.claim, &plan.amount, (id, node), timeline, length),
+            );
+            self.wake_for(plan.start);
         }
         let (claim, certain) = (&turn.claim, turn.claim.limit.unwrap_or(FOR_EVER));
         let own = self.plans.by_account.get(&claim.class.account).filter(|_| self.policy == Policy::Fair);
@@ -245,12 +262,44 @@ impl<'a> Round<'a> {
             }
             self.effort.spend(1);
             self.open_timeline(id, node);
-            if let Some((start, timeline)) = with_senior(&senior, node, &self.plans.timelines[&id]) {
-                room.narrow(&whole(), &timeline.peak(self.now, certain));
+            if let Some((start, amount, timeline)) = with_senior(&senior, node, &self.plans.timelines[&id]) {
+                room.narrow(&whole(), &self.held_beside(&senior, &amount, (id, node), &timeline, certain));
                 self.wake_for(start);
             }
         }
         room
+    }
+
+    /// The most that is held on a node in the next `length`, where `planned` is to have `amount`.
+    fn held_beside(
+        &self,
+        planned: &Claim<'_>,
+        amount: &Resources,
+        (id, node): (NodeId, &Node),
+        timeline: &Timeline,
+        length: Span,
+    ) -> Resources {
+        let mut held = timeline.peak(self.now, length);
+        if length == FOR_EVER {
+            // The timeline only guesses when others with no limit end. Together, all that passed must leave room.
+            let has_passed = |job: &Job, number| {
+                job.group_spec(number).time.is_none() && GroupId { job: job.id, number } > planned.group
+            };
+            let mut certain = amount.clone();
+            for (lane, running) in
+                node.lanes.values().flat_map(|lane| lane.running().map(move |it| (lane, it)))
+            {
+                let job = self.ledger.job(running.group().job);
+                certain
+                    .add(&lane.each, job.is_some_and(|job| has_passed(job, running.group().number)).into());
+            }
+            for &(job, number, tasks) in self.placed.get(&id).into_iter().flatten() {
+                certain
+                    .add(&job.group_spec(number).request(), if has_passed(job, number) { tasks } else { 0 });
+            }
+            held.raise_to(&certain);
+        }
+        held
     }
 
     /// A planned start that passes moves later, which may let more work in.
@@ -277,24 +326,30 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// The claim that a node is kept for, and when that should start.
-    pub fn plan_on(&self, id: NodeId) -> Option<(&Claim<'a>, Timestamp)> {
-        self.plans.served.get(&id).map(|&(at, start)| (&self.blocked[at].claim, start))
+    /// The claim that a node is kept for.
+    pub fn plan_on(&self, id: NodeId) -> Option<&Claim<'a>> {
+        self.plans.served.get(&id).map(|plan| &self.blocked[plan.claim].claim)
     }
 }
 
 /// A node's timeline if a senior that has no plan for all its tasks were to start there as early as
-/// it could, and when that is.
-fn with_senior(senior: &Claim<'_>, node: &Node, timeline: &Timeline) -> Option<(Timestamp, Timeline)> {
+/// it could, with when that is and what it would hold.
+fn with_senior(
+    senior: &Claim<'_>,
+    node: &Node,
+    timeline: &Timeline,
+) -> Option<(Timestamp, Resources, Timeline)> {
     let length = senior.limit.unwrap_or(senior.expected);
-    let mut supposed: Option<(Timestamp, Timeline)> = None;
+    let mut supposed: Option<(Timestamp, Resources, Timeline)> = None;
     for part in Part::all_of(senior.job, senior.group.number) {
         let Ok(most) = node.fit_ever(&part.class) else { continue };
         let needed = part.per_node.unwrap_or(part.fewest).min(most);
-        let so_far = supposed.as_ref().map_or(timeline, |(_, timeline)| timeline);
+        let so_far = supposed.as_ref().map_or(timeline, |(.., timeline)| timeline);
         let Some((start, fits)) = earliest_on(node, so_far, &part, needed, length) else { continue };
         let count = if senior.is_gang() { needed } else { fits.min(senior.tasks) };
-        let (_, timeline) = supposed.get_or_insert_with(|| (start, timeline.clone()));
+        let (_, amount, timeline) =
+            supposed.get_or_insert_with(|| (start, Resources::default(), timeline.clone()));
+        amount.add(node.charge(&part.class.shape), count);
         timeline.hold(start..start + length, node.charge(&part.class.shape), count);
     }
     supposed

@@ -85,6 +85,25 @@ impl Part {
         groups.map(part).collect()
     }
 
+    /// What must be free for `parts` to start at all.
+    pub fn least(parts: &[Self]) -> Resources {
+        let mut least = Resources::default();
+        parts.iter().for_each(|part| least.add(&part.class.shape.request, part.fewest));
+        least
+    }
+
+    /// What placements of `parts` hold, which on whole nodes is more than they ask for.
+    pub fn charge(ledger: &Ledger, parts: &[Self], placements: &[Placement]) -> Resources {
+        let mut sum = Resources::default();
+        for placement in placements {
+            let part = parts.iter().find(|part| part.group == placement.group);
+            if let Some((part, node)) = part.zip(ledger.node(placement.node)) {
+                sum.add(node.charge(&part.class.shape), placement.tasks);
+            }
+        }
+        sum
+    }
+
     pub fn on(&self, node: NodeId, tasks: u32) -> Placement {
         Placement { node, group: self.group, tasks }
     }

@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use muster_ledger::{Draft, Ledger, Node, Placement, Room};
+use muster_ledger::{Ledger, Node, Placement, Room};
 use muster_model::{NodeId, Resources};
 
 use crate::{claim::Part, vacancies::Vacancies};
@@ -66,29 +66,24 @@ pub(crate) fn enough_nodes<'a>(
     found
 }
 
-/// As [`pack`], with no more members than the queue's limits allow.
-pub(crate) fn pack_within_limits(
-    draft: &Draft<'_>,
+/// As [`pack`], within limits that `allow` an amount so many times.
+pub(crate) fn pack_within(
+    ledger: &Ledger,
+    allow: impl Fn(&Resources) -> Option<u32>,
     parts: &mut [Part],
     spots: &[Spot<'_>],
 ) -> Option<Vec<Placement>> {
-    let account = parts.first()?.class.account;
-    let is_allowed = |parts: &[Part], placements: &[Placement]| {
-        let mut sum = Resources::default();
-        for placement in placements {
-            let shape = &parts[placement.group.number as usize].class.shape;
-            sum.add(draft.ledger.node(placement.node)?.charge(shape), placement.tasks);
-        }
-        draft.allowance(account, &sum).ok()
-    };
     for part in parts.iter_mut() {
-        part.most = part.most.min(draft.allowance(account, &part.class.shape.request).ok()?).max(part.fewest);
+        part.most = part.most.min(allow(&part.class.shape.request)?).max(part.fewest);
     }
-    let placements = pack(parts, spots)?;
-    is_allowed(parts, &placements).map(|_| placements).or_else(|| {
-        let placements = pack_with(parts, spots, |part| part.fewest)?;
-        is_allowed(parts, &placements).map(|_| placements)
-    })
+    // A whole node is charged in full, so some may be too large by themselves.
+    let is_affordable =
+        |spot: &&Spot<'_>| parts.iter().any(|part| allow(spot.node.charge(&part.class.shape)).is_some());
+    let spots: Vec<_> = spots.iter().filter(is_affordable).cloned().collect();
+    let is_allowed = |placements: &Vec<Placement>| allow(&Part::charge(ledger, parts, placements)).is_some();
+    Some(pack(parts, &spots)?)
+        .filter(is_allowed)
+        .or_else(|| pack_with(parts, &spots, |part| part.fewest).filter(is_allowed))
 }
 
 /// Places every part, each with as many tasks as fit, or nothing.
@@ -160,8 +155,9 @@ fn choose(part: &Part, wanted: u32, spots: &[Spot<'_>], used: &BTreeSet<usize>) 
         (!near.contains(rack), fewest_nodes(offers.clone(), wanted, used), total(offers))
     });
     let new_nodes = |chosen: &[Offer]| chosen.iter().filter(|(_, at)| !used.contains(at)).count();
+    let free = |chosen: &[Offer]| chosen.iter().map(|&(_, at)| spots[at].room.free.cpus.0).sum::<u64>();
     if let Some((_, chosen, _)) =
-        within.min_by_key(|(is_far, chosen, room)| (*is_far, new_nodes(chosen), *room))
+        within.min_by_key(|(is_far, chosen, room)| (*is_far, new_nodes(chosen), free(chosen), *room))
     {
         return Some(chosen);
     }

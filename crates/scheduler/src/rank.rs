@@ -46,7 +46,7 @@ pub(crate) enum Tier {
     Borrowing,
 }
 
-/// What the ranking needs to know of one account, which stays the same through a round.
+/// What the ranking needs to know of one account.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Standing {
     policy: Policy,
@@ -54,8 +54,9 @@ pub(crate) struct Standing {
     /// The owner's decayed usage, as a part of the cluster.
     pub usage: f64,
     served: Timestamp,
-    /// The group that is overdue if it is old enough.
+    /// The one group that can be overdue.
     oldest: Option<GroupId>,
+    waiting: u64,
 }
 
 /// What a user has held on average, older times counting less, as a part of the cluster.
@@ -79,9 +80,25 @@ impl Standing {
     /// For an account in which so many groups wait.
     pub fn of(ledger: &Ledger, id: AccountId, waiting: u64, policy: Policy, now: Timestamp) -> Self {
         let served = ledger.account(id).map_or(Timestamp(0), |account| account.served);
-        let is_rested = now - served > OVERDUE.min(Span(OVERDUE_SPACING.0.saturating_mul(waiting)));
-        let oldest = is_rested.then(|| ledger.waiting().oldest(id)).flatten();
-        Self { policy, now, usage: usage_share(ledger, id.owner, now), served, oldest }
+        let (usage, oldest) = (usage_share(ledger, id.owner, now), ledger.waiting().oldest(id));
+        Self { policy, now, usage, served, oldest, waiting }
+    }
+
+    /// Tasks of `group` have started.
+    pub fn note_start(&mut self, group: GroupId) {
+        if self.oldest == Some(group) {
+            self.served = self.now;
+        }
+    }
+
+    fn is_overdue(&self, job: &Job, group: GroupId) -> bool {
+        let spacing = || {
+            let siblings = if job.gang.is_some() { 0 } else { job.placeable(group.number).saturating_sub(1) };
+            Span(OVERDUE_SPACING.0.saturating_mul(self.waiting + u64::from(siblings)))
+        };
+        self.oldest == Some(group)
+            && self.now - job.submitted > OVERDUE
+            && self.now - self.served > OVERDUE.min(spacing())
     }
 
     /// How long a job has waited while its owner's older work got nothing.
@@ -93,9 +110,7 @@ impl Standing {
     pub fn own_rank(&self, job: &Job, group: GroupId, expected: Span) -> Rank {
         match self.policy {
             Policy::Easy => Rank::new(Tier::Entitled, 0.0, group),
-            Policy::Fair if self.oldest == Some(group) && self.now - job.submitted > OVERDUE => {
-                Rank::new(Tier::Overdue, 0.0, group)
-            }
+            Policy::Fair if self.is_overdue(job, group) => Rank::new(Tier::Overdue, 0.0, group),
             Policy::Fair => {
                 let score = (seconds(expected) + 1.0).ln() - AGE_WEIGHT * (seconds(self.age(job)) + 1.0).ln();
                 Rank::new(Tier::Entitled, score, group)

@@ -97,6 +97,9 @@ impl<'a> Turns<'a> {
     pub fn conclude(&mut self, outcome: Outcome) {
         let Some(account) = self.current.map(|account| &mut self.accounts[account]) else { return };
         let Some(Reverse((_, at))) = account.fronts.pop() else { return };
+        if let Outcome::Placed(_) = outcome {
+            account.standing.note_start(account.cursors[at].front.group);
+        }
         if account.cursors[at].advance(self.ledger, outcome).is_some() {
             account.show(at);
         }

@@ -71,16 +71,9 @@ impl<'a> Rights<'a> {
         is_open_to_it && running.evicted_for.is_none() && job.may_be_evicted(running.group().number)
     }
 
-    /// Whether the guarantee and the limits cover what these placements really hold, which for whole
-    /// nodes is more than they ask for.
+    /// Whether the guarantee and the limits cover what these placements hold.
     pub fn cover(&self, round: &Round<'_>, parts: &[Part], placements: &[Placement]) -> bool {
-        let mut sum = Resources::default();
-        for placement in placements {
-            let part = parts.iter().find(|part| part.group == placement.group);
-            if let Some((part, node)) = part.zip(round.ledger.node(placement.node)) {
-                sum.add(node.charge(&part.class.shape), placement.tasks);
-            }
-        }
+        let sum = Part::charge(round.ledger, parts, placements);
         let guarantee = round.ledger.access().user(self.class.account.owner).map(|user| &user.guarantee);
         let is_covered = self
             .cover

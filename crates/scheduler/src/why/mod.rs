@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use muster_ledger::{Job, Ledger, Line, Misfit, Phase};
 use muster_model::{
-    NodeId, Timestamp,
+    NodeId, Resources, Timestamp,
     api::{Fits, Why, WhyGroup},
 };
 
@@ -68,10 +68,9 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
 /// Why a group's next task, or its whole gang, could not start even if nothing else ran and every
 /// node were open.
 pub fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<String> {
-    let parts = Part::all_of(job, group);
+    let mut parts = Part::all_of(job, group);
     let queue = ledger.queue(job.queue);
-    let mut least = muster_model::Resources::default();
-    parts.iter().for_each(|part| least.add(&part.class.shape.request, part.fewest));
+    let least = Part::least(&parts);
     if let Err(misfit) = queue.allowance(&least, |_| (0, 0)) {
         return Some(limit_in_words(&queue.name, misfit, "is"));
     }
@@ -95,7 +94,11 @@ pub fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<String> {
             .map(|(id, node)| Spot { id, node, room: node.room_when_empty().clone() })
             .collect::<Vec<_>>()
     };
-    (job.gang.is_some() && gang::pack(&parts, &spots()).is_none()).then(|| {
+    let allow = |amount: &Resources| queue.allowance(amount, |_| (0, 0)).ok();
+    (job.gang.is_some() && gang::pack_within(ledger, allow, &mut parts, &spots()).is_none()).then(|| {
+        if gang::pack(&parts, &spots()).is_some() {
+            return format!("the whole nodes that it needs are past the limits of queue {}", queue.name);
+        }
         let members: u32 = parts.iter().map(|part| part.fewest).sum();
         format!("its {members} members need {least} together, and the nodes could not hold them all even if they were empty")
     })
@@ -136,16 +139,19 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
         spots.extend((node.is_open() && !shunned.contains(&id)).then_some(Spot { id, node, room: usable }));
     }
 
-    let parts = Part::all_of(job, group);
-    let mut least = muster_model::Resources::default();
-    parts.iter().for_each(|part| least.add(&part.class.shape.request, part.fewest));
+    let mut parts = Part::all_of(job, group);
+    let least = Part::least(&parts);
     let (queue, has_room) = (&ledger.queue(job.queue).name, gang::pack(&parts, &spots).is_some());
+    let allow = |amount: &Resources| round.draft.allowance(class.account, amount).ok();
+    let is_allowed = gang::pack_within(ledger, allow, &mut parts, &spots).is_some();
     let (fits, reason) = if let Some(reason) = never_fits(ledger, job, group) {
         (Fits::Never, reason)
     } else if let Some(reason) = out_of_line(job, group) {
         (if has_room { Fits::Now } else { Fits::NotNow }, reason)
     } else if let Err(misfit) = round.draft.allowance(class.account, &least) {
         (Fits::NotNow, limit_in_words(queue, misfit, "leaves"))
+    } else if has_room && !is_allowed {
+        (Fits::NotNow, format!("the limits of queue {queue} leave too little for whole nodes"))
     } else if turn.is_none() && has_room {
         (
             Fits::NotNow,
@@ -165,7 +171,7 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
 }
 
 fn kept_for(round: &Round<'_>, id: NodeId) -> Option<muster_model::JobId> {
-    round.plan_on(id).map(|(claim, _)| claim.job.id)
+    round.plan_on(id).map(|claim| claim.job.id)
 }
 
 /// Why a group with pending tasks does not stand in line.

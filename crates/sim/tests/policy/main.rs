@@ -1,0 +1,13 @@
+//! What the scheduler decides, scene by scene, on a real ledger in virtual time.
+
+mod backfill;
+mod eviction;
+mod gangs;
+mod placement;
+mod properties;
+mod quarantine;
+mod replay;
+mod scene;
+mod shares;
+mod successors;
+mod why;
