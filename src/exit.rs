@@ -3,7 +3,10 @@
 use std::process::ExitCode;
 
 use muster_client::Error;
-use muster_model::api::ProblemCode;
+use muster_model::{
+    api::ProblemCode,
+    gang::member::{Fault, FaultCode},
+};
 
 use crate::show;
 
@@ -29,7 +32,9 @@ pub struct BadInput(pub String);
 /// Shows `error`, and returns the status that it calls for.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     show::error(format_args!("{error:#}"));
-    if error.is::<BadInput>() {
+    let is_misuse =
+        |fault: &Fault| matches!(fault.code, FaultCode::Invalid | FaultCode::NotInGang | FaultCode::TooLarge);
+    if error.is::<BadInput>() || error.downcast_ref().is_some_and(is_misuse) {
         return BAD_INPUT.into();
     }
     error.chain().find_map(|cause| cause.downcast_ref()).map_or(FAILED, status_of).into()

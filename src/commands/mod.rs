@@ -7,6 +7,7 @@ mod changes;
 mod cluster;
 mod jobs;
 mod logs;
+mod member;
 mod queues;
 mod run;
 mod simulate;
@@ -124,6 +125,15 @@ enum Command {
         "muster usage --since 2027-01-01 --until '2027-01-08 09:00' --queue long --json",
     ])]
     Usage(usage::UsageArgs),
+    /// Inside a gang: wait for all members, and print their roles, hosts and ports
+    #[command(after_help = examples!["muster register | jq -r '.members[].host'"])]
+    Register(member::RegisterArgs),
+    /// Inside a gang: wait until all members have come this far
+    #[command(after_help = examples!["muster barrier", "muster barrier loaded --role worker --timeout 5m"])]
+    Barrier(member::BarrierArgs),
+    /// Inside a gang: pass small values between the members
+    #[command(subcommand, after_help = examples!["muster kv put seed 42", "muster kv get seed"])]
+    Kv(member::KvCommand),
     /// Run a server and an agent on this machine
     #[command(after_help = examples!["muster up", "muster up --data /srv/muster --listen 10.0.0.1:7700 --cpus 8"])]
     Up(daemon::UpArgs),
@@ -205,6 +215,9 @@ impl Cli {
             Command::Queues(format) => as_client(|| queues::list(target, format)),
             Command::Queue(command) => as_client(|| command.run(target)),
             Command::Usage(args) => as_client(|| args.run(target)),
+            Command::Register(args) => args.run(),
+            Command::Barrier(args) => args.run(),
+            Command::Kv(command) => command.run(),
             Command::Up(args) => as_daemon(Level::INFO, || args.run()),
             Command::Server(args) => as_daemon(Level::INFO, || args.run()),
             Command::Agent(args) => as_daemon(Level::INFO, || args.run()),

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use muster_agent::Declaration;
-use muster_model::{Address, Cpus, Invite, NODE_LABEL, ParseError, RACK_LABEL, Size, Span, check_name};
+use muster_model::{
+    Address, Cpus, Invite, NODE_LABEL, ParseError, RACK_LABEL, Size, Span, check_name, gang::check_host,
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Server (remembered across restarts)")]
@@ -57,6 +59,10 @@ pub struct NodeFlags {
     /// The node's rack, which is its label `rack`
     #[arg(long)]
     rack: Option<String>,
+    /// The name or address by which gang members on other nodes reach this one; an empty value
+    /// restores the default [default: its address on the way to the leader]
+    #[arg(long, value_parser = host)]
+    host: Option<String>,
     /// The most output kept of one attempt's stream; past it, the middle is dropped [default: 1G]
     #[arg(long, value_name = "SIZE")]
     output_limit: Option<Size>,
@@ -64,6 +70,13 @@ pub struct NodeFlags {
 
 fn node_name(name: &str) -> Result<String, ParseError> {
     check_name("node", name).map(|()| name.into())
+}
+
+fn host(host: &str) -> Result<String, ParseError> {
+    if !host.is_empty() {
+        check_host(host)?;
+    }
+    Ok(host.into())
 }
 
 fn label(text: &str) -> Result<(String, String), ParseError> {
@@ -95,8 +108,8 @@ impl ServerFlags {
 
 impl NodeFlags {
     pub fn into_config(self, data: PathBuf, join: Option<Invite>) -> muster_agent::Config {
-        let Self { name, cpus, memory, resources, labels, rack, output_limit } = self;
+        let Self { name, cpus, memory, resources, labels, rack, host, output_limit } = self;
         let labels = labels.into_iter().chain(rack.map(|rack| (RACK_LABEL.into(), rack))).collect();
-        muster_agent::Config { data, join, name, cpus, memory, output_limit, resources, labels }
+        muster_agent::Config { data, join, name, cpus, memory, output_limit, resources, labels, host }
     }
 }

@@ -3,13 +3,14 @@
 use std::{ffi::OsString, path::Path};
 
 use muster_client::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE};
-use muster_model::{Environment, JobSpec, OsText, SpecError, holds_secret};
+use muster_model::{Environment, JobSpec, OsText, SpecError, gang::VARIABLES_VARIABLE, holds_secret};
 
 /// How the submitter reaches the cluster, and which task it is if it is one. A task gets its own.
-const NOT_INHERITED: [&str; 9] = [
+const NOT_INHERITED: [&str; 10] = [
     TOKEN_VARIABLE,
     CLUSTER_FILE_VARIABLE,
     SOCKET_VARIABLE,
+    VARIABLES_VARIABLE,
     "MUSTER_JOB",
     "MUSTER_GROUP",
     "MUSTER_TASK",
@@ -32,9 +33,14 @@ pub fn resolve_folder(spec: &mut JobSpec) -> Result<(), SpecError> {
 
 /// Adds the submitter's `variables` beneath those that `env` already has.
 pub fn inherit(env: &mut Environment, variables: impl Iterator<Item = (OsString, OsString)>) {
+    let variables = Vec::from_iter(variables);
+    let listed = variables.iter().find(|(name, _)| name == VARIABLES_VARIABLE);
+    let of_gang = listed.map(|(_, names)| names.to_string_lossy().into_owned()).unwrap_or_default();
     for (name, value) in variables {
         let value = OsText::from(value);
-        if !NOT_INHERITED.iter().any(|own| name == *own) && !holds_secret(&value.0) {
+        if !NOT_INHERITED.into_iter().chain(of_gang.split(',')).any(|own| name == own)
+            && !holds_secret(&value.0)
+        {
             env.0.entry(name.into()).or_insert(value);
         }
     }

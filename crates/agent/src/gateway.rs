@@ -1,4 +1,5 @@
-//! The socket through which a process inside a job reaches the cluster, with its owner's rights.
+//! The socket through which a process inside a job reaches the cluster, with its owner's rights, or
+//! the rest of its gang. The first byte tells which: HTTP, or a line of JSON.
 //!
 //! The socket is abstract, so any account can reach it however long or private the data folder's
 //! path is, and the kernel says who calls. An abstract name belongs to whoever binds it first. So
@@ -20,15 +21,18 @@ use muster_model::{
     Ticket,
     api::{Problem, ProblemCode, path::AGENT_TUNNEL},
 };
-use rustix::net::sockopt;
+use rustix::net::{RecvFlags, recv, sockopt};
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncWriteExt, Interest},
     net::UnixStream,
     sync::{mpsc, oneshot},
     task::JoinSet,
 };
 
-use crate::os::process::Process;
+use crate::{
+    gang::{self, Question},
+    os::process::Process,
+};
 
 /// Callers at once. More wait their turn.
 const CALLERS: usize = 4_096;
@@ -69,6 +73,7 @@ pub fn serve(
     listener: &UnixListener,
     client: Client,
     inquiries: mpsc::Sender<Inquiry>,
+    questions: mpsc::Sender<Question>,
 ) -> io::Result<impl Future<Output = ()> + use<>> {
     listener.set_nonblocking(true)?;
     let listener = tokio::net::UnixListener::from_std(listener.try_clone()?)?;
@@ -77,7 +82,7 @@ pub fn serve(
         loop {
             tokio::select! {
                 accepted = listener.accept(), if callers.len() < CALLERS => match accepted {
-                    Ok((caller, _)) => drop(callers.spawn(relay(caller, client.clone(), inquiries.clone()))),
+                    Ok((caller, _)) => { callers.spawn(attend(caller, client.clone(), inquiries.clone(), questions.clone())); }
                     Err(_) => tokio::time::sleep(PAUSE_AFTER_ERROR).await,
                 },
                 Some(_) = callers.join_next() => {}
@@ -86,19 +91,36 @@ pub fn serve(
     })
 }
 
-async fn relay(mut caller: UnixStream, client: Client, inquiries: mpsc::Sender<Inquiry>) -> io::Result<()> {
-    match open_tunnel(&caller, &client, &inquiries).await {
+async fn attend(
+    caller: UnixStream,
+    client: Client,
+    inquiries: mpsc::Sender<Inquiry>,
+    questions: mpsc::Sender<Question>,
+) -> io::Result<()> {
+    let ticket = identify(&caller, &inquiries).await;
+    let serve = async {
+        let mut first = [0];
+        caller.async_io(Interest::READABLE, || Ok(recv(&caller, &mut first, RecvFlags::PEEK)?)).await?;
+        match first[0].is_ascii_alphabetic() {
+            true => relay(caller, ticket, &client).await,
+            false => gang::converse(caller, ticket, questions).await,
+        }
+    };
+    match ticket {
+        Some(_) => serve.await,
+        None => tokio::time::timeout(LINGER, serve).await?,
+    }
+}
+
+async fn relay(mut caller: UnixStream, ticket: Option<Ticket>, client: &Client) -> io::Result<()> {
+    match open_tunnel(ticket, client).await {
         Ok(mut tunnel) => tokio::io::copy_bidirectional(&mut caller, &mut tunnel).await.map(drop),
         Err(problem) => tokio::time::timeout(LINGER, refuse(caller, &problem)).await?,
     }
 }
 
-async fn open_tunnel(
-    caller: &UnixStream,
-    client: &Client,
-    inquiries: &mpsc::Sender<Inquiry>,
-) -> Result<Upgraded, Problem> {
-    let ticket = identify(caller, inquiries).await.ok_or_else(|| {
+async fn open_tunnel(ticket: Option<Ticket>, client: &Client) -> Result<Upgraded, Problem> {
+    let ticket = ticket.ok_or_else(|| {
         ProblemCode::Forbidden.because("the agent's socket is only for the processes of a running task")
     })?;
     client.upgrade(&format!("{AGENT_TUNNEL}/{ticket}")).await.map(|(stream, _)| stream).map_err(|error| {
@@ -126,8 +148,6 @@ async fn refuse(mut caller: UnixStream, problem: &Problem) -> io::Result<()> {
         "HTTP/1.1 {status} Refused\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\
          connection: close\r\n\r\n{body}"
     );
-    // An HTTP client takes an answer that comes before its request for a broken connection.
-    caller.readable().await?;
     caller.write_all(answer.as_bytes()).await?;
     tokio::io::copy(&mut caller, &mut tokio::io::sink()).await.map(drop)
 }

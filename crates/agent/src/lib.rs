@@ -8,12 +8,14 @@
 //! | `node` | agent | The loop that joins the link's state machine to everything else |
 //! | `settings`, `inventory` | agent | What the node is called and what it offers |
 //! | `uplink`, `reads`, `gateway` | agent | The connection to the leader, and what travels beside tickets |
+//! | `gang` | agent | Members' requests, ports and variables |
 //! | `pool` | agent | Starting, feeding, adopting and burying runners |
 //! | `runner` | runner | Starting one task, and holding it to its limits |
 //! | `protocol` | both | Orders, queues and journals |
 //! | `output` | both | Captured output on disk |
 //! | `os` | both | Processes, cgroups and the clock |
 
+mod gang;
 mod gateway;
 mod inventory;
 mod node;

@@ -21,6 +21,7 @@ use tokio::{
 };
 
 use crate::{
+    gang::{Host, Members, Question},
     gateway::{self, Inquiry},
     inventory::{self, Gpus, Watch},
     os::{clock, create_private_folder},
@@ -44,6 +45,7 @@ pub struct Agent {
     client: Client,
     link: AgentLink,
     pool: Pool,
+    members: Members,
     gpus: Option<Watch>,
     output: OutputStore,
     reads: Reads,
@@ -104,6 +106,7 @@ impl Agent {
             client,
             link,
             pool,
+            members: Members::new(Host::new(settings.host)),
             gpus,
             reads: Reads::new(output.clone(), switches_accounts),
             output,
@@ -137,15 +140,21 @@ impl Agent {
     pub async fn run(mut self, shutdown: impl Future<Output = ()>) -> anyhow::Result<()> {
         let (event_sender, events) = mpsc::channel(INBOX);
         let (inquiry_sender, inquiries) = mpsc::channel(INBOX);
+        let (question_sender, questions) = mpsc::channel(INBOX);
         let mut background = JoinSet::new();
-        background.spawn(gateway::serve(self.pool.gateway(), self.client.clone(), inquiry_sender)?);
+        background.spawn(gateway::serve(
+            self.pool.gateway(),
+            self.client.clone(),
+            inquiry_sender,
+            question_sender,
+        )?);
         background.spawn(uplink::maintain(self.client.clone(), event_sender));
 
         let mut shutdown = pin!(shutdown);
         let fatal = tokio::select! {
             biased;
             () = &mut shutdown => None,
-            fatal = self.work(events, inquiries) => Some(fatal),
+            fatal = self.work(events, inquiries, questions) => Some(fatal),
         };
         background.shutdown().await;
         if let Some(Fatal::Expelled(_)) = fatal {
@@ -168,10 +177,11 @@ impl Agent {
         &mut self,
         mut events: mpsc::Receiver<uplink::Event>,
         mut inquiries: mpsc::Receiver<Inquiry>,
+        mut questions: mpsc::Receiver<Question>,
     ) -> Fatal {
         let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
         let mut alarm_set_for = Uptime(0);
-        let mut arrived = Vec::new();
+        let (mut arrived, mut asked) = (Vec::new(), Vec::new());
         loop {
             tokio::select! {
                 1.. = events.recv_many(&mut arrived, INBOX) => {
@@ -187,10 +197,18 @@ impl Agent {
                 Some(Inquiry { ancestors, answer }) = inquiries.recv() => {
                     let _ = answer.send(self.pool.ticket_beneath(&ancestors, &mut self.link));
                 }
+                1.. = questions.recv_many(&mut asked, INBOX) => {
+                    asked.drain(..).for_each(|asked| self.members.ask(asked, &mut self.link, clock::now()));
+                }
                 () = &mut alarm => self.on_alarm(),
             }
             self.act();
-            let deadline = self.link.deadline().map_or(self.next_tidy, |due| due.min(self.next_tidy));
+            let deadline = self
+                .link
+                .deadline()
+                .into_iter()
+                .chain(self.members.deadline(&self.link))
+                .fold(self.next_tidy, Uptime::min);
             if deadline != alarm_set_for || alarm.is_elapsed() {
                 alarm_set_for = deadline;
                 alarm.as_mut().reset(Instant::now() + clock::until(deadline));
@@ -200,6 +218,7 @@ impl Agent {
 
     /// Starts what may start, and sends what is to be said.
     fn act(&mut self) {
+        self.members.serve(&mut self.link, clock::now());
         self.pool.dispatch(&mut self.link, clock::now());
         while let Some(message) = self.link.poll(clock::now()) {
             self.send(message);
@@ -219,9 +238,11 @@ impl Agent {
             tracing::warn!("the leader has stopped answering");
             self.hang_up();
         }
+        self.pool.stop(&self.members.due_stops(now), &self.link);
         if now >= self.next_tidy {
             self.next_tidy = clock::after(now, TIDY_INTERVAL);
             self.pool.tidy();
+            self.members.forget_the_departed(&mut self.link);
             self.look_at_gpus();
         }
     }
@@ -238,6 +259,7 @@ impl Agent {
     fn on_uplink(&mut self, event: uplink::Event) -> Result<(), Fatal> {
         match event {
             uplink::Event::Opened(connection) => {
+                self.members.host.set_route(self.client.route_to_leader());
                 connection.send(self.link.connected(self.hello.clone(), clock::now()));
                 self.connection = Some(connection);
             }
@@ -258,12 +280,17 @@ impl Agent {
             self.last_refusal = None;
             warn_of_skew(welcome.time);
         }
+        if matches!(message, ToAgent::Gang(..)) {
+            self.members.forget_the_departed(&mut self.link);
+        }
         for lane in self.link.disturbed_by(&message) {
             self.pool.withdraw(lane, &mut self.link);
         }
         match self.link.handle(message, clock::now()) {
             None => {}
-            Some(Duty::Stop(tickets)) => self.pool.stop(&tickets, &self.link),
+            Some(Duty::Stop(tickets)) => {
+                self.pool.stop(&self.members.spare(tickets, &self.link, clock::now()), &self.link);
+            }
             Some(Duty::Limit(tickets, group, limit)) => self.pool.limit(&tickets, group, limit),
             Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &mut self.link),
             Some(Duty::Delete(jobs)) => {

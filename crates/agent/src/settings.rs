@@ -35,6 +35,9 @@ pub struct Config {
     pub resources: Vec<Declaration>,
     /// Labels to set, or with an empty value to remove. Those of other keys stay as they were.
     pub labels: Labels,
+    /// How gang members on other nodes reach this one. By default, or if empty, by its address on the
+    /// way to the leader.
+    pub host: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -51,6 +54,8 @@ pub(crate) struct Settings {
     pub resources: BTreeMap<String, Offer>,
     #[cbor(n(5), default)]
     pub labels: Labels,
+    #[n(6)]
+    pub host: Option<String>,
 }
 
 impl Settings {
@@ -69,6 +74,7 @@ impl Settings {
             cpus: config.cpus.or(old.cpus),
             memory: config.memory.or(old.memory),
             output_limit: config.output_limit.or(old.output_limit),
+            host: config.host.clone().or(old.host).filter(|host| !host.is_empty()),
             ..old
         };
         for Declaration { name, offer } in config.resources.iter().cloned() {

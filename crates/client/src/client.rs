@@ -1,10 +1,10 @@
 //! A handle on a cluster, which repeats each request until a leader has answered it.
 
-use std::{env, path::Path, sync::Arc, time::Duration};
+use std::{env, net::IpAddr, path::Path, sync::Arc, time::Duration};
 
 use http::Method;
 use muster_model::{
-    ConnectionString, Invite, Secret, Token,
+    Address, ConnectionString, Invite, Secret, Token,
     api::{Identity, LoginRequest, ProblemCode, Role},
 };
 use serde::de::DeserializeOwned;
@@ -126,6 +126,11 @@ impl Client {
             .ok_or_else(|| ProblemCode::Incompatible.because("the server did not switch protocols"))?;
         let target = route.as_of_now(target);
         Ok((stream, async move { route.overtaken(&target).await }))
+    }
+
+    /// This machine's address on the connection of the last [`Self::upgrade`], and what was dialled.
+    pub fn route_to_leader(&self) -> Option<(IpAddr, Address)> {
+        self.route.borrow().last_upgrade.lock().clone()
     }
 
     /// Makes a call whose answer is JSON.

@@ -1,6 +1,14 @@
 //! One HTTP connection, to a server or to the local agent.
 
-use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path};
+use std::{
+    ffi::OsStr,
+    io,
+    net::IpAddr,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{ffi::OsStrExt, net::SocketAddr},
+    },
+};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -24,27 +32,29 @@ pub type Upgraded = TokioIo<hyper::upgrade::Upgraded>;
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     driver: AbortHandle,
+    /// This end's address, on a connection to a server.
+    pub(crate) local: Option<IpAddr>,
 }
 
 impl Connection {
     /// Connects to a server, which must prove itself under `authority` before anything is sent.
     pub async fn to_server(address: &Address, authority: Fingerprint) -> io::Result<Self> {
-        Self::over(Box::new(tls::connect(address, tls::SERVER_NAME, tls::pinned_to(authority)).await?)).await
+        let stream = Box::new(tls::connect(address, tls::SERVER_NAME, tls::pinned_to(authority)).await?);
+        let local = stream.get_ref().0.local_addr()?.ip();
+        Self::over(stream, Some(local)).await
     }
 
     /// Connects to the agent that runs this process's job.
     pub(crate) async fn to_agent(socket: &OsStr) -> io::Result<Self> {
-        // A leading NUL is how Linux spells an abstract socket.
-        let path = match socket.as_bytes() {
-            [b'@', name @ ..] => [b"\0", name].concat(),
-            path => path.into(),
-        };
-        Self::over(UnixStream::connect(Path::new(OsStr::from_bytes(&path))).await?).await
+        Self::over(UnixStream::connect_addr(&agent_address(socket.as_bytes())?.into()).await?, None).await
     }
 
-    async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<Self> {
+    async fn over(
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        local: Option<IpAddr>,
+    ) -> io::Result<Self> {
         let (sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-        Ok(Self { sender, driver: tokio::spawn(driver.with_upgrades()).abort_handle() })
+        Ok(Self { sender, driver: tokio::spawn(driver.with_upgrades()).abort_handle(), local })
     }
 
     /// Whether the connection can still be used, as far as is known.
@@ -62,5 +72,13 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
+    }
+}
+
+/// The address that a value of [`crate::SOCKET_VARIABLE`] stands for.
+pub(crate) fn agent_address(socket: &[u8]) -> io::Result<SocketAddr> {
+    match socket {
+        [b'@', name @ ..] => SocketAddr::from_abstract_name(name),
+        path => SocketAddr::from_pathname(OsStr::from_bytes(path)),
     }
 }

@@ -14,6 +14,7 @@ mod credential;
 mod data_folder;
 mod discovery;
 mod error;
+mod member;
 mod route;
 
 pub use backoff::Backoff;
@@ -24,6 +25,7 @@ pub use connection::{Connection, Upgraded};
 pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
 pub use data_folder::DataFolder;
 pub use error::Error;
+pub use member::Member;
 
 /// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.
 pub const SOCKET_VARIABLE: &str = "MUSTER_SOCKET";

@@ -5,6 +5,7 @@ use std::{
     fmt,
     fs::File,
     io::{self, Seek, Write},
+    net::IpAddr,
     time::Duration,
 };
 
@@ -39,6 +40,8 @@ const POLLS_TRUSTED_FOR: Duration = Duration::from_secs(5);
 pub(crate) struct Route {
     pub way: Way,
     idle: Mutex<Vec<(Option<Address>, Connection)>>,
+    /// This end of the last connection that left HTTP, and the server that it went to.
+    pub last_upgrade: Mutex<Option<(IpAddr, Address)>>,
 }
 
 #[derive(Debug)]
@@ -104,7 +107,7 @@ impl fmt::Display for Target {
 
 impl Route {
     pub fn new(way: Way) -> Self {
-        Self { way, idle: Mutex::default() }
+        Self { way, idle: Mutex::default(), last_upgrade: Mutex::default() }
     }
 
     /// Whom to try next, for a call that has taken `so_far`.
@@ -234,6 +237,7 @@ impl Route {
             let upgraded = within(patience, async { upgrade.await.map_err(io::Error::other) })
                 .await
                 .map_err(unanswered)?;
+            *self.last_upgrade.lock() = connection.local.zip(target.address.clone());
             return Ok(Answer {
                 headers: head.headers,
                 body: Bytes::new(),

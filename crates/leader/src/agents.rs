@@ -43,6 +43,7 @@ impl<H: Host> Leader<H> {
                 self.links.send(id, ToAgent::Purged(jobs));
             }
             ToLeader::Devices(devices) => self.log(&Command::Devices(id.node, devices), Purpose::Nothing),
+            ToLeader::Gang(gang, deeds) => self.log(&Command::Gang(id.node, gang, deeds), Purpose::Nothing),
             ToLeader::Hello(_) => self.disconnect(id.node),
         }
     }
@@ -91,11 +92,12 @@ impl<H: Host> Leader<H> {
         }
     }
 
-    fn welcome(&mut self, newcomer: H::Newcomer, Registration { node, open, stop }: Registration) {
+    fn welcome(&mut self, newcomer: H::Newcomer, Registration { node, open, stop, gangs }: Registration) {
         self.liveness.heard(node, self.host.uptime());
         let environments = |digest| self.host.environment(digest);
         let (session, greeting) =
-            match Session::welcome(open, stop, self.rules.node_timeout, self.host.now(), environments) {
+            match Session::welcome(open, stop, gangs, self.rules.node_timeout, self.host.now(), environments)
+            {
                 Ok(welcomed) => welcomed,
                 Err(error) => return self.cut_off(node, &error),
             };

@@ -7,6 +7,7 @@ use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
     OsText, Resources, Span, StopReason, Tickets, Timestamp, UserId,
     api::{JobChange, QueueChange},
+    gang::{Deed, GangAttempt, News, Summons},
     wire::{Finished, Hello},
 };
 
@@ -122,6 +123,9 @@ pub enum Command {
     /// Stops attempts to make room for others.
     #[n(25)]
     Evict(#[n(0)] Eviction),
+    /// Records what a node's members of a gang have done.
+    #[n(26)]
+    Gang(#[n(0)] NodeId, #[n(1)] GangAttempt, #[n(2)] Vec<Deed>),
 
     /// The holder of this agent's token has connected.
     #[n(30)]
@@ -329,4 +333,6 @@ pub struct Registration {
     pub open: Vec<Assignment>,
     /// Those that are to be stopped.
     pub stop: Vec<(Tickets, StopReason)>,
+    /// The gangs that it has members of, with all that has happened in each.
+    pub gangs: Vec<(Summons, Vec<News>)>,
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
     Assignment, Digest, Environment, GroupId, NodeId, Order, OsText, Span, StopReason, Ticket, Tickets,
-    Timestamp, limits,
+    Timestamp,
+    gang::{News, Summons},
+    limits,
     wire::{Grant, Launch, Report, ToAgent, Uptime, Welcome},
 };
 
@@ -37,12 +39,18 @@ impl Session {
     pub fn welcome<E>(
         open: Vec<Assignment>,
         stop: Vec<(Tickets, StopReason)>,
+        gangs: Vec<(Summons, Vec<News>)>,
         timeout: Span,
         time: Timestamp,
         mut environments: impl Environments<E>,
     ) -> Result<(Self, Vec<ToAgent>), E> {
         let tickets = open.iter().map(|assignment| assignment.tickets).collect();
-        let mut outbox = vec![ToAgent::Welcome(Welcome { open: tickets, stop, timeout, time })];
+        let summonses = gangs.iter().map(|(summons, _)| summons.clone()).collect();
+        let mut outbox =
+            vec![ToAgent::Welcome(Welcome { open: tickets, stop, timeout, time, gangs: summonses })];
+        for (summons, news) in gangs {
+            outbox.extend(news.into_iter().map(|news| ToAgent::Gang(summons.gang, news)));
+        }
         let mut session = Self::default();
         for assignment in open {
             session.pass_on(Order::Run(assignment), &mut environments, &mut outbox)?;
@@ -65,6 +73,8 @@ impl Session {
             Order::Recall(tickets) => outbox.push(ToAgent::Recall(tickets)),
             Order::Stop(tickets, reason) => outbox.push(ToAgent::Stop(tickets, reason)),
             Order::Limit(group, time) => outbox.push(ToAgent::Limit(group, time)),
+            Order::Summon(summons) => outbox.push(ToAgent::Summon(summons)),
+            Order::Gang(gang, news) => outbox.push(ToAgent::Gang(gang, news)),
             Order::Dismiss(refusal) => outbox.push(ToAgent::Refused(refusal)),
         }
         Ok(())

@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod codec;
+pub mod gang;
 pub mod limits;
 pub mod wire;
 

@@ -67,3 +67,17 @@ pub const GANG_MEMBERS: u32 = 100_000;
 pub const GANG_GROUPS: usize = 256;
 /// Roles of one member of a gang.
 pub const ROLES: usize = 16;
+/// Barriers of different names or roles in one attempt of a gang.
+pub const BARRIERS: usize = 10_000;
+/// Keys in one attempt of a gang.
+pub const GANG_KEYS: usize = 100_000;
+/// The value of one key.
+pub const GANG_VALUE_BYTES: usize = 64 << 10;
+/// All keys and values of one attempt together.
+pub const GANG_VALUES_BYTES: usize = 4 << 20;
+/// One request of a member, which has room for a value with every byte escaped.
+pub const GANG_REQUEST_BYTES: usize = 512 << 10;
+/// What an agent says of a gang in one message.
+pub const DEEDS_PER_MESSAGE: usize = 128;
+/// The ports that members are given: below the kernel's ephemeral ones, and below PyTorch's defaults.
+pub const GANG_PORTS: std::ops::Range<u16> = 20_000..29_000;

@@ -1,7 +1,10 @@
 //! What the ledger has decided that a node must be told. The link turns these into messages.
 
 use crate::{
-    Binding, Digest, GroupId, JobSpec, LaneId, Span, StopReason, Tickets, codec::Shared, wire::Refusal,
+    Binding, Digest, GroupId, JobSpec, LaneId, Span, StopReason, Tickets,
+    codec::Shared,
+    gang::{GangAttempt, News, Summons},
+    wire::Refusal,
 };
 
 /// A committed decision about one node.
@@ -15,6 +18,10 @@ pub enum Order {
     Stop(Vec<Tickets>, StopReason),
     /// This is the time limit of the group's tasks from now on, also of those that run.
     Limit(GroupId, Span),
+    /// Some members of a gang's attempt are the node's. Their tickets follow.
+    Summon(Summons),
+    /// Something has happened in a gang that has members on the node.
+    Gang(GangAttempt, News),
     /// The node is lost or removed, so its connection must end.
     Dismiss(Refusal),
 }

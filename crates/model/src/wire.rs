@@ -9,7 +9,10 @@ use minicbor::{Decode, Encode};
 use crate::{
     Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText, ParseError,
     Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp, check_labels, check_name,
-    check_resource_name, limits, textual::refuse,
+    check_resource_name,
+    gang::{Deed, GangAttempt, News, Summons},
+    limits,
+    textual::refuse,
 };
 
 /// The version of this protocol and of the API. Peers that differ refuse each other by name.
@@ -41,6 +44,9 @@ pub enum ToLeader {
     /// The node's devices are now these, in place of those in its [`Hello`].
     #[n(5)]
     Devices(#[n(0)] Vec<Device>),
+    /// What the node's members of a gang have done. It has no answer but what [`ToAgent::Gang`] brings.
+    #[n(6)]
+    Gang(#[n(0)] GangAttempt, #[n(1)] Vec<Deed>),
 }
 
 /// What the leader says.
@@ -83,6 +89,12 @@ pub enum ToAgent {
     /// says the same of tasks that started before it came.
     #[n(11)]
     Limit(#[n(0)] GroupId, #[n(1)] Span),
+    /// Members of a gang, whose grants follow and are to be held until its roster comes.
+    #[n(12)]
+    Summon(#[n(0)] Summons),
+    /// Something has happened in a gang that has members on the node.
+    #[n(13)]
+    Gang(#[n(0)] GangAttempt, #[n(1)] News),
 }
 
 /// A node as its agent describes it.
@@ -176,6 +188,9 @@ pub struct Welcome {
     /// The cluster's time, so that the agent can warn of a wrong clock.
     #[n(3)]
     pub time: Timestamp,
+    /// The gangs that it has members of. All that is known of each follows, before the grants.
+    #[n(4)]
+    pub gangs: Vec<Summons>,
 }
 
 /// Why the leader will not go on with an agent.

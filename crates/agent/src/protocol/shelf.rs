@@ -15,6 +15,8 @@ use muster_link::agent::{Recipe, Task};
 use muster_model::{Digest, OsText, codec};
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use crate::gang::variables::Variables;
+
 /// Where a value lies on a shelf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Place {
@@ -49,6 +51,9 @@ pub struct Particulars {
     /// The lane's devices and cores, if it has any.
     #[n(5)]
     pub binding: Option<Place>,
+    /// What a member is told of its gang.
+    #[n(6)]
+    pub gang: Option<Variables>,
 }
 
 /// The agent's side of a shelf.
@@ -85,7 +90,15 @@ impl Shelf {
             self.binding = Some(self.append(task.binding()));
         }
         let (index, attempt, entry) = (task.index(), task.attempt(), task.entry().cloned());
-        self.append(&Particulars { launch, environment, index, attempt, entry, binding: self.binding })
+        self.append(&Particulars {
+            launch,
+            environment,
+            index,
+            attempt,
+            entry,
+            binding: self.binding,
+            gang: Variables::of(task),
+        })
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -78,8 +78,14 @@ impl Command {
     /// Starts `task` as `execvp` would, and returns its pid.
     pub fn spawn(&mut self, task: &Particulars, stdio: [BorrowedFd; 3]) -> Result<i32, Failure> {
         let program = self.program.take().map_or_else(|| self.find_program(), Ok)?;
-        let own = task_variables(task)?;
-        let envp: Strings = self.variables.iter().chain(&own).map(CString::as_c_str).collect();
+        let mut own = task_variables(task)?;
+        let has = |name: &str| self.variables.iter().any(|variable| sets(variable, name));
+        let of_gang = task.gang.as_ref().map(|gang| gang.beside(has)).unwrap_or_default();
+        for (name, value) in &of_gang {
+            own.push(assign(name.as_bytes(), value.as_bytes())?);
+        }
+        let kept = self.variables.iter().filter(|it| !of_gang.iter().any(|(name, _)| sets(it, name)));
+        let envp: Strings = kept.chain(&own).map(CString::as_c_str).collect();
         let argv = self.argv.iter().map(CString::as_c_str);
         let _pinned = Pinned::to(&self.cores)?;
         let pid = match raw::spawn(&program, &argv.clone().collect(), &envp, stdio) {
@@ -165,6 +171,10 @@ fn explain(program: &Path, error: io::Error) -> Failure {
 
 fn assign(name: &[u8], value: &[u8]) -> Result<CString, Failure> {
     c_string([name, b"=", value].concat())
+}
+
+fn sets(variable: &CStr, name: &str) -> bool {
+    variable.to_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
 }
 
 fn c_string(bytes: Vec<u8>) -> Result<CString, Failure> {

@@ -137,7 +137,7 @@ impl Ledger {
         let mut next = Some(id);
         while let Some(id) = next.take().or_else(|| unsettled.pop()) {
             let Some(job) = self.state.jobs.get_mut(&id) else { continue };
-            job.regroup();
+            job.regroup(&mut effects.orders);
             for group in job.take_touched() {
                 self.indexes.set_waiting(job, group, job.waits(group));
             }

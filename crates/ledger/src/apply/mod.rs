@@ -4,6 +4,7 @@ mod access;
 mod changes;
 mod cluster;
 mod evictions;
+mod gangs;
 mod jobs;
 mod nodes;
 mod placing;
@@ -55,6 +56,7 @@ impl Ledger {
             Command::PlaceAll(placements) => self.place_all(placements, false, effects),
             Command::Enqueue(lane, placement) => self.enqueue(lane, placement, effects),
             Command::Evict(eviction) => self.evict(eviction, effects),
+            Command::Gang(node, gang, deeds) => self.hear_members(node, gang, deeds, effects),
             Command::Recall(node, lane) => self.recall(node, |id, _| id == lane, effects),
             Command::Report { node, clock_offset, finished, returned } => {
                 self.report(node, clock_offset, finished, &returned, effects);

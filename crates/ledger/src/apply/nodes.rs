@@ -95,7 +95,8 @@ impl Ledger {
     }
 
     fn registration(&self, id: NodeId, node: &Node) -> Registration {
-        let mut registration = Registration { node: id, open: Vec::new(), stop: Vec::new() };
+        let gangs = self.briefings(id, node);
+        let mut registration = Registration { node: id, open: Vec::new(), stop: Vec::new(), gangs };
         for (&lane_id, lane) in &node.lanes {
             for held in lane.open() {
                 let job = &self.state.jobs[&held.group.job];

@@ -32,7 +32,7 @@ impl Ledger {
         let first_ticket = Ticket(self.state.tickets_made + 1);
         if let Some(job) = self.state.jobs.get_mut(&placements[0].group.job) {
             let berth = |it: &Placement| Berth { group: it.group.number, node: it.node, members: it.tasks };
-            job.embark(placements.iter().map(berth).collect(), first_ticket);
+            job.embark(placements.iter().map(berth).collect(), first_ticket, &mut effects.orders);
         }
         for (class, placement) in classes.into_iter().zip(placements) {
             self.allocate(class, placement, effects);

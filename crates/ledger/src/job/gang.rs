@@ -1,9 +1,19 @@
 //! A gang's one fate: how the end of one member decides for all.
 
-use minicbor::{Decode, Encode};
-use muster_model::{AttemptState, Digest, JobSpec, NodeId, StopReason, Ticket, api::State, codec};
+use std::collections::BTreeMap;
 
-use super::{Attempt, Cause, Job, Phase, TaskState};
+use minicbor::{Decode, Encode};
+use muster_model::{
+    AttemptState, Digest, JobId, JobSpec, NodeId, StopReason, Ticket,
+    api::State,
+    codec,
+    gang::{Cohort, GangAttempt, Ranks, Roster},
+};
+
+use super::{
+    Attempt, Cause, Job, Phase, TaskState,
+    rendezvous::{Orders, Rendezvous},
+};
 
 /// What a gang has beyond its groups.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -32,6 +42,9 @@ pub struct Gang {
     /// How it ended, once it has.
     #[n(7)]
     pub(super) outcome: Option<State>,
+    /// Present while any member of the latest attempt is on a node.
+    #[n(8)]
+    pub(crate) rendezvous: Option<Rendezvous>,
 }
 
 /// Members of one group, of consecutive ranks, on one node.
@@ -86,14 +99,59 @@ impl Gang {
         let earlier = self.berths.iter().take_while(|berth| berth.group < group);
         earlier.map(|berth| berth.members).sum::<u32>() + position
     }
+
+    /// Whether an attempt has been placed and has not been judged.
+    pub fn is_under_way(&self) -> bool {
+        !self.berths.is_empty() && self.outcome.is_none()
+    }
+
+    /// Where the members are reached, while they run.
+    pub fn roster(&self) -> Option<&Roster> {
+        self.rendezvous.as_ref()?.roster()
+    }
+
+    fn convene(&self, job: JobId, spec: &JobSpec) -> Rendezvous {
+        let (mut nodes, mut next) = (BTreeMap::<NodeId, Ranks>::new(), 0);
+        for berth in &self.berths {
+            nodes.entry(berth.node).or_default().insert(next..next + berth.members);
+            next += berth.members;
+        }
+        let cohorts = (0..).zip(&spec.groups.0).map(|(number, (name, group))| Cohort {
+            group: name.clone(),
+            ranks: self.rank_of(number, 0)..self.rank_of(number + 1, 0),
+            roles: group.roles.clone().unwrap_or_else(|| vec![name.clone()]),
+        });
+        let roster = Roster {
+            first_ticket: self.first_ticket,
+            most_restarts: spec.restarts.unwrap_or(0),
+            cohorts: cohorts.collect(),
+            stations: Vec::new(),
+        };
+        Rendezvous::new(GangAttempt { job, number: self.attempt }, nodes, roster)
+    }
+
+    /// Tells the members what the end of some of them means, before any is told to stop.
+    fn break_the_news(&mut self, is_over: bool, orders: &mut Orders) {
+        let Some(rendezvous) = &mut self.rendezvous else { return };
+        match &self.cause {
+            _ if is_over => self.rendezvous.take().into_iter().for_each(|it| it.close(orders)),
+            Some(cause) if self.stopping == Some(StopReason::GangFailed) => {
+                rendezvous.fall(cause.rank, || cause.attempt.ending.in_words(), orders);
+            }
+            _ => rendezvous.fail_deserted(orders),
+        }
+    }
 }
 
 impl Job {
     /// A gang's next attempt has these members, whose tasks are about to be granted.
-    pub(crate) fn embark(&mut self, berths: Vec<Berth>, first_ticket: Ticket) {
+    pub(crate) fn embark(&mut self, berths: Vec<Berth>, first_ticket: Ticket, orders: &mut Orders) {
         let Some(gang) = &mut self.gang else { return };
         (gang.berths, gang.first_ticket, gang.stopping) = (berths, first_ticket, None);
         gang.attempt += 1;
+        let rendezvous = gang.convene(self.id, &self.recipe.spec);
+        rendezvous.summon(orders);
+        gang.rendezvous = Some(rendezvous);
     }
 
     /// Records the end of a member. The first to end badly brings the rest down.
@@ -109,9 +167,20 @@ impl Job {
         self.set(group, position..position + 1, task.to(phase));
         let ends_it = self.recipe.spec.ends_with.as_deref() == Some(self.group_name(group))
             && self.groups[group as usize].count(Phase::Granted) == 0;
-        let Some(gang) = self.gang.as_mut().filter(|_| was_stopping.is_none()) else { return };
+        let Some(gang) = &mut self.gang else { return };
+        let rank = gang.rank_of(group, position);
+        gang.rendezvous.iter_mut().for_each(|rendezvous| rendezvous.note_ended(rank));
+        // A node is declared lost long after it fell silent, when its peers may have failed for want of it.
+        let is_truer_cause = was_stopping == Some(StopReason::GangFailed)
+            && state == AttemptState::Lost
+            && gang.cause.as_ref().is_some_and(|cause| cause.attempt.ending.state == AttemptState::Failed);
+        if was_stopping.is_some() && !is_truer_cause {
+            return;
+        }
         if phase == Phase::Failed {
-            let rank = gang.rank_of(group, position);
+            if let Some(cleared) = gang.cause.as_ref().filter(|_| is_truer_cause) {
+                self.shunned.retain(|&node| node != cleared.attempt.node);
+            }
             gang.cause = Some(Downfall { rank, group, attempt: attempt.clone() });
             gang.stopping = Some(if state == AttemptState::Evicted {
                 StopReason::Evicted
@@ -125,14 +194,18 @@ impl Job {
         } else if ends_it {
             gang.stopping = Some(StopReason::GangFinished);
         }
-        self.must_stop = self.stop_reason().is_some();
+        self.must_stop |= was_stopping.is_none() && self.stop_reason().is_some();
     }
 
     /// Once the last member has gone, starts the gang again or ends it.
-    pub(crate) fn regroup(&mut self) {
-        let may_rerun = self.recipe.spec.groups.0.iter().all(|(_, group)| group.may_rerun());
+    pub(crate) fn regroup(&mut self, orders: &mut Orders) {
         let is_over = self.tally.of(Phase::Granted) == 0;
-        let Some(gang) = self.gang.as_mut().filter(|gang| is_over && gang.is_under_way()) else { return };
+        let Some(gang) = self.gang.as_mut().filter(|gang| gang.is_under_way()) else { return };
+        gang.break_the_news(is_over, orders);
+        if !is_over {
+            return;
+        }
+        let may_rerun = self.recipe.spec.groups.0.iter().all(|(_, group)| group.may_rerun());
         let was_lost =
             gang.cause.as_ref().is_some_and(|cause| cause.attempt.ending.state == AttemptState::Lost);
         let may_restart = gang.restarts < self.recipe.spec.restarts.unwrap_or(0) && (may_rerun || !was_lost);
@@ -164,12 +237,5 @@ impl Job {
         for group in 0..self.groups.len() as u32 {
             self.change(group, 0..u32::MAX, |_| Some(afresh));
         }
-    }
-}
-
-impl Gang {
-    /// Whether an attempt has been placed and has not been judged.
-    pub fn is_under_way(&self) -> bool {
-        !self.berths.is_empty() && self.outcome.is_none()
     }
 }

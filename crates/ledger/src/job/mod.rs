@@ -4,6 +4,7 @@ mod attempts;
 mod demand;
 mod flow;
 mod gang;
+mod rendezvous;
 mod summary;
 mod table;
 

@@ -9,6 +9,7 @@
 //!   driver takes back what it queued for the lanes that are [`AgentLink::disturbed_by`] it.
 
 mod contact;
+mod gangs;
 mod lanes;
 mod outbox;
 mod sweep;
@@ -20,13 +21,16 @@ mod ticket_set;
 use std::{collections::BTreeSet, sync::Arc};
 
 use muster_model::{
-    Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Resources, Span, StopReason, Ticket,
-    Tickets, limits,
+    AttemptState, Detail, Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Resources, Span,
+    StopReason, Ticket, Tickets,
+    gang::{Endpoints, GangAttempt},
+    limits,
     wire::{Finished, Grant, Hello, Launch, OutputRead, Refusal, ToAgent, ToLeader, Uptime, Welcome},
 };
 
 use self::{contact::Contact, lanes::Lanes, outbox::Outbox, sweep::Sweep, ticket_set::TicketSet};
 pub use self::{
+    gangs::{Answer, Caller, Gangs},
     lanes::Backlog,
     outbox::Bookmark,
     task::{Recipe, Task},
@@ -54,6 +58,8 @@ pub enum Duty {
 /// Everything that an agent knows of its tickets. It outlives connections.
 #[derive(Debug, Default)]
 pub struct AgentLink {
+    /// The gangs that have members here.
+    pub gangs: Gangs,
     contact: Contact,
     lanes: Lanes,
     outbox: Outbox,
@@ -104,6 +110,12 @@ impl AgentLink {
             ToAgent::Launch(launch) => return self.learn(*launch),
             ToAgent::Limit(group, limit) => return self.change_limit(group, limit),
             ToAgent::Grant(grant) => return self.grant(grant).err(),
+            ToAgent::Summon(summons) => self.gangs.summon(summons),
+            ToAgent::Gang(gang, news) => {
+                for (grant, recipe) in self.gangs.hear(gang, news, now) {
+                    self.lanes.grant(grant, recipe, &self.spent);
+                }
+            }
             ToAgent::Recall(tickets) => self.recall(&tickets.into_iter().collect()),
             ToAgent::Stop(tickets, reason) => {
                 return stopping(self.stop(&tickets.into_iter().collect(), reason));
@@ -130,13 +142,34 @@ impl AgentLink {
         if let Some(devices) = self.untold_devices.take() {
             return Some(ToLeader::Devices(devices));
         }
-        let report = self.outbox.report(now).map(ToLeader::Report);
+        let report = self.gangs.poll(now).or_else(|| self.outbox.report(now).map(ToLeader::Report));
         report.or_else(|| self.sweep.question(now, self.contact.timeout()).map(ToLeader::Keeping))
     }
 
     /// When to call [`Self::poll`] and [`Self::is_unanswered`] if nothing happens before.
     pub fn deadline(&self) -> Option<Uptime> {
-        self.contact.next_ping()
+        let report = self.gangs.next_report().filter(|_| self.contact.is_welcomed());
+        self.contact.next_ping().into_iter().chain(report).min()
+    }
+
+    /// Has `find` give that many ports to each gang that could start here. No member of a gang starts
+    /// on any node until this has been done on all.
+    pub fn find_endpoints(
+        &mut self,
+        now: Uptime,
+        find: impl FnMut(GangAttempt, usize) -> Result<Endpoints, String>,
+    ) {
+        if !self.may_start(now) {
+            return;
+        }
+        for (grant, message) in self.gangs.find_endpoints(find) {
+            let detail = Some(Detail { message, unstarted: true, ..Detail::default() }.into());
+            let ending = Ending { detail, ..Ending::bare(AttemptState::Lost) };
+            for ticket in grant.tickets.iter() {
+                let result = Finished { ticket, started: now, ending: ending.clone() };
+                self.outbox.finished((grant.group.job, Some(grant.attempt)), result);
+            }
+        }
     }
 
     /// Whether the leader has stopped answering, so that it is time to dial again.
@@ -186,6 +219,7 @@ impl AgentLink {
     /// No process of a started ticket is left.
     pub fn finished(&mut self, result: Finished) {
         if let Some(round) = self.lanes.finish(result.ticket) {
+            self.gangs.ended(round.0);
             self.outbox.finished(round, result);
         }
     }
@@ -237,6 +271,7 @@ impl AgentLink {
     fn welcome(&mut self, welcome: &Welcome, now: Uptime) -> Vec<Ticket> {
         self.contact.welcomed(welcome.timeout, now);
         self.sweep.ask_soon();
+        self.gangs.welcome(&welcome.gangs, now);
 
         let open = welcome.open.iter().copied().collect();
         let mut to_stop = self.lanes.keep_only(&open);
@@ -264,7 +299,7 @@ impl AgentLink {
             launch.request = self.capacity.clone();
         }
         let (group, limit) = (launch.group, launch.time);
-        self.recipes.insert(group, Recipe { environment, launch }.into());
+        self.recipes.insert(group, Recipe { environment, launch, roster: None }.into());
         self.limit_tickets(group, limit)
     }
 
@@ -276,18 +311,23 @@ impl AgentLink {
     }
 
     fn limit_tickets(&mut self, group: GroupId, limit: Option<Span>) -> Option<Duty> {
+        self.gangs.limit(group, limit);
         let running = self.lanes.limit(group, limit);
         (!running.is_empty()).then_some(Duty::Limit(running, group, limit))
     }
 
     fn grant(&mut self, grant: Grant) -> Result<(), Duty> {
         let recipe = self.recipes.get(&grant.group).ok_or_else(|| out_of_step("a launch"))?;
-        self.lanes.grant(grant, recipe.clone(), &self.spent);
+        if let Some((grant, recipe)) = self.gangs.pass(grant, recipe.clone()) {
+            self.lanes.grant(grant, recipe, &self.spent);
+        }
         Ok(())
     }
 
     fn recall(&mut self, tickets: &TicketSet) {
-        for range in self.lanes.take_waiting(tickets) {
+        let withheld = self.gangs.take_withheld(tickets);
+        let unspent = withheld.iter().flat_map(|(grant, _)| self.spent.outside(grant.tickets));
+        for range in self.lanes.take_waiting(tickets).into_iter().chain(unspent) {
             self.outbox.returned(range);
         }
     }

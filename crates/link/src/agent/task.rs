@@ -4,21 +4,31 @@ use std::sync::Arc;
 
 use muster_model::{
     Binding, Environment, JobId, LaneId, OsText, Span, Ticket,
+    codec::Shared,
+    gang::Roster,
     wire::{Grant, Launch},
 };
 
 /// How to start the tasks of one group.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Recipe {
     /// What the tasks have in common.
     pub launch: Launch,
     /// The job's environment, which the launch names by its digest.
     pub environment: Arc<Environment>,
+    /// Their gang, if they are members of one.
+    pub roster: Option<Shared<Roster>>,
 }
 
 impl Recipe {
     pub(super) fn with_limit(&self, time: Option<Span>) -> Arc<Self> {
-        Self { launch: Launch { time, ..self.launch.clone() }, environment: self.environment.clone() }.into()
+        let mut changed = self.clone();
+        changed.launch.time = time;
+        changed.into()
+    }
+
+    pub(super) fn with_roster(&self, roster: Shared<Roster>) -> Arc<Self> {
+        Self { roster: Some(roster), ..self.clone() }.into()
     }
 }
 
@@ -60,6 +70,11 @@ impl Task {
     /// The attempt's number, from 1.
     pub fn attempt(&self) -> u32 {
         self.grant.attempt
+    }
+
+    /// Its rank, if it is a member of a gang.
+    pub fn rank(&self) -> Option<u32> {
+        self.ticket.0.checked_sub(self.recipe.roster.as_ref()?.first_ticket.0)?.try_into().ok()
     }
 
     /// Its `MUSTER_ENTRY`.

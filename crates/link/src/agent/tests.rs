@@ -79,7 +79,8 @@ impl Rig {
     fn reconnect(&mut self, open: &[Tickets], stop: &[Tickets]) -> Option<Duty> {
         self.connect();
         let stop = stop.iter().map(|&tickets| (tickets, StopReason::Cancelled)).collect();
-        let welcome = Welcome { open: open.into(), stop, timeout: TIMEOUT, time: Timestamp(0) };
+        let welcome =
+            Welcome { open: open.into(), stop, timeout: TIMEOUT, time: Timestamp(0), gangs: vec![] };
         let duty = self.hear(ToAgent::Welcome(welcome));
         self.hear(ToAgent::Environment(Digest::default(), Environment::default()));
         self.hear(ToAgent::Launch(launch().into()));
@@ -191,7 +192,13 @@ fn a_change_of_devices_waits_for_the_welcome() {
     rig.connect();
     rig.link.devices_changed(vec![]);
     assert_eq!(rig.sent(), []);
-    rig.hear(ToAgent::Welcome(Welcome { open: vec![], stop: vec![], timeout: TIMEOUT, time: Timestamp(0) }));
+    rig.hear(ToAgent::Welcome(Welcome {
+        open: vec![],
+        stop: vec![],
+        timeout: TIMEOUT,
+        time: Timestamp(0),
+        gangs: vec![],
+    }));
     assert_eq!(rig.sent(), [ToLeader::Devices(vec![])]);
 }
 

@@ -10,7 +10,9 @@ use axum::{
 use hyper_util::rt::TokioIo;
 use muster_client::{Upgraded, frames, random};
 use muster_model::{
-    Digest, Ticket, api, limits,
+    Digest, Ticket, api,
+    gang::Deed,
+    limits,
     wire::{Hello, Refusal, ToAgent, ToLeader},
 };
 
@@ -134,6 +136,9 @@ fn is_within_limits(message: &ToLeader) -> bool {
         }
         ToLeader::Keeping(jobs) => jobs.len() <= limits::JOBS_PER_SWEEP,
         ToLeader::Devices(devices) => devices.len() <= limits::DEVICES_PER_NODE,
+        ToLeader::Gang(_, deeds) => {
+            deeds.len() <= limits::DEEDS_PER_MESSAGE && deeds.iter().all(Deed::is_within_limits)
+        }
         ToLeader::Hello(_) | ToLeader::Ping(_) | ToLeader::Output(..) => true,
     }
 }

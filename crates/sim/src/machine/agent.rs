@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use muster_link::agent::{AgentLink, Duty};
 use muster_model::{
     Span,
+    gang::Endpoints,
     wire::{Hello, ToAgent, ToLeader, Uptime},
 };
 
@@ -56,6 +57,8 @@ impl Agent {
         // Until its first welcome, the lease of the agent before it stands.
         runners.lease = runners.lease.max(self.link.lease());
         runners.report(&mut self.link);
+        self.link
+            .find_endpoints(now, |_, count| Ok(Endpoints { ports: vec![0; count], ..Endpoints::default() }));
         while let Some(task) = self.link.start_next(now) {
             runners.start(task, now, world);
         }

@@ -1,0 +1,145 @@
+//! What the members of a gang call: `muster register`, `muster barrier` and `muster kv`.
+
+use std::{
+    ffi::OsString,
+    io::{self, Read},
+    time::Instant,
+};
+
+use anyhow::{Context, bail};
+use clap::{Args, Subcommand};
+use muster_client::Member;
+use muster_model::{
+    OsText, Span,
+    gang::member::{DEFAULT_BARRIER, Operation, Request, Response},
+    limits,
+};
+
+use super::examples;
+use crate::{
+    exit::{BadInput, DONE, Outcome},
+    show,
+};
+
+#[derive(Args)]
+pub struct Patience {
+    /// Fail after this long [default: wait while the gang lasts]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Span>,
+}
+
+#[derive(Args)]
+pub struct RegisterArgs {
+    #[command(flatten)]
+    patience: Patience,
+    /// Print JSON, as is done anyway
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct BarrierArgs {
+    /// The barrier, which can be used again and again
+    #[arg(default_value = DEFAULT_BARRIER)]
+    name: String,
+    /// Wait only for the members that hold this role
+    #[arg(long)]
+    role: Option<String>,
+    /// Which use of the barrier this is, from 1; a repeat counts once [default: the next]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    round: Option<u64>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Subcommand)]
+pub enum KvCommand {
+    /// Set a key, once, for the whole gang
+    #[command(after_help = examples!["muster kv put seed 42", "muster kv put nccl-id < id.bin"])]
+    Put {
+        /// The key
+        key: String,
+        /// The value [default: standard input]
+        #[arg(allow_negative_numbers = true)]
+        value: Option<OsString>,
+        #[command(flatten)]
+        patience: Patience,
+    },
+    /// Wait for a key to be set, and print its value unchanged
+    #[command(after_help = examples!["seed=$(muster kv get seed --timeout 1m)"])]
+    Get {
+        /// The key
+        key: String,
+        #[command(flatten)]
+        patience: Patience,
+    },
+}
+
+impl RegisterArgs {
+    pub fn run(self) -> Outcome {
+        let table = member("register")?.ask(self.patience.request(Operation::Register))?;
+        show::print(serde_json::to_string(&table)? + "\n")?;
+        DONE
+    }
+}
+
+impl BarrierArgs {
+    pub fn run(self) -> Outcome {
+        let (mut member, start) = (member("barrier")?, Instant::now());
+        let Self { name, role, round, patience } = self;
+        let mut request = Request { name: Some(name), role, round, ..patience.request(Operation::Barrier) };
+        // With its round named, the request can be repeated to a restarted agent.
+        if round.is_none() {
+            let Response::Round { round } =
+                member.ask(Request { op: Operation::Round, ..request.clone() })?
+            else {
+                bail!("the agent did not tell the barrier's round");
+            };
+            request.round = Some(round);
+            request.timeout =
+                request.timeout.map(|all| Span(all.0.saturating_sub(Span::from(start.elapsed()).0)));
+        }
+        member.ask(request)?;
+        DONE
+    }
+}
+
+impl KvCommand {
+    pub fn run(self) -> Outcome {
+        let mut member = member("kv")?;
+        let request = match self {
+            Self::Put { key, value, patience } => {
+                let value = value.map_or_else(read_value, |value| Ok(value.into()))?;
+                Request { key: Some(key), value: Some(value), ..patience.request(Operation::Put) }
+            }
+            Self::Get { key, patience } => Request { key: Some(key), ..patience.request(Operation::Get) },
+        };
+        if let Response::Value { value } = member.ask(request)? {
+            show::print(value.0)?;
+        }
+        DONE
+    }
+}
+
+impl Patience {
+    fn request(&self, op: Operation) -> Request {
+        Request { op, timeout: self.timeout, ..Request::default() }
+    }
+}
+
+fn member(command: &str) -> Result<Member, BadInput> {
+    Member::find().ok_or_else(|| {
+        BadInput(format!(
+            "`muster {command}` is for the members of a gang, and this process is in no job: \
+             call it from a job that is submitted with --gang"
+        ))
+    })
+}
+
+/// One byte past the limit is enough for the agent to refuse.
+fn read_value() -> anyhow::Result<OsText> {
+    let mut value = Vec::new();
+    let mut input = io::stdin().take(limits::GANG_VALUE_BYTES as u64 + 1);
+    input.read_to_end(&mut value).context("cannot read the value from standard input")?;
+    Ok(OsText(value))
+}
