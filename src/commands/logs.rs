@@ -7,7 +7,7 @@ use super::Target;
 use crate::{
     exit::{self, DONE, Outcome},
     show::{self, Pipe},
-    watch::Output,
+    watch::{Layout, Piece},
 };
 
 #[derive(Args)]
@@ -29,28 +29,27 @@ pub struct LogsArgs {
     /// Keep printing until the tasks have finished
     #[arg(short, long)]
     follow: bool,
+    #[command(flatten)]
+    layout: Layout,
 }
 
 impl LogsArgs {
     pub async fn run(self, target: &Target) -> Outcome {
-        let Self { id, group, task, attempt, stderr, follow } = self;
+        let Self { id, group, task, attempt, stderr, follow, layout } = self;
         let stream = if stderr { Stream::Stderr } else { Stream::Stdout };
         let client = target.client()?;
-        let mut output = Output::new(
-            &client,
-            id,
-            LogsQuery { group, task, attempt, stream, follow, ..LogsQuery::default() },
-        );
+        let query = LogsQuery { group, task, attempt, stream, follow, ..LogsQuery::default() };
         let mut outcome = DONE;
-        while let Some(page) = output.next().await?
-            && show::print(page.bytes)? == Pipe::Open
-        {
+        let print = async |piece: Piece| {
+            let pipe = show::print(piece.bytes)?;
             // The rest is still worth having, but a script must learn that it is not everything.
-            if let Some(gap) = page.gap {
+            if let Some(gap) = piece.gap.filter(|_| pipe == Pipe::Open) {
                 show::error(gap);
                 outcome = Ok(exit::FAILED.into());
             }
-        }
+            Ok(pipe)
+        };
+        layout.read(&client, id, query, print).await?;
         outcome
     }
 }

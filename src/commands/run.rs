@@ -11,11 +11,11 @@ use tracing::Level;
 use super::{Target, submit::Key};
 use crate::{
     daemon::embedded,
-    exit::{self, DONE, Outcome},
+    exit::{self, BadInput, DONE, Outcome},
     job::JobArgs,
     process::{StopSignals, as_client, as_daemon},
     show::{self, Format, job::Stderr},
-    watch::{Ending, Foreground},
+    watch::{Ending, Foreground, Layout},
 };
 
 #[derive(Args)]
@@ -26,17 +26,24 @@ pub struct RunArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
     job: JobArgs,
 }
 
 struct Run {
     spec: JobSpec,
     format: Format,
+    layout: Layout,
 }
 
 impl RunArgs {
     pub fn run(self, target: &Target) -> Outcome {
-        let run = Run { spec: self.job.into_spec()?, format: Format { json: self.json } };
+        let run =
+            Run { spec: self.job.into_spec()?, format: Format { json: self.json }, layout: self.layout };
+        if run.layout.ranks && !run.spec.is_gang() {
+            return Err(BadInput("only the members of a gang have ranks: give --gang too".into()).into());
+        }
         match target.client() {
             Err(Error::NoClusterFile { .. }) => as_daemon(Level::WARN, || async {
                 let signals = StopSignals::catch()?;
@@ -63,7 +70,8 @@ impl Run {
         mut signals: StopSignals,
     ) -> Outcome {
         let with_output = !self.format.json;
-        let ending = Foreground::new(client, with_output).attend(submit, &mut signals).await?;
+        let ending =
+            Foreground::new(client, with_output.then_some(self.layout)).attend(submit, &mut signals).await?;
         let Ending::Finished { id, unread } = ending else { return Ok(exit::FAILED.into()) };
         let job = client.job(id).await?;
         if unread && job.summary.state == State::Cancelled {

@@ -7,7 +7,7 @@ use muster_model::{
 };
 
 use super::{
-    escaped_lines,
+    escaped_lines, gang,
     listing::{fields, table},
     words::{self, commas, elapsed, local_time, plural, tally},
 };
@@ -33,6 +33,8 @@ pub fn page(job: &JobDetail) -> String {
         ("State", summary.state.as_str().into()),
         ("Reason", summary.reason.clone().unwrap_or_default()),
         ("Tasks", words::tasks(&summary.tasks)),
+        ("Attempt", job.gang.as_ref().map(gang::attempt).unwrap_or_default()),
+        ("Ends with", job.gang.as_ref().and_then(|gang| gang.ends_with.clone()).unwrap_or_default()),
         ("Priority", summary.priority.to_string()),
         ("After", commas(&job.after)),
         ("Submitted", local_time(summary.submitted)),
@@ -44,7 +46,9 @@ pub fn page(job: &JobDetail) -> String {
         head,
         table(&job.groups),
         job.groups.iter().filter_map(terms).chain(unfit(job)).map(escaped_lines).collect(),
+        job.gang.as_ref().map(gang::members).unwrap_or_default(),
         failures(job, Stderr::Quote),
+        earlier_cause(job).unwrap_or_default(),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -118,12 +122,19 @@ pub fn failures(job: &JobDetail, stderr: Stderr) -> String {
     text
 }
 
+/// What brought a gang's earlier attempt down, unless the latest has a failure of its own.
+fn earlier_cause(job: &JobDetail) -> Option<String> {
+    let cause = job.gang.as_ref()?.cause.as_ref().filter(|_| job.failures.is_empty())?;
+    Some(explain(&cause.failure, Stderr::Quote))
+}
+
 fn explain(failure: &FailureView, stderr: Stderr) -> String {
     let FailureView { group, index, attempt, stderr_tail } = failure;
     let ending = match (attempt.state, attempt.exit_code) {
         (AttemptState::TimedOut, _) => "timed out".into(),
         (AttemptState::OutOfMemory, _) => "ran out of memory".into(),
         (AttemptState::Lost, _) => "was lost".into(),
+        (AttemptState::Evicted, _) => "was evicted".into(),
         (_, Some(code)) => format!("failed with exit code {code}"),
         (_, None) => "failed".into(),
     };

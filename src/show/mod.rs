@@ -5,6 +5,7 @@ mod listing;
 mod rows;
 mod words;
 
+mod gang;
 pub mod job;
 pub mod node;
 pub mod sharing;

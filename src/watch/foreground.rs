@@ -7,12 +7,12 @@ use std::{
 
 use muster_client::{Client, Error};
 use muster_model::{
-    JobId, Stream,
+    JobId, JobKind, Stream,
     api::{LogsQuery, Submitted},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Output, PACE, screen::Screen, until_finished};
+use super::{Layout, PACE, Piece, screen::Screen, until_finished};
 use crate::{
     process::StopSignals,
     show::{self, Pipe},
@@ -40,16 +40,17 @@ pub enum Ending {
 /// A job in the foreground.
 pub struct Foreground<'a> {
     client: &'a Client,
-    with_output: bool,
+    /// Absent if the job's output is not shown.
+    output: Option<Layout>,
     screen: Screen,
     unwanted: CancellationToken,
     unread: Cell<bool>,
 }
 
 impl<'a> Foreground<'a> {
-    pub fn new(client: &'a Client, with_output: bool) -> Self {
+    pub fn new(client: &'a Client, output: Option<Layout>) -> Self {
         let unwanted = CancellationToken::new();
-        Self { client, with_output, screen: Screen::new(), unwanted, unread: Cell::new(false) }
+        Self { client, output, screen: Screen::new(), unwanted, unread: Cell::new(false) }
     }
 
     /// Follows the job that `submit` makes. One signal cancels it, and a second leaves at once.
@@ -102,12 +103,18 @@ impl<'a> Foreground<'a> {
         let pace = if self.screen.has_bar() { PACE } else { FIRST_INQUIRY };
         let mut patience = FIRST_INQUIRY;
         let mut next_inquiry = (!is_warned).then(|| Instant::now() + patience);
+        let mut last_reason = None;
         loop {
             let job = self.client.wait(id, pace).await?;
             if job.state.is_final() {
                 return Ok(());
             }
             self.screen.update(&job.tasks);
+            // Or a gang's restart would show only as its output beginning again.
+            if job.kind == JobKind::Gang && job.reason != last_reason {
+                job.reason.iter().for_each(|reason| self.screen.note(&format!("job {id}: {reason}")));
+                last_reason = job.reason;
+            }
             if job.tasks.running == 0 && next_inquiry.is_some_and(|due| due <= Instant::now()) {
                 let unfit = show::job::unfit(&self.client.job(id).await?).next();
                 patience = SLOWEST_INQUIRY.min(patience * 2);
@@ -118,22 +125,18 @@ impl<'a> Foreground<'a> {
     }
 
     async fn show_output(&self, id: JobId, stream: Stream) -> anyhow::Result<()> {
-        if !self.with_output {
-            return Ok(());
-        }
-        let mut output = Output::new(
-            self.client,
-            id,
-            LogsQuery { stream, follow: true, all_attempts: true, ..LogsQuery::default() },
-        );
-        while let Some(page) = output.next().await? {
-            if self.screen.pass_on(stream, page.bytes).await? == Pipe::Closed {
+        let Some(layout) = self.output else { return Ok(()) };
+        let query = LogsQuery { stream, follow: true, all_attempts: true, ..LogsQuery::default() };
+        let pass_on = async |piece: Piece| {
+            let pipe = self.screen.pass_on(stream, piece.bytes).await?;
+            if pipe == Pipe::Closed {
                 self.unread.set(true);
                 self.unwanted.cancel();
-                break;
+            } else if let Some(gap) = piece.gap {
+                self.screen.note(&gap);
             }
-            page.gap.inspect(|gap| self.screen.note(gap));
-        }
-        Ok(())
+            Ok(pipe)
+        };
+        layout.read(self.client, id, query, pass_on).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod foreground;
 mod output;
+mod ranks;
 mod screen;
 
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use muster_model::{JobId, api::JobSummary};
 
 pub use self::{
     foreground::{Ending, Foreground},
-    output::Output,
+    output::{Layout, Piece},
 };
 
 /// The least time between questions about a running job, so that watching a fast array does not slow it.

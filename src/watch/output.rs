@@ -1,12 +1,61 @@
 //! Reading one stream of a job's output, page after page.
 
+use bytes::Bytes;
 use muster_client::{Client, Error, LogsPage};
 use muster_model::{JobId, api::LogsQuery, limits};
+use tokio::sync::mpsc;
 
-use super::PACE;
+use super::{PACE, ranks};
+use crate::show::Pipe;
 
 /// A page this large suggests that more is already waiting.
 const BACKLOG_BYTES: usize = limits::OUTPUT_READ_BYTES as usize / 4;
+
+/// How a job's output is shown.
+#[derive(Clone, Copy, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Layout {
+    /// Start each line of a gang's output with its member's rank, and follow all members at once
+    #[arg(long)]
+    pub ranks: bool,
+}
+
+/// Some output, and which output after it could not be read.
+pub struct Piece {
+    pub bytes: Bytes,
+    pub gap: Option<String>,
+}
+
+impl Layout {
+    /// Hands the output that `query` selects to `show`, until it ends or is no longer read.
+    pub async fn read(
+        self,
+        client: &Client,
+        job: JobId,
+        query: LogsQuery,
+        mut show: impl AsyncFnMut(Piece) -> anyhow::Result<Pipe>,
+    ) -> anyhow::Result<()> {
+        if !self.ranks {
+            let mut output = Output::new(client, job, query);
+            while let Some(LogsPage { bytes, gap, .. }) = output.next().await?
+                && show(Piece { bytes, gap }).await? == Pipe::Open
+            {}
+            return Ok(());
+        }
+        let (sender, mut pieces) = mpsc::channel(1);
+        let show_all = async {
+            while let Some(piece) = pieces.recv().await
+                && show(piece).await? == Pipe::Open
+            {}
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            Err(error) = ranks::read(client, job, query, sender) => Err(error),
+            shown = show_all => shown,
+        }
+    }
+}
 
 /// A place in a job's output.
 pub struct Output<'a> {

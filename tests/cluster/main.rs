@@ -23,6 +23,7 @@ mod dependencies;
 mod discovery;
 mod embedded;
 mod failover;
+mod gangs;
 mod gpus;
 mod inside_jobs;
 mod jobs;

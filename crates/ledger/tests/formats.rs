@@ -12,6 +12,7 @@ use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
     Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId, OsText, Resources, Signal, Size, Span, StopReason,
     Stream, Ticket, Tickets, Timestamp, UserId, codec,
+    gang::{Barrier, Cohort, Deed, Endpoints, GangAttempt, News, Ranks, Roster, Station, Summons},
     wire::{
         Finished, Grant, Hello, Launch, OutputRead, OutputSource, Refusal, Report, ToAgent, ToLeader, Uptime,
         Welcome,
@@ -20,6 +21,7 @@ use muster_model::{
 
 const GROUP: GroupId = GroupId { job: JobId(1), number: 0 };
 const TICKETS: Tickets = Tickets { first: Ticket(3), count: 2 };
+const GANG: GangAttempt = GangAttempt { job: JobId(4), number: 1 };
 const EXTENT: Extent = Extent { segment: 7, offset: 8, length: 9 };
 const REQUEST: Resources = Resources::new(Cpus(2000), Size(1 << 32));
 
@@ -108,6 +110,47 @@ fn finished() -> Vec<Finished> {
     vec![Finished { ticket: Ticket(1), started: Uptime(4), ending }]
 }
 
+fn barrier() -> Barrier {
+    Barrier { name: "b".into(), role: Some("w".into()) }
+}
+
+fn deeds() -> Vec<Deed> {
+    vec![
+        Deed::Ready(Endpoints { host: "::1".into(), host_from_afar: Some("h".into()), ports: vec![5, 6] }),
+        Deed::Arrive(barrier(), 1, Ranks::from(0..1)),
+        Deed::AskWhoIsMissing(barrier()),
+        Deed::Put("k".into(), "v".into()),
+    ]
+}
+
+fn summons() -> Summons {
+    Summons { gang: GANG, first_ticket: Ticket(5), ranks: Ranks::from_iter([0, 2, 3]) }
+}
+
+fn news() -> Vec<News> {
+    let roster = Roster {
+        first_ticket: Ticket(5),
+        most_restarts: 1,
+        cohorts: vec![Cohort { group: "a".into(), ranks: 0..1, roles: vec!["w".into()] }],
+        stations: vec![Station {
+            node: "n".into(),
+            host: "h".into(),
+            ranks: Ranks::from(0..1),
+            ports: vec![5, 6],
+        }],
+    };
+    vec![
+        News::Roster(roster.into()),
+        News::Passed(vec![(barrier(), 2)]),
+        News::Deserted(barrier(), Ranks::from(1..2)),
+        News::Missing(barrier(), Ranks::from(1..2)),
+        News::NoRoom(barrier()),
+        News::Values(vec![("k".into(), "v".into())].into()),
+        News::Fallen(1, "how".into()),
+        News::Over,
+    ]
+}
+
 /// One of each command, in an order that leaves one of each kind of thing in the ledger.
 fn commands() -> Vec<Command> {
     let invite = |pass, guest| Command::Invite {
@@ -170,6 +213,7 @@ fn commands() -> Vec<Command> {
         Command::Devices(NodeId(1), devices()),
         submit(None, gang()),
         Command::PlaceAll(vec![placement(4, 1)]),
+        Command::Gang(NodeId(1), GANG, deeds()),
         Command::Evict(Eviction {
             victims: [(NodeId(1), [Ticket(2)].into())].into(),
             placements: vec![placement(3, 1)],
@@ -205,6 +249,7 @@ fn to_leader() -> Vec<ToLeader> {
         ToLeader::Output(1, Err("why".into())),
         ToLeader::Keeping(vec![JobId(1)]),
         ToLeader::Devices(devices()),
+        ToLeader::Gang(GANG, deeds()),
     ]
 }
 
@@ -244,6 +289,7 @@ fn to_agent() -> Vec<ToAgent> {
             stop: vec![(TICKETS, StopReason::GangFailed)],
             timeout: Span(1),
             time: Timestamp(2),
+            gangs: vec![summons()],
         }),
         ToAgent::Refused(Refusal { reason: "why".into(), permanent: true }),
         ToAgent::Environment(digest(1), variables),
@@ -270,6 +316,8 @@ fn to_agent() -> Vec<ToAgent> {
         read(OutputSource::Stored(vec![EXTENT])),
         read(OutputSource::Live(Ticket(1), 2)),
         ToAgent::Purged(vec![JobId(1)]),
+        ToAgent::Summon(summons()),
+        ToAgent::Gang(GANG, News::Over),
     ]
 }
 
@@ -294,6 +342,7 @@ fn stored_and_sent_bytes_stay_as_they_are() {
     }
     to_leader().iter().for_each(|message| lines.add("agent", message));
     to_agent().iter().for_each(|message| lines.add("leader", message));
+    news().iter().for_each(|news| lines.add("gang", news));
 
     let golden: Vec<_> = include_str!("formats.golden").lines().collect();
     assert!(lines.0 == golden, "the formats have changed; they are now:\n{}\n", lines.0.join("\n"));

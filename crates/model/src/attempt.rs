@@ -185,17 +185,17 @@ impl Ending {
         self.detail.as_ref().map(|detail| detail.message.as_str()).filter(|message| !message.is_empty())
     }
 
-    /// How it ended, in words that follow its subject, as in `exited with status 3`.
+    /// How it ended, in words that follow their subject and that anyone may read: `exited with status 3`.
     pub fn in_words(&self) -> String {
-        let how = match (self.state, self.exit_code) {
+        match (self.state, self.exit_code) {
             (AttemptState::TimedOut, _) => "reached its time limit".into(),
             (AttemptState::OutOfMemory, _) => "ran out of memory".into(),
             (AttemptState::Lost, _) => "was lost".into(),
-            (AttemptState::Cancelled | AttemptState::Evicted, _) => "was stopped".into(),
+            (AttemptState::Cancelled, _) => "was stopped".into(),
+            (AttemptState::Evicted, _) => "was evicted".into(),
             (_, Some(code)) => format!("exited with status {code}"),
             (_, None) => "failed".into(),
-        };
-        self.message().map_or_else(|| how.clone(), |message| format!("{how}: {message}"))
+        }
     }
 
     /// Where the output of `stream` lies.

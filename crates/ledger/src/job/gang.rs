@@ -110,6 +110,16 @@ impl Gang {
         self.rendezvous.as_ref()?.roster()
     }
 
+    /// Its first cause, in words that any user may read.
+    pub(super) fn explain(&self) -> Option<String> {
+        let Downfall { rank, attempt, .. } = self.cause.as_ref()?;
+        let what = format!("rank {rank} {}", attempt.ending.in_words());
+        Some(match attempt.number == self.attempt && !self.berths.is_empty() {
+            true => what,
+            false => format!("restarted after {what} in attempt {}", attempt.number),
+        })
+    }
+
     fn convene(&self, job: JobId, spec: &JobSpec) -> Rendezvous {
         let (mut nodes, mut next) = (BTreeMap::<NodeId, Ranks>::new(), 0);
         for berth in &self.berths {
@@ -136,7 +146,9 @@ impl Gang {
         match &self.cause {
             _ if is_over => self.rendezvous.take().into_iter().for_each(|it| it.close(orders)),
             Some(cause) if self.stopping == Some(StopReason::GangFailed) => {
-                rendezvous.fall(cause.rank, || cause.attempt.ending.in_words(), orders);
+                let ending = &cause.attempt.ending;
+                let message = ending.message().map(|message| format!(": {message}")).unwrap_or_default();
+                rendezvous.fall(cause.rank, ending.in_words() + &message, orders);
             }
             _ => rendezvous.fail_deserted(orders),
         }
@@ -152,6 +164,14 @@ impl Job {
         let rendezvous = gang.convene(self.id, &self.recipe.spec);
         rendezvous.summon(orders);
         gang.rendezvous = Some(rendezvous);
+    }
+
+    /// Whether it is a gang whose members may yet run again, even those that have succeeded.
+    pub fn may_restart(&self) -> bool {
+        self.gang.as_ref().filter(|_| !self.state().is_final()).is_some_and(|gang| {
+            gang.stopping == Some(StopReason::Evicted)
+                || gang.restarts < self.recipe.spec.restarts.unwrap_or(0)
+        })
     }
 
     /// Records the end of a member. The first to end badly brings the rest down.

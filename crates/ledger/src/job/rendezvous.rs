@@ -110,9 +110,8 @@ impl Rendezvous {
     }
 
     /// Fails every wait, for good. Only the first cause is told.
-    pub fn fall(&mut self, rank: u32, how: impl FnOnce() -> String, orders: &mut Orders) {
+    pub fn fall(&mut self, rank: u32, how: String, orders: &mut Orders) {
         if self.fallen.is_none() {
-            let how = how();
             self.tell_all(News::Fallen(rank, how.clone()), orders);
             self.fallen = Some((rank, how));
             self.arrived.clear();

@@ -160,6 +160,8 @@ pub struct JobDetail {
     pub groups: Vec<GroupView>,
     /// Its first few failed tasks. Only for the owner and admins.
     pub failures: Vec<FailureView>,
+    /// Present if it is a gang.
+    pub gang: Option<super::GangView>,
 }
 
 /// A group of a job.

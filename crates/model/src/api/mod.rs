@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod gangs;
 mod jobs;
 mod servers;
 mod sharing;
@@ -10,7 +11,7 @@ mod why;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{access::*, cluster::*, jobs::*, servers::*, sharing::*, why::*};
+pub use self::{access::*, cluster::*, gangs::*, jobs::*, servers::*, sharing::*, why::*};
 
 /// Names of Muster's own HTTP headers.
 pub mod header {

@@ -5,6 +5,7 @@ mod agents;
 mod caller;
 mod changes;
 mod extract;
+mod gangs;
 mod gate;
 mod jobs;
 mod logs;

@@ -10,7 +10,7 @@ use muster_model::{
 
 use muster_scheduler::never_fits;
 
-use super::caller::Member;
+use super::{caller::Member, gangs};
 use crate::replica::{Replica, internal};
 
 /// Shows the attempts of one job to one caller.
@@ -56,7 +56,19 @@ impl<'a> AttemptViewer<'a> {
         })
     }
 
-    fn node_name(&mut self, node: NodeId) -> Result<String, Problem> {
+    pub fn failure(&mut self, job: &Job, group: u32, attempt: &Attempt) -> Result<FailureView, Problem> {
+        let detail = attempt.ending.detail.as_ref().filter(|_| self.shows_messages);
+        Ok(FailureView {
+            group: job.group_name(group).into(),
+            index: job.group_spec(group).index_at(attempt.position),
+            attempt: self.finished(attempt)?,
+            stderr_tail: detail
+                .map(|detail| String::from_utf8_lossy(&detail.stderr_tail).into())
+                .unwrap_or_default(),
+        })
+    }
+
+    pub fn node_name(&mut self, node: NodeId) -> Result<String, Problem> {
         Ok(match self.node_names.entry(node) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(unknown) => {
@@ -95,15 +107,9 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
         }
     });
     let mut viewer = AttemptViewer::new(replica, job, caller);
-    let failures = job.failures.iter().filter(|_| is_owner).map(|(group, attempt)| {
-        let tail = attempt.ending.detail.as_ref().map(|detail| String::from_utf8_lossy(&detail.stderr_tail));
-        Ok(FailureView {
-            group: job.group_name(*group).into(),
-            index: job.group_spec(*group).index_at(attempt.position),
-            attempt: viewer.finished(attempt)?,
-            stderr_tail: tail.unwrap_or_default().into(),
-        })
-    });
+    let gang = job.gang.as_ref().map(|gang| gangs::view(job, gang, &mut viewer, is_owner)).transpose()?;
+    let failures =
+        job.failures.iter().filter(|_| is_owner).map(|(group, attempt)| viewer.failure(job, *group, attempt));
     Ok(JobDetail {
         summary: replica.ledger.summary(job),
         after: job.recipe.spec.after.clone(),
@@ -111,5 +117,6 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
         peak_memory: job.peak_memory,
         groups: groups.collect(),
         failures: failures.collect::<Result<_, Problem>>()?,
+        gang,
     })
 }

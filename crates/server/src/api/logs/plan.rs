@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::ControlFlow, str::FromStr};
 
-use muster_ledger::Phase;
+use muster_ledger::{Job, Phase};
 use muster_model::{
     Extent, JobId, NodeId, Ticket,
     api::{LogsQuery, Problem},
@@ -72,7 +72,7 @@ impl FromStr for Cursor {
 
 pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor) -> Result<Plan, Problem> {
     let job = replica.job(id)?;
-    let mut planner = Planner { query, stored: Vec::new(), room: limits::OUTPUT_READ_BYTES };
+    let mut planner = Planner { job: &job, query, stored: Vec::new(), room: limits::OUTPUT_READ_BYTES };
     let may_have_output = |phase, has_run| match phase {
         Phase::Blocked | Phase::Ready => has_run || query.follow,
         Phase::Granted => true,
@@ -100,6 +100,7 @@ pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor
 }
 
 struct Planner<'a> {
+    job: &'a Job,
     query: &'a LogsQuery,
     stored: Vec<(NodeId, Extent)>,
     room: u64,
@@ -108,12 +109,19 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// Adds what is left of one task's output, or breaks where the page must end.
     fn add(&mut self, task: &Task<'_>, mut cursor: Cursor) -> ControlFlow<(Cursor, Then)> {
-        let will_run = self.query.follow && !task.state().is_final();
+        let will_run = self.query.follow && (!task.state().is_final() || self.job.may_restart());
         if cursor.attempt == 0 {
-            let latest = task.finished.len() as u32 + u32::from(will_run || task.running.is_some());
+            let latest = match &self.job.gang {
+                Some(gang) => gang.attempt + u32::from(will_run && !gang.is_under_way()),
+                None => task.finished.len() as u32 + u32::from(will_run || task.running.is_some()),
+            };
             cursor.attempt = self.query.attempt.unwrap_or(if self.query.all_attempts { 1 } else { latest });
         }
-        while let Some(attempt) = task.finished.iter().find(|attempt| attempt.number == cursor.attempt) {
+        // A member of an elastic gang has no part in some attempts.
+        let is_next = |number, wanted| number == wanted || (number > wanted && self.query.attempt.is_none());
+        while let Some(attempt) = task.finished.iter().find(|attempt| is_next(attempt.number, cursor.attempt))
+        {
+            cursor.attempt = attempt.number;
             if let Some(extent) =
                 attempt.ending.output(self.query.stream).filter(|extent| extent.length > cursor.offset)
             {
@@ -136,9 +144,10 @@ impl Planner<'_> {
             (cursor.attempt, cursor.offset) = (cursor.attempt + 1, 0);
         }
         match task.running {
-            Some((node, running)) if running.attempt() == cursor.attempt => {
-                ControlFlow::Break((cursor, Then::Live(node, running.ticket())))
-            }
+            Some((node, running)) if is_next(running.attempt(), cursor.attempt) => ControlFlow::Break((
+                Cursor { attempt: running.attempt(), ..cursor },
+                Then::Live(node, running.ticket()),
+            )),
             _ if will_run => ControlFlow::Break((cursor, Then::Wait)),
             _ => ControlFlow::Continue(()),
         }

@@ -1,0 +1,1 @@
+//! The examples really train.
