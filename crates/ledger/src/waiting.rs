@@ -77,25 +77,22 @@ impl Line {
     }
 
     fn set(&mut self, class: Class, group: GroupId, waits: bool) {
-        let Some(groups) = self.classes.get_mut(&class) else {
-            if waits {
-                self.groups += 1;
-                self.heads.insert(group, class.clone());
-                self.classes.insert(class, [group].into());
-            }
-            return;
+        let mut groups = match self.classes.entry(class) {
+            Entry::Occupied(groups) => groups,
+            Entry::Vacant(_) if !waits => return,
+            Entry::Vacant(groups) => groups.insert_entry(BTreeSet::new()),
         };
-        let old_head = groups.first().copied();
+        let old_head = groups.get().first().copied();
         match waits {
-            true => self.groups += u64::from(groups.insert(group)),
-            false => self.groups -= u64::from(groups.remove(&group)),
+            true => self.groups += u64::from(groups.get_mut().insert(group)),
+            false => self.groups -= u64::from(groups.get_mut().remove(&group)),
         }
-        let head = groups.first().copied();
+        let head = groups.get().first().copied();
         if head != old_head {
-            old_head.and_then(|old| self.heads.remove(&old));
+            let class = old_head.and_then(|old| self.heads.remove(&old));
             match head {
-                Some(head) => drop(self.heads.insert(head, class)),
-                None => drop(self.classes.remove(&class)),
+                Some(head) => drop(self.heads.insert(head, class.unwrap_or_else(|| groups.key().clone()))),
+                None => drop(groups.remove()),
             }
         }
     }

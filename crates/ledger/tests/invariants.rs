@@ -247,11 +247,14 @@ impl Trial {
         match self.random.u8(..10) {
             0..5 => Command::Place(placement),
             5 => Command::Enqueue(lane, Placement { node, ..placement }),
-            6..9 => Command::PlaceAll(self.some_set()),
-            _ => Command::Evict(Eviction {
-                victims: [(node, [tickets.first].into())].into(),
-                placements: self.some_set(),
-            }),
+            6..8 => Command::PlaceAll(self.some_set()),
+            _ => {
+                let lanes = self.ledger.node(node).into_iter().flat_map(|node| node.lanes.values());
+                let running = lanes.flat_map(|lane| lane.running()).map(|running| running.ticket());
+                let victims = running.chain(tickets.iter().take(usize::from(self.random.u8(..8) == 0))).collect();
+                let placements = vec![Placement { node, tasks: 1, ..placement }];
+                Command::Evict(Eviction { victims: [(node, victims)].into(), placements })
+            }
         }
     }
 

@@ -87,7 +87,7 @@ impl Awaited {
 }
 
 /// How many tasks may start before the claim would lose its place to the next account.
-fn quota(round: &Round<'_>, Turn { claim, rank, rival, .. }: &Turn<'_>) -> u32 {
+fn quota(round: &Round<'_>, Turn { claim, rank, rival, standing }: &Turn<'_>) -> u32 {
     let in_tier = match rank.tier {
         Tier::Guaranteed => Cover::of(&round.draft, claim).map_or(1, |cover| cover.tasks),
         Tier::Overdue => 1,
@@ -97,7 +97,8 @@ fn quota(round: &Round<'_>, Turn { claim, rank, rival, .. }: &Turn<'_>) -> u32 {
     let by_score = rival.and_then(|rival| rank.lead_over(rival)).map_or(u32::MAX, |lead| {
         let weight = if rank.tier == Tier::Guaranteed { 1.0 } else { HOLDING_WEIGHT };
         let each = claim.class.shape.request.share_of(round.ledger.capacity());
-        ((lead / weight).max(LEAST_TURN) / each).ceil() as u32
+        let lead = if standing.would_serve(claim.group) { 0.0 } else { lead };
+ ((lead / weight).max(LEAST_TURN) / each).ceil() as u32
     });
     claim.tasks.min(in_tier).min(by_score).max(1)
 }
@@ -108,7 +109,7 @@ fn start_tasks<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn
     vacancies.with_room(ledger, class).next()?;
     round.plan_blocked(vacancies);
     let shunned = shunned(round, vacancies, &turn.claim);
-    let (wanted, mut placed, mut used) = (quota(round, turn), 0, Vec::new());
+    let (wanted, mut placed, mut refusals, mut used) = (quota(round, turn), 0, 0, Vec::new());
     for id in vacancies.with_room(ledger, class).filter(|id| !shunned.contains(id)) {
         let Some(node) = ledger.node(id) else { continue };
         let fits = round.draft.fit(class, id, node).ok();
@@ -122,8 +123,9 @@ fn start_tasks<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn
             used.push((id, node));
         } else {
             round.effort.spend(1);
+            refusals += 1;
         }
-        if placed == wanted || round.is_full() || round.effort.is_exhausted() {
+        if placed == wanted || round.is_full() || !round.effort.allows_retry(refusals) {
             break;
         }
     }

@@ -21,8 +21,9 @@ use crate::{
 
 /// Claims that one round plans for.
 const PLANS: usize = 8;
-/// The nodes of each pool that a plan chooses among, at least.
-const CHOICES: usize = 16;
+/// The nodes of each pool that a plan chooses among, beside those that it had, in a thorough round
+/// and in a quick one.
+const CHOICES: [usize; 2] = [16, 2];
 /// Once an overdue claim has had nothing for this long, a task with no limit is taken to have no end.
 const DESPERATE: Span = Span::seconds(96 * 3_600);
 const FOR_EVER: Span = Span(u64::MAX);
@@ -178,7 +179,7 @@ impl<'a> Round<'a> {
         let shunned = crate::allocate::shunned(self, vacancies, &claim);
         let is_free =
             |id| !self.plans.served.contains_key(&id) && !shunned.contains(&id) && vacancies.is_open(id);
-        let mut nodes = gang::enough_nodes(ledger, vacancies, &parts, CHOICES, is_free);
+        let mut nodes = gang::enough_nodes(ledger, vacancies, &parts, CHOICES[usize::from(!self.effort.is_thorough())], is_free);
         let earlier =
             self.plans.earlier_nodes.get(&claim.group).into_iter().flatten().filter(|&&id| is_free(id));
         nodes.extend(earlier.filter_map(|&id| Some((id, ledger.node(id)?))));
@@ -260,7 +261,7 @@ impl<'a> Round<'a> {
             if room.free.cpus.0 == 0 || !claim.is_gang() && node.holds(&claim.class.shape, &room).is_err() {
                 break;
             }
-            self.effort.spend(1);
+            self.effort.spend(2 * node.lanes.len().max(1));
             self.open_timeline(id, node);
             if let Some((start, amount, timeline)) = with_senior(&senior, node, &self.plans.timelines[&id]) {
                 room.narrow(&whole(), &self.held_beside(&senior, &amount, (id, node), &timeline, certain));

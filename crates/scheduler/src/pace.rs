@@ -5,10 +5,12 @@
 
 use muster_model::{Span, Timestamp};
 
-/// Claims and nodes that a round may look at in vain.
+/// What a round may look at in vain: claims, nodes, and lanes on timelines.
 const QUICK: u64 = 256;
 const THOROUGH: u64 = 400_000;
-/// And this many more for each placement.
+/// The nodes that may refuse one claim in a quick round.
+const QUICK_REFUSALS: u32 = 2;
+/// A round may look at this many more for each placement.
 const EARNED: u64 = 8;
 /// The pause for each that a thorough round looked at: some twenty times what it cost.
 const PAUSE_FOR_EACH: Span = Span(10);
@@ -62,8 +64,17 @@ impl Effort {
         self.spent = self.spent.max(PAUSE_AFTER_EVICTING);
     }
 
+    pub fn is_thorough(&self) -> bool {
+        self.is_thorough
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.spent > self.allowed
+    }
+
+    /// Whether a claim that so many nodes have refused should try another.
+    pub fn allows_retry(&mut self, refusals: u32) -> bool {
+        !self.is_exhausted() && (refusals < QUICK_REFUSALS || self.allows_survey())
     }
 
     /// Whether there is time to look at every node. If not, a later round will.

@@ -91,6 +91,11 @@ impl Standing {
         }
     }
 
+    /// Whether a start of `group` would end its owner's wait, and so change their rank at once.
+    pub fn would_serve(&self, group: GroupId) -> bool {
+        self.oldest == Some(group) && self.served < self.now
+    }
+
     fn is_overdue(&self, job: &Job, group: GroupId) -> bool {
         let spacing = || {
             let siblings = if job.gang.is_some() { 0 } else { job.placeable(group.number).saturating_sub(1) };
@@ -130,9 +135,10 @@ impl Standing {
         if own.tier == Tier::Overdue {
             return own;
         }
-        let held =
-            ledger.accounts_of(owner).map(|(_, account)| &account.holding.held).chain(draft.gained_by(owner));
-        let held = held.fold(Resources::default(), |sum, more| sum + more).share_of(ledger.capacity());
+        let held = ledger.accounts_of(owner).map(|(_, it)| &it.holding.held).chain(draft.gained_by(owner));
+        let held = held.collect::<Vec<_>>();
+        let share = |(resource, all)| held.iter().map(|it| it.get(resource) as f64).sum::<f64>() / all as f64;
+        let held = ledger.capacity().iter().map(share).fold(0.0, f64::max);
         let score = own.score as f64 / 1e6 + (self.usage + NEGLIGIBLE_USAGE).ln() + HOLDING_WEIGHT * held;
         Rank::new(
             if entitled_tasks(draft, claim) > 0 { Tier::Entitled } else { Tier::Borrowing },

@@ -7,8 +7,9 @@ use muster_model::{GroupId, NodeId, Timestamp};
 
 use crate::{backfill::Plans, evict::Evictions, pace::Effort, rank::Policy, turns::Turn};
 
-/// Bounds the size of one log entry. What is left waits for the next round, which follows at once.
-const COMMANDS_PER_ROUND: usize = 16_384;
+/// Few enough that their jobs are still in the cache when the ledger checks them. What is left
+/// waits for the next round, which follows at once.
+const COMMANDS_PER_ROUND: usize = 1_024;
 
 #[derive(Debug)]
 pub(crate) struct Round<'a> {

@@ -28,6 +28,8 @@ pub struct Rig {
     changed: BTreeSet<NodeId>,
     /// How long the tasks of each unfinished job take.
     lengths: BTreeMap<JobId, Span>,
+    /// What nodes have yet to act on.
+    orders: Vec<(NodeId, Order)>,
     lanes: BTreeMap<LaneId, Lane>,
     /// Running attempts by when they end.
     endings: BTreeMap<(Timestamp, NodeId, Ticket), Run>,
@@ -57,7 +59,7 @@ impl Rig {
 
     /// A cluster with no nodes, at `now`.
     pub fn new(policy: Policy, quarantine: QuarantineRules, now: Timestamp) -> Result<Self, Problem> {
-        let (ledger, records, changed, lengths, lanes, endings, returned) = Default::default();
+        let (ledger, records, changed, lengths, orders, lanes, endings, returned) = Default::default();
         let scheduler = Scheduler::new(&ledger, policy, quarantine);
         let mut rig = Self {
             ledger,
@@ -67,6 +69,7 @@ impl Rig {
             scheduler,
             changed,
             lengths,
+            orders,
             lanes,
             endings,
             returned,
@@ -117,7 +120,7 @@ impl Rig {
             self.ledger.audit();
         }
         self.changed.extend(effects.changed_nodes);
-        effects.orders.into_iter().for_each(|(node, order)| self.obey(node, order));
+        self.orders.append(&mut effects.orders);
         for record in &effects.records {
             if let Record::Archive(job, _) = record {
                 self.lengths.remove(&job.id);
@@ -127,35 +130,42 @@ impl Rig {
         reply
     }
 
-    /// Reports what has ended, and schedules until nothing more happens at this instant. Returns how
-    /// many commands the scheduler proposed.
+    /// Reports what has ended, and schedules until nothing more happens at this instant.
     ///
     /// # Panics
     /// If the scheduler does not come to rest.
-    pub fn settle(&mut self) -> usize {
-        let mut proposed = 0;
+    pub fn settle(&mut self) {
         for _ in 0..ROUNDS_AT_ONCE {
             self.report();
-            let commands =
-                self.scheduler.schedule(&self.ledger, self.now, &std::mem::take(&mut self.changed));
-            if commands.is_empty() {
-                return proposed;
+            if !self.round() {
+                return;
             }
-            proposed += commands.len();
-            commands.into_iter().for_each(|command| drop(self.apply(command)));
         }
         panic!("the scheduler does not come to rest")
     }
 
+    /// Runs one round, and returns whether it proposed anything.
+    pub fn round(&mut self) -> bool {
+        let commands = self.scheduler.schedule(&self.ledger, self.now, &std::mem::take(&mut self.changed));
+        let has_proposed = !commands.is_empty();
+        commands.into_iter().for_each(|command| drop(self.apply(command)));
+        has_proposed
+    }
+
     /// When something next happens by itself.
     pub fn next_event(&self) -> Option<Timestamp> {
-        let ending = self.endings.keys().next().map(|&(time, ..)| time);
-        ending.into_iter().chain(self.scheduler.wake_at()).min()
+        self.next_ending().into_iter().chain(self.scheduler.wake_at()).min()
+    }
+
+    /// When a running attempt next ends.
+    pub fn next_ending(&self) -> Option<Timestamp> {
+        self.endings.keys().next().map(|&(time, ..)| time)
     }
 
     /// Plays all that happens before `time`, and moves the clock there. What ends at that very
     /// time is left for [`Self::settle`], to be seen together with whatever else comes then.
     pub fn run_until(&mut self, time: Timestamp) {
+        self.obey_all();
         while let Some(next) = self.next_event().filter(|&next| next < time) {
             self.now = next.max(self.now + Span(1));
             self.settle();
@@ -165,6 +175,7 @@ impl Rig {
 
     /// Moves the clock to `time` with no round in between, as for a leader that is kept busy.
     pub fn skip_to(&mut self, time: Timestamp) {
+        self.obey_all();
         self.now = self.now.max(time);
     }
 
@@ -175,6 +186,10 @@ impl Rig {
 
     fn invite(&mut self, pass: Digest, guest: Guest, lifetime: Span) -> Result<Reply, Problem> {
         self.apply(Command::Invite { issuer: Self::ADMIN, pass, guest, lifetime })
+    }
+
+    fn obey_all(&mut self) {
+        std::mem::take(&mut self.orders).into_iter().for_each(|(node, order)| self.obey(node, order));
     }
 
     fn obey(&mut self, node: NodeId, order: Order) {
@@ -236,7 +251,9 @@ impl Rig {
         }
     }
 
-    fn report(&mut self) {
+    /// Has the nodes act on their orders, and report what has ended or been given back.
+    pub fn report(&mut self) {
+        self.obey_all();
         let mut ended = BTreeMap::<NodeId, Vec<Finished>>::new();
         while let Some(entry) = self.endings.first_entry().filter(|entry| entry.key().0 <= self.now) {
             let ((end, node, ticket), Run { lane, started, state }) = entry.remove_entry();
@@ -252,8 +269,7 @@ impl Rig {
             let returned = self.returned.remove(&node).unwrap_or_default();
             drop(self.apply(Command::Report { node, clock_offset: 0, finished, returned }));
         }
-        if !self.returned.is_empty() || self.endings.keys().next().is_some_and(|&(time, ..)| time <= self.now)
-        {
+        if !self.orders.is_empty() {
             self.report();
         }
     }
