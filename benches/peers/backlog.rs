@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use fastrand::Rng;
 use muster_model::{
-    Amount, Command, Cpus, Device, GPU, GroupSpec, Groups, JobSpec, Resources, Size, Span, Timestamp, UserId, wire::Hello,
+    Amount, Command, Cpus, Device, GPU, GroupSpec, Groups, JobSpec, Resources, Size, Span, Timestamp, UserId,
+    wire::Hello,
 };
 use muster_sim::{Policy, Rig};
 

@@ -4,6 +4,7 @@
 //! take part if `hq` and `etcd` are on PATH. The table goes to stdout, and each run's figure to stderr.
 //! A missed target is a result. Only work that could not be done, or was not, fails the command.
 
+mod backlog;
 mod cases;
 mod etcd;
 mod floor;

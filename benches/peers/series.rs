@@ -7,6 +7,7 @@ pub enum Unit {
     Bytes,
     Cores,
     Count,
+    Ratio,
 }
 
 impl Unit {
@@ -19,6 +20,7 @@ impl Unit {
             Self::Bytes if value.abs() < 1024.0 => format!("{value:.1} B"),
             Self::Bytes => format!("{:.2} MiB", value / MIB),
             Self::Cores => format!("{value:.3} cores"),
+            Self::Ratio => format!("{value:.2}"),
             Self::Count => format!("{value:.0}"),
         }
     }

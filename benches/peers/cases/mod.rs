@@ -5,6 +5,7 @@
 
 mod fleet;
 mod one_server;
+mod policy;
 mod three_servers;
 
 use std::time::Duration;
@@ -19,7 +20,7 @@ const ROUNDS: usize = 3;
 /// The size of the array that really runs.
 const SPAWNED_TASKS: u32 = 20_000;
 
-const USUAL: [Case; 12] = [
+const USUAL: &[Case] = &[
     Case::new("spawn", |peers| one_server::spawn(peers).boxed_local()),
     Case::new("latency", |peers| one_server::latency(peers).boxed_local()),
     Case::new("chain", |peers| one_server::chain(peers).boxed_local()),
@@ -31,6 +32,8 @@ const USUAL: [Case; 12] = [
     Case::new("leader-frozen", |peers| three_servers::leader_frozen(peers).boxed_local()),
     Case::new("replicated-accept", |peers| three_servers::accept(peers).boxed_local()),
     Case::new("replicated-spawn", |_| three_servers::spawn().boxed_local()),
+    Case::new("traces", |_| async { policy::traces() }.boxed_local()),
+    Case::new("placement", |_| async { policy::placement() }.boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 
@@ -75,8 +78,8 @@ fn named(name: &str) -> Result<Case> {
         Some((SATURATION, time)) => time.parse()?,
         None if name == SATURATION => SATURATION_TIME,
         _ => {
-            let known = USUAL.map(|case| case.name).join(", ");
-            let usual = USUAL.into_iter().find(|case| case.name == name);
+            let known = USUAL.iter().map(|case| case.name).collect::<Vec<_>>().join(", ");
+            let usual = USUAL.iter().copied().find(|case| case.name == name);
             return usual
                 .with_context(|| format!("no case is called {name}: try {known} or {SATURATION}[=TIME]"));
         }

@@ -136,7 +136,7 @@ impl Lane {
             class,
             each,
             binding,
-            running: VecDeque::new(),
+            running: VecDeque::with_capacity(1),
             queue: VecDeque::new(),
             recalled_below: Ticket(0),
         }
@@ -174,6 +174,10 @@ impl Lane {
     /// Gives the next successor an allocation, and returns its group.
     pub(crate) fn promote(&mut self, now: Timestamp) -> Option<GroupId> {
         let held = self.take_queued(Tickets::one(self.queue.front()?.tickets.first))?;
+        if self.queue.is_empty() {
+            // Most lanes never have a successor, and a large cluster has very many.
+            self.queue = VecDeque::new();
+        }
         self.running.push_back(Running { held, since: now, evicted_for: None });
         Some(held.group)
     }

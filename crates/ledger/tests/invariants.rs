@@ -251,7 +251,8 @@ impl Trial {
             _ => {
                 let lanes = self.ledger.node(node).into_iter().flat_map(|node| node.lanes.values());
                 let running = lanes.flat_map(|lane| lane.running()).map(|running| running.ticket());
-                let victims = running.chain(tickets.iter().take(usize::from(self.random.u8(..8) == 0))).collect();
+                let victims =
+                    running.chain(tickets.iter().take(usize::from(self.random.u8(..8) == 0))).collect();
                 let placements = vec![Placement { node, tasks: 1, ..placement }];
                 Command::Evict(Eviction { victims: [(node, victims)].into(), placements })
             }

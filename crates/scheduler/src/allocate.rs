@@ -98,7 +98,7 @@ fn quota(round: &Round<'_>, Turn { claim, rank, rival, standing }: &Turn<'_>) ->
         let weight = if rank.tier == Tier::Guaranteed { 1.0 } else { HOLDING_WEIGHT };
         let each = claim.class.shape.request.share_of(round.ledger.capacity());
         let lead = if standing.would_serve(claim.group) { 0.0 } else { lead };
- ((lead / weight).max(LEAST_TURN) / each).ceil() as u32
+        ((lead / weight).max(LEAST_TURN) / each).ceil() as u32
     });
     claim.tasks.min(in_tier).min(by_score).max(1)
 }
@@ -145,6 +145,9 @@ pub(crate) fn shunned<'a>(round: &Round<'_>, vacancies: &Vacancies, claim: &Clai
 
 fn start_gang<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<'a>) -> Option<u32> {
     let (job, ledger) = (turn.claim.job, round.ledger);
+    if vacancies.free_cpus() < turn.claim.least().cpus {
+        return None;
+    }
     vacancies.with_room(ledger, turn.claim.class).next()?;
     let mut parts = Part::all_of(job, 0);
     let shunned = shunned(round, vacancies, &turn.claim);

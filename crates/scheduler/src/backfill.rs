@@ -150,7 +150,8 @@ impl<'a> Round<'a> {
     pub fn plan_blocked(&mut self, vacancies: &mut Vacancies) {
         for at in std::mem::take(&mut self.plans.unconsidered) {
             let claim = self.blocked[at].claim;
-            let may_plan = self.plans.tried < if self.policy == Policy::Easy { 1 } else { PLANS };
+            let may_plan = self.plans.tried < if self.policy == Policy::Easy { 1 } else { PLANS }
+                && self.plans.served.len() < vacancies.open_nodes();
             if (may_plan || claim.is_gang()) && self.is_hopeless(vacancies, &claim) {
                 continue;
             }
@@ -179,7 +180,13 @@ impl<'a> Round<'a> {
         let shunned = crate::allocate::shunned(self, vacancies, &claim);
         let is_free =
             |id| !self.plans.served.contains_key(&id) && !shunned.contains(&id) && vacancies.is_open(id);
-        let mut nodes = gang::enough_nodes(ledger, vacancies, &parts, CHOICES[usize::from(!self.effort.is_thorough())], is_free);
+        let mut nodes = gang::enough_nodes(
+            ledger,
+            vacancies,
+            &parts,
+            CHOICES[usize::from(!self.effort.is_thorough())],
+            is_free,
+        );
         let earlier =
             self.plans.earlier_nodes.get(&claim.group).into_iter().flatten().filter(|&&id| is_free(id));
         nodes.extend(earlier.filter_map(|&id| Some((id, ledger.node(id)?))));

@@ -7,8 +7,6 @@ use muster_model::{Span, Timestamp};
 const SHORTEST: Span = Span::seconds(1);
 /// For a task with no limit, whose owner has finished nothing.
 const UNKNOWN: Span = Span::seconds(10);
-/// People repeat themselves, so their last few jobs say more than their long record.
-const SAMPLES: usize = 2;
 
 /// How long the next task of a group is expected to take.
 pub(crate) fn length(ledger: &Ledger, job: &Job, group: u32) -> Span {
@@ -18,7 +16,8 @@ pub(crate) fn length(ledger: &Ledger, job: &Job, group: u32) -> Span {
     guess.max(SHORTEST).min(limit.unwrap_or(Span(u64::MAX)))
 }
 
-/// The geometric mean of the owner's last lengths, each scaled by how the limits compare.
+/// The geometric mean of the owner's last two lengths, each scaled by how the limits compare. People
+/// repeat themselves, so those say more than a long record.
 fn from_record(ledger: &Ledger, job: &Job, limit: Option<Span>) -> Option<Span> {
     let scaled = |sample: &Sample| match limit {
         Some(limit) => {
@@ -27,10 +26,10 @@ fn from_record(ledger: &Ledger, job: &Job, limit: Option<Span>) -> Option<Span> 
         }
         None => seconds(sample.ran),
     };
-    let samples = ledger.account(job.account())?.samples.iter().rev().take(SAMPLES);
+    let samples = ledger.account(job.account())?.samples.iter().rev().take(2);
     let (count, product) =
         samples.fold((0, 1.0), |(count, product), it| (count + 1, product * (scaled(it) + 1.0)));
-    (count > 0).then(|| Span(((product.powf(1.0 / f64::from(count)) - 1.0) * 1e6) as u64))
+    (count > 0).then(|| Span(((if count == 1 { product } else { f64::sqrt(product) } - 1.0) * 1e6) as u64))
 }
 
 /// When an attempt that started at `since` is planned to end, which is always after `now`. A limit is a

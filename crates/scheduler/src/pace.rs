@@ -7,7 +7,7 @@ use muster_model::{Span, Timestamp};
 
 /// What a round may look at in vain: claims, nodes, and lanes on timelines.
 const QUICK: u64 = 256;
-const THOROUGH: u64 = 400_000;
+const THOROUGH: u64 = 100_000;
 /// The nodes that may refuse one claim in a quick round.
 const QUICK_REFUSALS: u32 = 2;
 /// A round may look at this many more for each placement.

@@ -39,6 +39,9 @@ pub(crate) struct Turns<'a> {
     accounts: Vec<AccountLines<'a>>,
     /// Each account that has a claim, but the one whose turn it is.
     next: BinaryHeap<Reverse<(Rank, usize)>>,
+    /// Whether one account's turn can change the rank of another, as it can through a queue's share or an
+    /// owner's other queues.
+    is_entangled: bool,
     current: Option<usize>,
 }
 
@@ -68,10 +71,16 @@ impl<'a> Turns<'a> {
         let accounts = ledger.waiting().accounts().map(|(id, lines)| AccountLines {
             standing: Standing::of(ledger, id, lines.values().map(Line::groups).sum(), policy, now),
             unopened: lines.iter().peekable(),
-            cursors: Vec::new(),
-            fronts: BinaryHeap::new(),
+            cursors: Vec::with_capacity(lines.len()),
+            fronts: BinaryHeap::with_capacity(lines.len()),
         });
-        let mut turns = Self { ledger, accounts: accounts.collect(), next: BinaryHeap::new(), current: None };
+        let mut turns = Self {
+            ledger,
+            accounts: accounts.collect(),
+            next: BinaryHeap::new(),
+            is_entangled: ledger.queues().nth(1).is_some(),
+            current: None,
+        };
         (0..turns.accounts.len()).for_each(|account| turns.enter(draft, account));
         turns
     }
@@ -82,9 +91,10 @@ impl<'a> Turns<'a> {
             self.enter(draft, account);
         }
         loop {
-            let Reverse((_, account)) = self.next.pop()?;
-            // Another account's turn may have used up the share or the guarantee that they have in common.
-            let (claim, rank) = self.accounts[account].best(self.ledger, draft)?;
+            let Reverse((known, account)) = self.next.pop()?;
+            let lines = &mut self.accounts[account];
+            let (claim, own) = lines.best(self.ledger)?;
+            let rank = if self.is_entangled { lines.standing.rank(draft, &claim, own) } else { known };
             let rival = self.next.peek().map(|&Reverse((rival, _))| rival);
             if rival.is_none_or(|rival| rank <= rival) {
                 self.current = Some(account);
@@ -106,13 +116,15 @@ impl<'a> Turns<'a> {
     }
 
     fn enter(&mut self, draft: &Draft<'a>, account: usize) {
-        let best = self.accounts[account].best(self.ledger, draft);
-        self.next.extend(best.map(|(_, rank)| Reverse((rank, account))));
+        let lines = &mut self.accounts[account];
+        let rank = lines.best(self.ledger).map(|(claim, own)| lines.standing.rank(draft, &claim, own));
+        self.next.extend(rank.map(|rank| Reverse((rank, account))));
     }
 }
 
 impl<'a> AccountLines<'a> {
-    fn best(&mut self, ledger: &'a Ledger, draft: &Draft<'a>) -> Option<(Claim<'a>, Rank)> {
+    /// Its best claim, with that claim's own rank.
+    fn best(&mut self, ledger: &'a Ledger) -> Option<(Claim<'a>, Rank)> {
         while self.fronts.is_empty() {
             let priority = self.unopened.peek()?.0.priority;
             while let Some((_, line)) = self.unopened.next_if(|(key, _)| key.priority == priority) {
@@ -123,8 +135,7 @@ impl<'a> AccountLines<'a> {
             }
         }
         let &Reverse((own, at)) = self.fronts.peek()?;
-        let claim = self.cursors[at].front;
-        Some((claim, self.standing.rank(draft, &claim, own)))
+        Some((self.cursors[at].front, own))
     }
 
     fn show(&mut self, at: usize) {

@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_ledger::{Class, Ledger, Node};
-use muster_model::{Labels, NODE_LABEL, NodeId, RACK_LABEL, Resources, UserId};
+use muster_model::{Cpus, Labels, NODE_LABEL, NodeId, RACK_LABEL, Resources, UserId};
 
-/// Hopeless classes that are remembered.
+/// Classes of which it is remembered whether they are hopeless.
 const HOPELESS_KEPT: usize = 10_000;
 
 #[derive(Debug, Default)]
@@ -17,8 +17,10 @@ pub(crate) struct Vacancies {
     /// The pools, those with the fewest scarce resources first.
     order: Vec<usize>,
     nodes: BTreeMap<NodeId, Entry>,
-    /// Classes that the open nodes could not start even if they were empty.
-    hopeless: BTreeSet<Class>,
+    /// Whether the open nodes could not start a class even if they were empty.
+    hopeless: BTreeMap<Class, bool>,
+    /// The sum of the open nodes' free cpus.
+    free_cpus: u64,
 }
 
 /// Nodes that have the same scarce resources, labels and users.
@@ -96,6 +98,7 @@ impl Vacancies {
         let Some(entry) = self.nodes.get_mut(&id) else { return };
         let pool = &mut self.pools[entry.pool];
         unshelve(pool, id, entry);
+        self.free_cpus = self.free_cpus - entry.shelf.1 + free.cpus.0;
         (entry.shelf, entry.memory) = (shelf_for(free), free.memory.0);
         pool.shelves.entry(entry.shelf).or_default().insert((entry.memory, id));
     }
@@ -103,7 +106,17 @@ impl Vacancies {
     pub fn close(&mut self, id: NodeId) {
         if let Some(entry) = self.nodes.remove(&id) {
             unshelve(&mut self.pools[entry.pool], id, &entry);
+            self.free_cpus -= entry.shelf.1;
+            self.hopeless.clear();
         }
+    }
+
+    pub fn free_cpus(&self) -> Cpus {
+        Cpus(self.free_cpus)
+    }
+
+    pub fn open_nodes(&self) -> usize {
+        self.nodes.len()
     }
 
     pub fn is_open(&self, id: NodeId) -> bool {
@@ -138,15 +151,16 @@ impl Vacancies {
         nodes.map(|nodes| Box::new(nodes) as _).chain(named.map(|node| Box::new(node.into_iter()) as _))
     }
 
-    /// Whether `class` is known to be hopeless, or `is_hopeless` says so.
+    /// What `is_hopeless` says of `class`, or said since the open nodes last changed.
     pub fn is_hopeless(&mut self, class: &Class, is_hopeless: impl FnOnce(&Self) -> bool) -> bool {
-        if self.hopeless.contains(class) {
-            return true;
+        if let Some(&verdict) = self.hopeless.get(class) {
+            return verdict;
         }
         let verdict = is_hopeless(self);
-        if verdict && self.hopeless.len() < HOPELESS_KEPT {
-            self.hopeless.insert(class.clone());
+        if self.hopeless.len() == HOPELESS_KEPT {
+            self.hopeless.clear();
         }
+        self.hopeless.insert(class.clone(), verdict);
         verdict
     }
 
