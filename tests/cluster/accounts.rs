@@ -57,7 +57,10 @@ fn an_agent_that_is_not_root_takes_only_its_inviters_jobs() {
     let others = cluster.add_user("ada").submit("", "true");
     cluster.add_node_by(launcher, &cluster.invite("agent"), "a", "");
     assert_ne!(cluster.submit("", "id -u").succeeds().logs(), "0\n");
-    assert_eq!(others.detail().groups[0].unfit.as_deref(), Some("no node takes this user's jobs"));
+    assert_eq!(
+        others.detail().groups[0].unfit.as_deref(),
+        Some("no node could ever run it: 1 node (not open to this user's jobs)")
+    );
     assert_eq!(others.state(), State::Pending);
 }
 

@@ -44,7 +44,10 @@ fn an_arrays_cap_holds_across_nodes() {
 fn a_task_too_large_for_every_node_says_so_and_waits_for_a_larger_one() {
     let mut cluster = Cluster::with_node("--cpus 2");
     let job = cluster.submit("--cpus 4", "true");
-    assert_contains(job.detail().groups[0].unfit.as_ref().unwrap(), "it needs 4 cpus, and there are 2");
+    assert_contains(
+        job.detail().groups[0].unfit.as_ref().unwrap(),
+        "at most 2 cpus in all, and a task needs 4 cpus",
+    );
     cluster.submit("", "true").succeeds();
     cluster.add_node("large", "--cpus 4");
     assert_eq!(job.succeeds().only_attempt().node, "large");

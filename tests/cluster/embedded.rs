@@ -50,8 +50,13 @@ fn a_terminal_shows_a_progress_bar() {
 
 #[test]
 fn what_this_machine_could_never_fit_is_refused_at_once() {
-    with_no_cluster(|_, run| {
-        run.clone().words("--cpus 90000 -- true").fails(2, "it needs 90000 cpus");
+    with_no_cluster(|sandbox, run| {
+        run.clone().words("--cpus 90000 -- true").fails(2, "needs 90000 cpus");
+        run.clone().words("--hold -- true").fails(2, "nobody could release");
+        let file =
+            "groups.fits.command = 'echo >> runs'\ngroups.odd = { command = 'true', requires.os = 'plan9' }";
+        run.clone().arg("-").input(file).fails(2, "group odd: no node could ever run it");
+        assert!(sandbox.terminal("ada").lines("runs").is_empty());
         run.words("--memory 1000T -- true").fails(2, "can never run on this machine");
     });
 }

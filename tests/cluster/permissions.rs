@@ -32,7 +32,15 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/jobs/{id}/logs", MEMBERS),
     ("POST /v1/jobs/{id}/cancel", MEMBERS),
     ("POST /v1/jobs/{id}/retry", MEMBERS),
+    ("GET /v1/jobs/{id}/why", MEMBERS),
+    ("PATCH /v1/jobs/{id}", MEMBERS),
+    ("POST /v1/jobs/{id}/hold", MEMBERS),
+    ("POST /v1/jobs/{id}/release", MEMBERS),
     ("POST /v1/jobs/release", ADMINS),
+    ("GET /v1/queues", MEMBERS),
+    ("PATCH /v1/queues/{name}", ADMINS),
+    ("DELETE /v1/queues/{name}", ADMINS),
+    ("GET /v1/usage", MEMBERS),
     ("GET /v1/status", MEMBERS),
     ("GET /v1/cluster/directory", ANYONE),
     ("DELETE /v1/cluster/servers/{address}", ADMINS),
@@ -119,10 +127,10 @@ fn a_jobs_command_output_and_fate_are_for_its_owner_and_the_admins() {
     cluster.add_node_by(cluster.sandbox.launcher(), &cluster.invite("agent --user ada"), "a", "");
     let job = ada.submit("--name shared --env WORD=private", "echo $WORD; echo private >&2; false");
     job.ends(State::Failed);
-    for command in ["logs", "logs --stderr", "cancel", "retry"] {
+    for command in ["logs", "logs --stderr", "cancel", "retry", "hold", "release", "change --name mine"] {
         bob.job(job.id).muster(command).fails(1, "another user's");
     }
-    for command in ["job --json", "tasks --json"] {
+    for command in ["job --json", "tasks --json", "why --json"] {
         let shown = bob.job(job.id).muster(command).succeeds();
         assert!(shown.contains("failed") && !shown.contains("private"), "{shown}");
     }
@@ -140,6 +148,19 @@ fn a_user_can_neither_see_nor_revoke_anothers_token() {
         ada.muster(&format!("token revoke {}", anothers.id)).fails(1, "that you may revoke");
     }
     cluster.muster("status").succeeds();
+}
+
+#[test]
+fn everyone_sees_a_users_guarantee_but_not_their_account_or_tokens() {
+    let cluster = Cluster::without_nodes("");
+    let [ada, bob] = ["ada", "bob"].map(|name| cluster.add_user(name));
+    ada.muster("user set ada --guarantee cpus=8").fails(1, "only an admin");
+    cluster.muster("user set ada --guarantee cpus=2").succeeds();
+    for (viewer, sees_all) in [(&*cluster, true), (&ada, true), (&bob, false)] {
+        let view = viewer.users().into_iter().find(|user| user.name == "ada").unwrap();
+        assert_eq!(view.guarantee.to_string(), "2 cpus");
+        assert_eq!([view.account.is_some(), view.tokens.is_some()], [sees_all; 2]);
+    }
 }
 
 #[test]

@@ -59,6 +59,20 @@ impl Cluster {
         self.add_node_by(self.sandbox.launcher(), &self.invite("agent"), name, flags);
     }
 
+    /// One server, the users `ada` and `bob`, and a node `a` with these flags that takes the jobs of both.
+    pub fn shared(flags: &str) -> (Self, [Terminal; 2]) {
+        let mut cluster = Self::without_nodes("");
+        let users = ["ada", "bob"].map(|name| cluster.add_user(name));
+        cluster.add_shared_node("a", flags);
+        (cluster, users)
+    }
+
+    /// Starts an agent that takes the jobs of every user so far, even where the tests are not root.
+    pub fn add_shared_node(&mut self, name: &str, flags: &str) {
+        let users: String = self.users().iter().map(|user| format!(" --user {}", user.name)).collect();
+        self.add_node_by(self.sandbox.launcher(), &self.invite(&format!("agent{users}")), name, flags);
+    }
+
     pub fn add_node_by(&mut self, launcher: Invocation, invite: &str, name: &str, flags: &str) {
         let data = self.sandbox.folder("agents").join(name);
         let flags = format!("--name {name} --join {invite} {flags}");

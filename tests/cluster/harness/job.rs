@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use muster_model::api::{AttemptView, JobDetail, TaskView};
+use muster_model::api::{AttemptView, JobDetail, TaskView, Why};
 
-use super::{AttemptState, Invocation, State, Terminal};
+use super::{AttemptState, Invocation, State, Terminal, until};
 
 pub struct Job {
     pub id: u64,
@@ -23,6 +23,17 @@ impl Job {
 
     pub fn state(&self) -> State {
         self.detail().summary.state
+    }
+
+    pub fn why(&self) -> Why {
+        self.muster("why").json()
+    }
+
+    /// Waits until exactly `count` of its tasks hold allocations.
+    #[track_caller]
+    pub fn until_running(&self, count: u64) -> &Self {
+        until(&format!("job {self} runs {count} tasks"), || self.detail().summary.tasks.running == count);
+        self
     }
 
     pub fn tasks(&self) -> Vec<TaskView> {

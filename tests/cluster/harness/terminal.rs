@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use muster_model::{
     Address,
-    api::{JobSummary, NodeView},
+    api::{JobSummary, NodeView, UserView},
 };
 
 use super::{Invocation, Job, Pid, eventually, gate::Gate, patience::PATIENCE};
@@ -50,6 +50,10 @@ impl Terminal {
     /// Every job, finished or not.
     pub fn jobs(&self) -> Vec<JobSummary> {
         self.muster("jobs --all").json()
+    }
+
+    pub fn users(&self) -> Vec<UserView> {
+        self.muster("users").json()
     }
 
     pub fn nodes(&self) -> Vec<NodeView> {
