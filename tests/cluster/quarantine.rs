@@ -18,22 +18,38 @@ fn drop_out(cluster: &mut Cluster, name: &str) {
     cluster.until_node(name, |node| node.connected);
 }
 
-#[test]
-fn one_node_of_ten_that_fails_every_launch_costs_no_retry_and_is_quarantined() {
+/// A node `broken` that has not mounted the shared disk, then `healthy` others, and flags for a job that needs the disk.
+fn with_broken_node(healthy: u32) -> Option<(Cluster, String)> {
     let mut cluster = Cluster::without_nodes("");
     let disk = cluster.sandbox.folder("shared-disk");
     let script = r#"mount -t tmpfs none "$0" && exec "$@""#;
     let without_disk = ["unshare", "--mount", "sh", "-c", script, disk.to_str().unwrap()];
     if !cluster.sandbox.tool("true").under(without_disk).spawn().is_success() {
-        return skip("root, to make a mount namespace");
+        skip("root, to make a mount namespace");
+        return None;
     }
     let project = disk.join("secret-project");
     fs::create_dir(&project).unwrap();
     let invite = cluster.invite("agent");
     cluster.add_node_by(cluster.sandbox.launcher().under(without_disk), &invite, "broken", "--cpus 1");
-    (1..10).for_each(|number| cluster.add_node(&format!("n{number}"), "--cpus 1"));
+    (0..healthy).for_each(|number| cluster.add_node(&format!("n{number}"), "--cpus 1"));
+    Some((cluster, format!("--cwd {}", project.display())))
+}
 
-    let job = cluster.submit(&format!("--count 200 --cwd {}", project.display()), "sleep 0.05");
+#[test]
+fn a_broken_node_does_not_eat_a_backlog_of_single_tasks() {
+    let Some((cluster, on_disk)) = with_broken_node(2) else { return };
+    let submit = |_| cluster.submit(&format!("--hold {on_disk}"), "sleep 0.1").to_string();
+    let jobs = Vec::from_iter((0..24).map(submit));
+    cluster.muster("release").args(&jobs).succeeds();
+    cluster.muster("wait").args(&jobs).succeeds();
+    cluster.until_node("broken", |node| node.state == NodeState::Quarantined);
+}
+
+#[test]
+fn one_node_of_ten_that_fails_every_launch_costs_no_retry_and_is_quarantined() {
+    let Some((cluster, on_disk)) = with_broken_node(9) else { return };
+    let job = cluster.submit(&format!("--count 200 {on_disk}"), "sleep 0.05");
     assert!(job.succeeds().attempts().iter().any(|attempt| attempt.node == "broken"));
     let node = cluster.until_node("broken", |node| node.state == NodeState::Quarantined);
     assert_contains(&node.reason.unwrap(), "succeeded elsewhere");
@@ -57,6 +73,10 @@ fn a_job_that_fails_everywhere_quarantines_nothing() {
         let job = cluster.submit(&format!("--count 20 --retries 1 {flags}"), script);
         assert_eq!(job.ends(State::Failed).detail().summary.tasks.failed, 20);
         assert_none_is_quarantined(&cluster);
+    }
+    for _ in 0..6 {
+        let attempts = cluster.submit("--cwd /no/such/folder", "true").ends(State::Failed).attempts();
+        assert!(attempts.len() == 2 && attempts[0].node != attempts[1].node, "{attempts:?}");
     }
     cluster.submit("--count 20", "true").succeeds();
     assert_none_is_quarantined(&cluster);

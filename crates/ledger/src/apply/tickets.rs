@@ -110,7 +110,7 @@ impl Ledger {
                 if let Some(taken) = change.take(Tickets::one(ticket)) {
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
                     let ending = taken.explain(ending);
-                    let blame = change.judge(taken.held().group, &ending);
+                    let blame = change.judge(taken.held(), &ending);
                     change.conclude(taken.held(), started, ending, blame);
                 }
             }
@@ -218,7 +218,7 @@ impl NodeChange<'_> {
 
     /// Enters an attempt that the node has reported into its record, and decides whose fault it is
     /// if it went wrong.
-    fn judge(&mut self, group: GroupId, ending: &Ending) -> Blame {
+    fn judge(&mut self, Held { group, attempt, .. }: Held, ending: &Ending) -> Blame {
         let (health, job) = (&mut self.node.health, &self.jobs[&group.job]);
         if ending.state != AttemptState::Lost && !ending.is_unstarted() {
             (health.strikes, health.proven_faulty) = (0, false);
@@ -230,14 +230,24 @@ impl NodeChange<'_> {
         }
         health.note_fault(ending);
         let here = self.indexes.tickets_held.get(&(group.job, self.id));
-        let blame = if ending.state != AttemptState::Lost && !job.starts_elsewhere(group.number, here) {
+        let may_be_the_task = ending.state != AttemptState::Lost && !job.starts_elsewhere(group.number, here);
+        // With no sibling to compare it with, only another node can tell. Otherwise a broken node,
+        // which is always the free one, would fail a whole backlog of single tasks.
+        let is_tried_elsewhere = may_be_the_task
+            && attempt == 1
+            && job.gang.is_none()
+            && job.shunned.iter().all(|&node| node == self.id)
+            && self.indexes.node_names.len() > 1;
+        let blame = if is_tried_elsewhere {
+            Blame::Nobody
+        } else if may_be_the_task {
             Blame::Task
         } else if health.strikes == 1 || job.shunned.contains(&self.id) {
             Blame::Node
         } else {
             Blame::Nobody
         };
-        if health.is_suspect() {
+        if health.is_suspect() || is_tried_elsewhere {
             let id = self.id;
             self.job(group.job).shun(id);
         }

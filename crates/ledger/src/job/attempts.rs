@@ -16,7 +16,7 @@ pub(crate) enum Blame {
     Task,
     /// The node. The task spends no retry, but may lose only so many nodes.
     Node,
-    /// The node, in a run of faults that has been counted already.
+    /// The node, in a run of faults that has been counted already, or until another node has tried.
     Nobody,
 }
 
