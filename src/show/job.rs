@@ -63,6 +63,8 @@ fn usage(job: &JobDetail) -> Option<String> {
 fn terms(group: &GroupView) -> Option<String> {
     let terms = [
         (!group.requires.is_empty()).then(|| format!("requires {}", commas(words::pairs(&group.requires)))),
+        group.min_count.map(|count| format!("may start with {}", plural(count.into(), "member"))),
+        group.per_node.map(|count| format!("has {count} on each node")),
         group.whole_node.then(|| "takes whole nodes".into()),
         group.pin.then(|| "is pinned to cores".into()),
         (group.signal != Signal::default()).then(|| format!("is stopped with SIG{}", group.signal)),

@@ -77,7 +77,13 @@ fn a_restarted_server_shows_exactly_what_it_showed_before() {
         cluster.until_node("a", |node| node.connected);
         let of_jobs = [&failed, &doomed, &waiting].map(|job| [job.muster("job"), job.muster("tasks")]);
         let of_cluster = ["nodes", "users", "tokens"].map(|listing| cluster.muster(listing));
-        of_jobs.into_iter().flatten().chain(of_cluster).map(Invocation::json).collect()
+        let mut shown: Vec<Value> =
+            of_jobs.into_iter().flatten().chain(of_cluster).map(Invocation::json).collect();
+        // The one figure that decays as time passes.
+        for row in shown.iter_mut().filter_map(Value::as_array_mut).flatten() {
+            row.as_object_mut().unwrap().remove("usage_share");
+        }
+        shown
     };
     let before = everything(&cluster);
     for end in [Daemon::kill, Daemon::stop] {

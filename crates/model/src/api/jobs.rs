@@ -194,6 +194,10 @@ pub struct GroupView {
     pub grace: Span,
     /// Whether a task may start again after its node is lost, and so may be evicted.
     pub rerun: bool,
+    /// The fewest of these members with which a gang may start, if not all.
+    pub min_count: Option<u32>,
+    /// How many of these members of a gang go on each node that they use.
+    pub per_node: Option<u32>,
     /// The groups that it follows as a whole.
     pub after: Vec<String>,
     /// The groups that it follows task by task.

@@ -10,7 +10,7 @@ use muster_model::{
 
 use muster_scheduler::never_fits;
 
-use super::{caller::Member, gangs};
+use super::{caller::Member, gangs, warnings::affordable_shapes};
 use crate::replica::{Replica, internal};
 
 /// Shows the attempts of one job to one caller.
@@ -80,12 +80,18 @@ impl<'a> AttemptViewer<'a> {
 
 pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result<JobDetail, Problem> {
     let is_owner = caller.speaks_for(job.owner);
-    let mut fits = BTreeMap::new();
+    let (mut fits, affordable) = (BTreeMap::new(), affordable_shapes(&replica.ledger));
+    let mut unfit = |group: u32| {
+        // A gang fits whole or not at all.
+        let shape = job.group_spec(if job.gang.is_some() { 0 } else { group }).shape();
+        if fits.len() >= affordable && !fits.contains_key(&shape) {
+            return None;
+        }
+        fits.entry(shape).or_insert_with(|| never_fits(&replica.ledger, job, group)).clone()
+    };
     let groups = (0..).zip(&job.groups).map(|(number, group)| {
-        let (spec, class) = (job.group_spec(number), job.class(number));
+        let spec = job.group_spec(number);
         let waits = group.count(Phase::Ready) + group.count(Phase::Blocked) > 0;
-        let fit = waits
-            .then(|| fits.entry(class).or_insert_with(|| never_fits(&replica.ledger, job, number)).clone());
         GroupView {
             name: job.group_name(number).into(),
             command: is_owner.then(|| spec.command.clone()),
@@ -100,10 +106,12 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
             warn: spec.warn,
             grace: spec.grace_period(),
             rerun: spec.may_rerun(),
+            min_count: spec.min_count,
+            per_node: spec.per_node,
             after: spec.after.clone(),
             after_each: spec.after_each.clone(),
             tasks: group.counts(),
-            unfit: fit.flatten(),
+            unfit: waits.then(|| unfit(number)).flatten(),
         }
     });
     let mut viewer = AttemptViewer::new(replica, job, caller);

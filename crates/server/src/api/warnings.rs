@@ -8,8 +8,15 @@ use muster_scheduler::never_fits;
 
 use crate::replica::SharedReplica;
 
-/// Bounds the work for one job: its samples, times the nodes.
+/// The shapes of one job that are looked into,
+const SHAPES: usize = 1_000;
+/// and those times the nodes.
 const FIT_TESTS: usize = 1_000_000;
+
+/// How many of a job's shapes one request may try on every node.
+pub(super) fn affordable_shapes(ledger: &Ledger) -> usize {
+    SHAPES.min(FIT_TESTS.div_ceil(ledger.nodes().count().max(1)))
+}
 
 /// The groups that stand for all of a job's: the first of each shape, or for a gang just the first.
 pub(super) enum Samples {
@@ -26,7 +33,7 @@ impl Samples {
             groups => {
                 let mut shapes = BTreeSet::new();
                 let firsts = (0..).zip(groups).filter(|(_, (_, group))| shapes.insert(group.shape()));
-                Self::Several(firsts.map(|(number, _)| number).collect())
+                Self::Several(firsts.map(|(number, _)| number).take(SHAPES).collect())
             }
         }
     }
@@ -35,7 +42,7 @@ impl Samples {
         let Self::Several(groups) = self else { return Vec::from_iter(warning(&replica.ledger(), job, 0)) };
         let replica = replica.clone();
         let search = move || {
-            let affordable = FIT_TESTS.div_ceil(replica.ledger().nodes().count().max(1));
+            let affordable = affordable_shapes(&replica.ledger());
             // The lock is taken afresh for each group, so that the log is applied meanwhile.
             let warn = |group| warning(&replica.ledger(), job, group);
             groups.into_iter().take(affordable).filter_map(warn).take(limits::WARNINGS).collect()
