@@ -11,7 +11,6 @@ use crate::show::Pipe;
 /// A page this large suggests that more is already waiting.
 const BACKLOG_BYTES: usize = limits::OUTPUT_READ_BYTES as usize / 4;
 
-/// How a job's output is shown.
 #[derive(Clone, Copy, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Layout {
