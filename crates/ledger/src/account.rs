@@ -20,7 +20,7 @@ const DAYS_KEPT: Span = Span(400 * DAY.0);
 const SAMPLES_KEPT: usize = 8;
 
 /// One user in one queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct AccountId {
     /// The user.
     #[n(0)]

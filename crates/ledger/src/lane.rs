@@ -152,6 +152,21 @@ impl Lane {
         self.running.iter()
     }
 
+    /// The same in batches of one group that got their allocations together: the first of each, and
+    /// how many there are. A gang's lane is one batch, however wide.
+    pub fn batches(&self) -> impl Iterator<Item = (&Running, u32)> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let (start, first) = (next, self.running.get(next)?);
+            let is_alike = |other: &&Running| (other.group(), other.since) == (first.group(), first.since);
+            next = match self.class.gang {
+                Some(_) => self.running.len(),
+                None => start + self.running.range(start..).take_while(is_alike).count(),
+            };
+            Some((first, (next - start) as u32))
+        })
+    }
+
     /// Its successors: their groups, and how many of each.
     pub fn successors(&self) -> impl Iterator<Item = (GroupId, u32)> {
         self.queue.iter().map(|held| (held.group, held.tickets.count))

@@ -6,7 +6,9 @@ use std::{
         BTreeMap, BTreeSet,
         btree_map::{self, Entry},
     },
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::Bound,
+    sync::Arc,
 };
 
 use minicbor::{Decode, Encode};
@@ -15,7 +17,7 @@ use muster_model::{Digest, GroupId, Shape, Span};
 use crate::AccountId;
 
 /// Tasks that any node and any limit would take or refuse alike.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct Class {
     /// Whose they are, and in which queue.
     #[n(0)]
@@ -48,11 +50,18 @@ pub struct LineKey {
 /// A gang stands in it as its first group.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Line {
-    /// No class is empty.
-    classes: BTreeMap<Class, BTreeSet<GroupId>>,
+    /// Each class by its hash, so that finding one looks at few of the others. None is empty.
+    classes: BTreeMap<(u64, Arc<Class>), Members>,
     /// The first of each class.
-    heads: BTreeMap<GroupId, Class>,
+    heads: BTreeMap<GroupId, Arc<Class>>,
     groups: u64,
+}
+
+/// The groups of one class in one line. There is often just the one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Members {
+    head: GroupId,
+    rest: BTreeSet<GroupId>,
 }
 
 /// Every line that is not empty, by account.
@@ -66,36 +75,56 @@ impl Line {
     }
 
     /// The first group of each class, in order of submission.
-    pub fn heads(&self) -> btree_map::Iter<'_, GroupId, Class> {
+    pub fn heads(&self) -> btree_map::Iter<'_, GroupId, Arc<Class>> {
         self.heads.iter()
     }
 
-    /// The groups of a class that come after `group`.
-    pub fn behind(&self, class: &Class, group: GroupId) -> impl Iterator<Item = GroupId> + use<'_> {
-        let groups = self.classes.get(class).into_iter();
-        groups.flat_map(move |groups| groups.range((Bound::Excluded(group), Bound::Unbounded))).copied()
+    /// The group of a class that comes next after `group`, which is one of it.
+    pub fn behind(&self, class: &Arc<Class>, group: GroupId) -> Option<GroupId> {
+        let members = self.classes.get(&(hash(class), class.clone()))?;
+        members.rest.range((Bound::Excluded(group), Bound::Unbounded)).next().copied()
     }
 
-    fn set(&mut self, class: Class, group: GroupId, waits: bool) {
-        let mut groups = match self.classes.entry(class) {
-            Entry::Occupied(groups) => groups,
-            Entry::Vacant(_) if !waits => return,
-            Entry::Vacant(groups) => groups.insert_entry(BTreeSet::new()),
-        };
-        let old_head = groups.get().first().copied();
-        match waits {
-            true => self.groups += u64::from(groups.get_mut().insert(group)),
-            false => self.groups -= u64::from(groups.get_mut().remove(&group)),
-        }
-        let head = groups.get().first().copied();
-        if head != old_head {
-            let class = old_head.and_then(|old| self.heads.remove(&old));
-            match head {
-                Some(head) => drop(self.heads.insert(head, class.unwrap_or_else(|| groups.key().clone()))),
-                None => drop(groups.remove()),
+    fn add(&mut self, class: Class, group: GroupId) {
+        let is_new = match self.classes.entry((hash(&class), class.into())) {
+            Entry::Vacant(class) => {
+                self.heads.insert(group, class.key().1.clone());
+                class.insert(Members { head: group, rest: BTreeSet::new() });
+                true
             }
+            Entry::Occupied(mut class) if group < class.get().head => {
+                let old = std::mem::replace(&mut class.get_mut().head, group);
+                self.heads.remove(&old);
+                self.heads.insert(group, class.key().1.clone());
+                class.get_mut().rest.insert(old)
+            }
+            Entry::Occupied(mut class) => group > class.get().head && class.get_mut().rest.insert(group),
+        };
+        self.groups += u64::from(is_new);
+    }
+
+    fn remove(&mut self, class: Class, group: GroupId) {
+        let was_head = self.heads.remove(&group);
+        let key = (hash(&class), was_head.clone().unwrap_or_else(|| class.into()));
+        let Entry::Occupied(mut members) = self.classes.entry(key) else { return };
+        let Some(class) = was_head else {
+            self.groups -= u64::from(members.get_mut().rest.remove(&group));
+            return;
+        };
+        self.groups -= 1;
+        match members.get_mut().rest.pop_first() {
+            Some(next) => {
+                members.get_mut().head = next;
+                self.heads.insert(next, class);
+            }
+            None => drop(members.remove()),
         }
     }
+}
+
+/// The order that this gives shows nowhere, so it may differ between releases.
+fn hash(class: &Class) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(class)
 }
 
 impl Waiting {
@@ -104,9 +133,11 @@ impl Waiting {
         self.0.iter().map(|(&account, lines)| (account, lines))
     }
 
-    /// Every waiting group, in no useful order.
+    /// Every waiting group, in order of submission.
     pub fn groups(&self) -> impl Iterator<Item = GroupId> {
-        self.0.values().flat_map(BTreeMap::values).flat_map(|line| line.classes.values()).flatten().copied()
+        let classes = self.0.values().flat_map(BTreeMap::values).flat_map(|line| line.classes.values());
+        BTreeSet::from_iter(classes.flat_map(|members| members.rest.iter().chain([&members.head]).copied()))
+            .into_iter()
     }
 
     /// An account's oldest waiting group among those of its highest priority.
@@ -120,11 +151,11 @@ impl Waiting {
     pub(crate) fn set(&mut self, class: Class, limit: Option<Span>, group: GroupId, waits: bool) {
         let (account, key) = (class.account, LineKey { priority: Reverse(class.priority), limit });
         if waits {
-            return self.0.entry(account).or_default().entry(key).or_default().set(class, group, true);
+            return self.0.entry(account).or_default().entry(key).or_default().add(class, group);
         }
         let Entry::Occupied(mut lines) = self.0.entry(account) else { return };
         let Entry::Occupied(mut line) = lines.get_mut().entry(key) else { return };
-        line.get_mut().set(class, group, false);
+        line.get_mut().remove(class, group);
         if line.get().heads.is_empty() {
             line.remove();
         }

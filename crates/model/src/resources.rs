@@ -14,7 +14,19 @@ pub const GPU: &str = "gpu";
 /// An amount of each resource. Arithmetic saturates: a node that came back smaller than what it
 /// holds has nothing free, never less.
 #[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode, Serialize, Deserialize, ToSchema,
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Encode,
+    Decode,
+    Serialize,
+    Deserialize,
+    ToSchema,
 )]
 pub struct Resources {
     /// Processor share.

@@ -64,21 +64,13 @@ impl Plans {
 
 /// What the allocations in the ledger hold on a node, until they are planned to end.
 pub(crate) fn timeline(ledger: &Ledger, node: &Node, now: Timestamp) -> Timeline {
-    let mut holdings: Vec<(Timestamp, &Resources, u32)> = Vec::new();
+    let mut holdings = Vec::new();
     for lane in node.lanes.values() {
-        let mut last = None;
-        for running in lane.running() {
-            let (group, since) = (running.group(), running.since);
-            match holdings.last_mut().filter(|_| last.replace((group, since)) == Some((group, since))) {
-                Some((_, _, count)) => *count += 1,
-                None => {
-                    last = Some((group, since));
-                    let end = ledger
-                        .job(group.job)
-                        .map_or(now, |job| estimate::end(ledger, job, group.number, since, now));
-                    holdings.push((end, &lane.each, 1));
-                }
-            }
+        for (first, count) in lane.batches() {
+            let (group, since) = (first.group(), first.since);
+            let end =
+                ledger.job(group.job).map_or(now, |job| estimate::end(ledger, job, group.number, since, now));
+            holdings.push((end, &lane.each, count));
         }
     }
     Timeline::of(now, holdings)
@@ -294,12 +286,13 @@ impl<'a> Round<'a> {
                 job.group_spec(number).time.is_none() && GroupId { job: job.id, number } > planned.group
             };
             let mut certain = amount.clone();
-            for (lane, running) in
-                node.lanes.values().flat_map(|lane| lane.running().map(move |it| (lane, it)))
+            for (lane, (first, count)) in
+                node.lanes.values().flat_map(|lane| lane.batches().map(move |it| (lane, it)))
             {
-                let job = self.ledger.job(running.group().job);
-                certain
-                    .add(&lane.each, job.is_some_and(|job| has_passed(job, running.group().number)).into());
+                if self.ledger.job(first.group().job).is_some_and(|job| has_passed(job, first.group().number))
+                {
+                    certain.add(&lane.each, count);
+                }
             }
             for &(job, number, tasks) in self.placed.get(&id).into_iter().flatten() {
                 certain

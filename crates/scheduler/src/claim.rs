@@ -1,5 +1,7 @@
 //! A waiting group, or a whole gang, at its turn.
 
+use std::sync::Arc;
+
 use muster_ledger::{Class, Job, Ledger, Line, Placement};
 use muster_model::{GroupId, NodeId, Resources, Span};
 
@@ -9,7 +11,7 @@ use crate::estimate;
 pub(crate) struct Claim<'a> {
     pub job: &'a Job,
     pub group: GroupId,
-    pub class: &'a Class,
+    pub class: &'a Arc<Class>,
     pub line: &'a Line,
     /// How many of its tasks this round has yet to place.
     pub tasks: u32,
@@ -30,7 +32,7 @@ pub(crate) struct Part {
 }
 
 impl<'a> Claim<'a> {
-    pub fn of(ledger: &'a Ledger, line: &'a Line, group: GroupId, class: &'a Class) -> Option<Self> {
+    pub fn of(ledger: &'a Ledger, line: &'a Line, group: GroupId, class: &'a Arc<Class>) -> Option<Self> {
         let job = ledger.job(group.job)?;
         let (tasks, limit) = (job.placeable(group.number), job.limit(group.number));
         Some(Self {

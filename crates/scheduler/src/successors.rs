@@ -40,7 +40,9 @@ pub(crate) fn top_up(round: &mut Round<'_>, vacancies: &mut Vacancies, changed: 
                     let hopeless = gangs.filter(|gang| round.is_hopeless(vacancies, gang));
                     round.hopeless = hopeless.map(|gang| gang.group).collect();
                     let blocked = round.blocked.iter().rev();
-                    blocked.map(|&turn| (turn.claim.class, (turn, Some(turn.claim)))).collect::<Sources<'_>>()
+                    blocked
+                        .map(|&turn| (&**turn.claim.class, (turn, Some(turn.claim))))
+                        .collect::<Sources<'_>>()
                 });
                 if let Some((turn, next)) = sources.get_mut(&lane.class) {
                     top_up_lane(round, (id, node), (lane_id, lane), turn, next);
@@ -78,10 +80,7 @@ fn top_up_lane<'a>(
         (queued, claim.tasks) = (queued + tasks, claim.tasks - tasks);
         if claim.tasks == 0 {
             let Claim { line, class, group, .. } = *claim;
-            *next = line
-                .behind(class, group)
-                .next()
-                .and_then(|group| Claim::of(round.ledger, line, group, class));
+            *next = line.behind(class, group).and_then(|group| Claim::of(round.ledger, line, group, class));
         }
     }
 }
@@ -117,7 +116,7 @@ fn rivals<'r, 'a>(
         let shares_limit = claim.class.account == class.account
             || claim.class.account.queue == class.account.queue
                 && !round.ledger.queue(class.account.queue).limit.is_empty();
-        claim.class != class
+        **claim.class != *class
             && node.fit_ever(claim.class).is_ok()
             && (shares_limit || round.draft.allowance(claim.class.account, &claim.least()).is_ok())
             && !round.hopeless.contains(&claim.group)
@@ -168,7 +167,7 @@ fn has_idle_room(round: &Round<'_>, vacancies: &Vacancies, lane: &Lane) -> bool 
             round.draft.fit(class, id, node).is_ok() && rivals(round, node, class).next().is_none()
         })
     };
-    round.blocked.iter().all(|turn| turn.claim.class != class)
+    round.blocked.iter().all(|turn| **turn.claim.class != *class)
         && vacancies
             .with_room(ledger, class)
             .filter(|id| job.is_none_or(|job| !job.shunned.contains(id)))
@@ -177,7 +176,7 @@ fn has_idle_room(round: &Round<'_>, vacancies: &Vacancies, lane: &Lane) -> bool 
 
 /// Among one owner's work only priority counts, not age: a retried task must not empty every queue.
 fn is_in_the_way(round: &Round<'_>, node: &Node, lane: &Lane) -> bool {
-    let own = round.blocked.iter().find(|turn| *turn.claim.class == lane.class);
+    let own = round.blocked.iter().find(|turn| **turn.claim.class == lane.class);
     rivals(round, node, &lane.class).any(|rival| match rival.claim.class {
         theirs if theirs.account == lane.class.account => theirs.priority > lane.class.priority,
         _ => own.is_some_and(|own| outranks(round, rival, own)),

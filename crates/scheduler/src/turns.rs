@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap, btree_map},
     iter::Peekable,
+    sync::Arc,
 };
 
 use muster_ledger::{Class, Draft, Ledger, Line, LineKey};
@@ -60,9 +61,9 @@ struct AccountLines<'a> {
 struct Cursor<'a> {
     front: Claim<'a>,
     /// The classes that have had no turn.
-    heads: Peekable<btree_map::Iter<'a, GroupId, Class>>,
+    heads: Peekable<btree_map::Iter<'a, GroupId, Arc<Class>>>,
     /// The next group of each class that has had one and is not blocked.
-    resumed: BTreeMap<GroupId, &'a Class>,
+    resumed: BTreeMap<GroupId, &'a Arc<Class>>,
 }
 
 impl<'a> Turns<'a> {
@@ -159,9 +160,7 @@ impl<'a> Cursor<'a> {
                 self.front.tasks -= placed;
                 return Some(());
             }
-            Outcome::Placed(_) => {
-                self.resumed.extend(line.behind(class, group).next().map(|next| (next, class)))
-            }
+            Outcome::Placed(_) => self.resumed.extend(line.behind(class, group).map(|next| (next, class))),
             Outcome::Blocked => {}
         }
         let resumed = self.resumed.keys().next().copied();

@@ -6,7 +6,7 @@ use super::GroupSpec;
 use crate::{Cpus, Labels, Resources};
 
 /// All that a task asks of a node.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct Shape {
     /// What it holds while it runs; or, if it takes a whole node, the least that the node must have.
     #[n(0)]

@@ -119,7 +119,7 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
     let (first, mut vacancies) =
         (job.class(if job.gang.is_some() { 0 } else { group }), Vacancies::of(ledger));
     let mut round = Round::new(ledger, now, Policy::Fair, Effort::thorough(), BTreeMap::new());
-    let is_its_turn = |claim: &crate::claim::Claim<'_>| *claim.class == first && claim.limit == limit;
+    let is_its_turn = |claim: &crate::claim::Claim<'_>| **claim.class == first && claim.limit == limit;
     let turn = (job.placeable(group) > 0)
         .then(|| allocate::in_turn(&mut round, &mut vacancies, is_its_turn))
         .flatten();
