@@ -60,4 +60,8 @@ probes! {
     OnlyRunLost,
     /// A group ran as many tasks at once as its cap allows.
     CapReached,
+    /// A task was evicted.
+    TaskEvicted,
+    /// A node was quarantined.
+    NodeQuarantined,
 }

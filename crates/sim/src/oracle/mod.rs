@@ -68,8 +68,9 @@ impl Oracle {
         let mut effects = Effects::default();
         let Ok(reply) = self.ledger.apply(time, command.clone(), &mut effects) else { return };
         self.follow_command(command, reply);
-        effects.orders.into_iter().for_each(|(node, order)| self.follow_order(node, order));
+        // The report that ends an eviction may both end a task's attempt and grant its next.
         effects.records.into_iter().for_each(|record| self.follow_record(record));
+        effects.orders.into_iter().for_each(|(node, order)| self.follow_order(node, order));
     }
 
     fn follow_command(&mut self, command: Command, reply: Reply) {
@@ -85,6 +86,7 @@ impl Oracle {
                 self.reach(Probe::JobRetried);
             }
             (Command::Report { node, finished, .. }, _) => self.reported(node, &finished),
+            (Command::Quarantine(_, Some(_)), _) => self.reach(Probe::NodeQuarantined),
             (Command::Lose(node), _) => self.write_off(node, Probe::NodeLost),
             (_, Reply::Registered(registration)) => {
                 self.write_off(registration.node, Probe::JournalLost);

@@ -35,9 +35,16 @@ impl Oracle {
         assert!(!earlier.iter().any(has_succeeded), "nothing is recorded after a success: {life:?}");
         let truth =
             if life.standing == Standing::WrittenOff { Run::Ended(AttemptState::Lost) } else { life.run };
-        assert_eq!(Run::Ended(state), truth, "what is recorded is what happened: {life:?}");
+        let is_evicted = state == AttemptState::Evicted;
+        assert!(!is_evicted || life.spec().may_rerun(), "only what may be rerun is evicted: {life:?}");
+        assert_eq!(
+            Run::Ended(if is_evicted { AttemptState::Cancelled } else { state }),
+            truth,
+            "what is recorded is what happened: {life:?}"
+        );
 
         let (ticket, is_only_run) = (life.ticket, !life.spec().may_rerun());
+        self.reach_if(is_evicted, Probe::TaskEvicted);
         self.reach_if(is_only_run && state == AttemptState::Lost, Probe::OnlyRunLost);
         self.tickets.get_mut(ticket).recorded = Some(state);
     }

@@ -6,7 +6,7 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-use muster_ledger::{Job, Reply};
+use muster_ledger::{Command, Hold, Job, Reply};
 use muster_model::{Digest, JobId, Span, api::Problem};
 
 pub use self::{
@@ -80,12 +80,14 @@ impl Users {
         }
     }
 
-    /// Undoes what would rightly keep work from finishing: drained nodes and endless jobs.
+    /// Undoes what would rightly keep work from finishing: drained nodes, and held and endless jobs.
     pub fn clear_the_way(&mut self, world: &mut World) {
         let ledger = world.oracle.ledger();
         let drained = ledger.nodes().filter(|(_, node)| node.draining).map(|(id, _)| Wish::Drain(id, false));
         let endless = ledger.jobs(..).filter(|job| is_endless(job)).map(|job| Wish::Cancel(job.id));
-        Vec::from_iter(drained.chain(endless)).into_iter().for_each(|wish| self.ask(wish, world));
+        let held = ledger.jobs(..).filter(|job| job.held.is_some());
+        let held = held.map(|job| Wish::Decree(Command::Release(Some(vec![job.id]), Hold::Owner)));
+        Vec::from_iter(drained.chain(endless).chain(held)).into_iter().for_each(|wish| self.ask(wish, world));
     }
 
     pub fn are_answered(&self) -> bool {
