@@ -58,9 +58,10 @@ impl Ledger {
                 (hello, users, Presence::Connected);
             change.node.measure();
         });
-        let node = &self.state.nodes[&id];
-        self.indexes.add_names(id, node);
-        Ok(self.registration(id, node))
+        self.indexes.add_names(id, &self.state.nodes[&id]);
+        // The node gets no orders until it is welcomed, so what its return sets off belongs in the welcome.
+        self.keep_promises(effects);
+        Ok(self.registration(id, &self.state.nodes[&id]))
     }
 
     /// A name passes to a newcomer, such as the same machine reinstalled, only when its bearer is

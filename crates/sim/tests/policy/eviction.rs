@@ -1,6 +1,7 @@
 //! Who is evicted, and when nobody is.
 
-use muster_model::JobId;
+use muster_ledger::{Command, Reply};
+use muster_model::{JobId, wire::Hello};
 use serde_json::json;
 
 use crate::scene::{FOR_EVER, HOUR, Scene};
@@ -88,6 +89,21 @@ fn nobody_is_evicted_unless_the_placement_then_succeeds() {
         scene.pass(HOUR);
         assert_eq!((scene.running([job]), scene.evicted()), ([0], vec![]));
     }
+}
+
+#[test]
+fn room_that_comes_with_a_nodes_return_is_granted_in_its_welcome() {
+    let mut scene = Scene::new(&["cpus=1"]);
+    scene.job("bob", FOR_EVER, json!({}));
+    let job = scene.job("ada", FOR_EVER, json!({}));
+    let (user, guarantee) = (scene.user("ada"), "cpus=1".parse().ok());
+    scene.apply(Command::ChangeUser { user, admin: None, account: None, guarantee }).unwrap();
+    scene.round();
+    scene.apply(Command::Lead).unwrap();
+    let rebooted = Hello { journal: 2, ..scene.node(1).hello.clone() };
+    let register = Command::Register(scene.node(1).token, rebooted.into());
+    let Ok(Reply::Registered(welcome)) = scene.apply(register) else { panic!("it is refused") };
+    assert_eq!(Vec::from_iter(welcome.open.iter().map(|assignment| assignment.group.job)), [job]);
 }
 
 #[test]
