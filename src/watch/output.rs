@@ -12,7 +12,6 @@ use crate::show::Pipe;
 const BACKLOG_BYTES: usize = limits::OUTPUT_READ_BYTES as usize / 4;
 
 #[derive(Clone, Copy, clap::Args)]
-#[command(about = None, long_about = None)]
 pub struct Layout {
     /// Start each line of a gang's output with its member's rank, and follow all members at once
     #[arg(long)]
