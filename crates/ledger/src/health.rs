@@ -1,7 +1,9 @@
 //! A node's record of troubles, by which the scheduler quarantines it.
 
+use std::collections::BTreeSet;
+
 use minicbor::{Decode, Encode};
-use muster_model::{Ending, Timestamp};
+use muster_model::{Ending, Timestamp, UserId};
 
 /// Absences that are remembered.
 pub const ABSENCES_KEPT: usize = 16;
@@ -23,6 +25,9 @@ pub struct Health {
     /// Whether a job that it kept failing has since succeeded elsewhere, so that the job is not to blame.
     #[n(3)]
     pub proven_faulty: bool,
+    /// Whose tasks it has failed since it last ran one. To anyone else it may be a good node.
+    #[n(4)]
+    pub let_down: BTreeSet<UserId>,
 }
 
 /// A time in which a node takes no work.
@@ -44,9 +49,20 @@ impl Health {
         self.absences.push(now);
     }
 
-    pub(crate) fn note_fault(&mut self, ending: &Ending) {
+    pub(crate) fn note_fault(&mut self, owner: UserId, ending: &Ending) {
+        self.let_down.insert(owner);
         self.strikes = self.strikes.saturating_add(1);
         ending.message().unwrap_or_default().clone_into(&mut self.fault);
+    }
+
+    pub(crate) fn note_run(&mut self) {
+        (self.strikes, self.proven_faulty) = (0, false);
+        self.let_down.clear();
+    }
+
+    /// Gives it another chance. Whom it has let down is remembered, or it would be let out for each in turn for ever.
+    pub(crate) fn pardon(&mut self) {
+        *self = Self { let_down: std::mem::take(&mut self.let_down), ..Self::default() };
     }
 
     pub(crate) fn is_suspect(&self) -> bool {

@@ -117,6 +117,11 @@ impl Indexes {
         self.waiting.set(job.class(number), job.limit(number), GroupId { job: job.id, number }, waits);
     }
 
+    /// The nodes that hold tickets of a job.
+    pub fn holders(&self, job: JobId) -> impl Iterator<Item = NodeId> {
+        self.tickets_held.0.range((job, NodeId(0))..=(job, NodeId(u32::MAX))).map(|(&(_, id), _)| id)
+    }
+
     pub fn add_names(&mut self, id: NodeId, node: &Node) {
         self.node_names.insert(node.name().into(), id);
         self.node_tokens.insert(node.token, id);

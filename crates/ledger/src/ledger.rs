@@ -179,8 +179,7 @@ impl Ledger {
 
     /// The nodes that hold tickets of a job.
     pub(crate) fn holders(&self, job: JobId) -> impl Iterator<Item = (NodeId, &Node)> {
-        let held = self.indexes.tickets_held.0.range((job, NodeId(0))..=(job, NodeId(u32::MAX)));
-        held.filter_map(|(&(_, id), _)| Some((id, self.node(id)?)))
+        self.indexes.holders(job).filter_map(|id| Some((id, self.node(id)?)))
     }
 
     /// A job's running attempts.

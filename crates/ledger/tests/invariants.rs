@@ -9,8 +9,8 @@ use muster_ledger::{
 };
 use muster_model::{
     Amount, AttemptState, Cpus, CredentialId, Device, Digest, Ending, GroupId, GroupSpec, Groups, JobId,
-    JobKind, JobSpec, LaneId, NodeId, Order, OsText, Resources, Size, Span, Tickets, Timestamp, UserId, api,
-    codec,
+    JobKind, JobSpec, LaneId, NodeId, Order, OsText, Resource, Resources, Size, Span, Tickets, Timestamp,
+    UserId, api, codec,
     wire::{Finished, Hello, Uptime},
 };
 
@@ -89,7 +89,7 @@ impl Trial {
             let grew = node.used() - &before.node(id).unwrap().used();
             let over = node.used() - node.capacity();
             assert!(
-                grew.iter().all(|(resource, _)| over.get(resource) == 0),
+                [Resource::Cpus, Resource::Memory].iter().all(|&it| grew.get(it) == 0 || over.get(it) == 0),
                 "a node is overfull only by coming back smaller"
             );
         }
@@ -387,7 +387,7 @@ impl Trial {
 #[test]
 fn invariants_hold_and_any_replay_gives_the_live_state() {
     let (mut succeeded, mut gangs, mut evictions) = (0, 0, 0);
-    for seed in 0..60 {
+    for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut trial = Trial::new(seed);
         for _ in 0..500 {

@@ -47,7 +47,8 @@ pub(crate) fn in_turn<'a>(
             None => {
                 round.effort.spend(1);
                 round.block(turn, is_allowed);
-                turns.conclude(Outcome::Blocked);
+                let is_choosy = is_allowed && !turn.claim.job.shunned.is_empty();
+                turns.conclude(if is_choosy { Outcome::PassedOver } else { Outcome::Blocked });
             }
         }
     }

@@ -254,8 +254,11 @@ impl<'a> Round<'a> {
             .flatten()
             .filter(|(_, is_planned)| !is_planned)
             .map(|&(at, _)| self.blocked[at].claim);
-        let seniors: Vec<_> =
-            unplanned.filter(|it| it.is_senior_to(claim.class, claim.limit, claim.group)).collect();
+        let seniors: Vec<_> = unplanned
+            .filter(|it| {
+                it.is_senior_to(claim.class, claim.limit, claim.group) && !it.job.shunned.contains(&id)
+            })
+            .collect();
         for senior in seniors {
             if room.free.cpus.0 == 0 || !claim.is_gang() && node.holds(&claim.class.shape, &room).is_err() {
                 break;

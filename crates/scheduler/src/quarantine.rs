@@ -70,7 +70,7 @@ pub(crate) fn release(round: &mut Round<'_>, vacancies: &mut Vacancies) {
 }
 
 /// A node that only drops out is better than none. One that fails tasks would eat the backlog, so
-/// it is let out only for work that no other node could ever run.
+/// for a user whom it has failed it is let out only if no other node could ever do.
 fn is_needed(round: &Round<'_>, vacancies: &mut Vacancies, id: NodeId, node: &Node) -> bool {
     let is_there = node.presence == Presence::Connected && !node.draining;
     is_there
@@ -79,6 +79,7 @@ fn is_needed(round: &Round<'_>, vacancies: &mut Vacancies, id: NodeId, node: &No
                 && node.holds(&claim.class.shape, round.draft.room(id, node)).is_ok()
                 && round.draft.allowance(claim.class.account, &claim.least()).is_ok();
             let could_start = || crate::never_fits(round.ledger, claim.job, claim.group.number).is_none();
-            fits && (!node.health.proven_faulty || round.is_hopeless(vacancies, claim)) && could_start()
+            let has_failed_it = node.health.proven_faulty && node.health.let_down.contains(&claim.job.owner);
+            fits && (!has_failed_it || round.is_hopeless(vacancies, claim)) && could_start()
         })
 }

@@ -32,6 +32,8 @@ pub(crate) enum Outcome {
     Placed(u32),
     /// Nothing of its class can start, so no later group of that class and line gets a turn.
     Blocked,
+    /// It cannot start for a reason of its own.
+    PassedOver,
 }
 
 #[derive(Debug)]
@@ -160,7 +162,9 @@ impl<'a> Cursor<'a> {
                 self.front.tasks -= placed;
                 return Some(());
             }
-            Outcome::Placed(_) => self.resumed.extend(line.behind(class, group).map(|next| (next, class))),
+            Outcome::Placed(_) | Outcome::PassedOver => {
+                self.resumed.extend(line.behind(class, group).map(|next| (next, class)))
+            }
             Outcome::Blocked => {}
         }
         let resumed = self.resumed.keys().next().copied();

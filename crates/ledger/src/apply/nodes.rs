@@ -7,9 +7,7 @@ use muster_model::{
 };
 
 use super::tickets::assignment;
-use crate::{
-    Credential, Effects, Health, Holder, Lane, Ledger, Node, Presence, Quarantine, Record, Registration,
-};
+use crate::{Credential, Effects, Holder, Lane, Ledger, Node, Presence, Quarantine, Record, Registration};
 
 fn dismissal(why: &str, permanent: bool) -> Order {
     Order::Dismiss(Refusal { reason: format!("this node {why}"), permanent })
@@ -161,12 +159,11 @@ impl Ledger {
         }
     }
 
-    /// A node that is let out starts with a clean record.
     pub(super) fn quarantine(&mut self, id: NodeId, quarantine: Option<Quarantine>, effects: &mut Effects) {
         let is_closed = quarantine.is_some();
         self.change_node(id, effects, |change| {
             if !is_closed {
-                change.node.health = Health::default();
+                change.node.health.pardon();
             }
             change.node.quarantine = quarantine;
         });

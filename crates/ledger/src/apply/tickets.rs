@@ -221,14 +221,23 @@ impl NodeChange<'_> {
     fn judge(&mut self, Held { group, attempt, .. }: Held, ending: &Ending) -> Blame {
         let (health, job) = (&mut self.node.health, &self.jobs[&group.job]);
         if ending.state != AttemptState::Lost && !ending.is_unstarted() {
-            (health.strikes, health.proven_faulty) = (0, false);
+            health.note_run();
             self.node.typical = blend(self.node.typical, ending.ran);
-            if ending.state == AttemptState::Succeeded && self.shown_up.is_empty() {
+            // A job that fails on more nodes than it runs on needs something that few have, such as its folder.
+            let is_usual = || {
+                let others = self.indexes.holders(job.id).filter(|&other| other != self.id);
+                others.take(job.shunned.len()).count() + 1 >= job.shunned.len()
+            };
+            if ending.state == AttemptState::Succeeded
+                && !job.shunned.is_empty()
+                && self.shown_up.is_empty()
+                && is_usual()
+            {
                 self.shown_up.extend(job.shunned.iter().filter(|&&other| other != self.id));
             }
             return Blame::Task;
         }
-        health.note_fault(ending);
+        health.note_fault(job.owner, ending);
         let here = self.indexes.tickets_held.get(&(group.job, self.id));
         let may_be_the_task = ending.state != AttemptState::Lost && !job.starts_elsewhere(group.number, here);
         // With no sibling to compare it with, only another node can tell. Otherwise a broken node,

@@ -1,7 +1,11 @@
-//! Nodes that keep dropping out. Those that fail tasks are tested with real agents.
+//! Nodes that keep dropping out, or cannot start tasks.
 
 use muster_ledger::Command;
-use muster_model::{NodeId, Span, api::NodeState};
+use muster_model::{
+    AttemptState, Detail, Ending, NodeId, Span,
+    api::NodeState,
+    wire::{Finished, Uptime},
+};
 use muster_scheduler::QuarantineRules;
 use serde_json::json;
 
@@ -59,4 +63,48 @@ fn rare_absences_and_changes_of_leader_do_not_count() {
         assert_eq!(scene.node(1).state(), NodeState::Ready);
         scene.pass(200);
     }
+}
+
+/// Has a node say that it could not start any of its tasks, until it is given no more.
+fn fail_to_start(scene: &mut Scene, node: u32) {
+    while !scene.node(node).lanes.is_empty() {
+        let detail = Some(Detail { unstarted: true, ..Detail::default() }.into());
+        let ending = Ending { detail, ..Ending::bare(AttemptState::Failed) };
+        let running = scene.node(node).lanes.values().flat_map(|lane| lane.running());
+        let finished =
+            running.map(|it| Finished { ticket: it.ticket(), started: Uptime(0), ending: ending.clone() });
+        let finished = finished.collect();
+        scene.order(Command::Report { node: NodeId(node), clock_offset: 0, finished, returned: Vec::new() });
+    }
+}
+
+#[test]
+fn a_job_that_starts_on_few_nodes_has_none_of_the_others_quarantined() {
+    let mut scene = Scene::new(&["cpus=3"; 4]);
+    scene.job("ada", 5, json!({"count": 100}));
+    (2..=4).for_each(|node| fail_to_start(&mut scene, node));
+    scene.pass(20);
+    assert_eq!(scene.ledger.quarantined().count(), 0);
+}
+
+#[test]
+fn a_node_that_fails_one_users_tasks_is_kept_from_them_but_not_from_others_who_need_it() {
+    let mut scene = Scene::new(&["cpus=3"; 2]);
+    scene.job("ada", 5, json!({"count": 100}));
+    fail_to_start(&mut scene, 2);
+    scene.pass(20);
+    scene.job("ada", 5, json!({"cpus": 2}));
+    assert_eq!(scene.node(2).state(), NodeState::Quarantined);
+    let other = scene.job("bob", 5, json!({}));
+    assert_eq!(scene.nodes_of(other), [2]);
+}
+
+#[test]
+fn a_job_that_keeps_off_a_node_does_not_keep_later_ones_off_it() {
+    let mut scene = Scene::new(&["cpus=1"; 2]);
+    scene.job("ada", FOR_EVER, json!({}));
+    let mistyped = scene.job("ada", FOR_EVER, json!({}));
+    fail_to_start(&mut scene, 2);
+    let next = scene.job("ada", FOR_EVER, json!({}));
+    assert_eq!(scene.running([mistyped, next]), [0, 1]);
 }
