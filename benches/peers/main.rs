@@ -1,7 +1,8 @@
 //! Measures Muster beside its peers, in one run on two cpus, and says which targets are met.
 //!
 //! `cargo bench` runs the usual cases, and `cargo bench -- NAME...` those named. HyperQueue and etcd
-//! take part if `hq` and `etcd` are on PATH. The table goes to stdout, and each run's figure to stderr.
+//! take part if `hq` and `etcd` are on PATH, and PyTorch if `MUSTER_TORCH_PYTHON` is a Python that has
+//! it. The table goes to stdout, and each run's figure to stderr.
 //! A missed target is a result. Only work that could not be done, or was not, fails the command.
 
 mod backlog;
@@ -23,6 +24,7 @@ use crate::{cases::Case, peers::Peers};
 
 fn main() -> Result<()> {
     muster::crew::serve_if_ordered()?;
+    muster::member::serve_if_ordered()?;
     // Cargo adds `--bench` to the user's words.
     let names: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let cases = cases::select(&names)?;

@@ -1,14 +1,18 @@
 //! Which peers this machine has.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
 use anyhow::Result;
 
 use crate::{hyperqueue::Release, machine};
 
+const TORCH_VARIABLE: &str = "MUSTER_TORCH_PYTHON";
+
 pub struct Peers {
     pub hyperqueue: Vec<Release>,
     pub etcd: Option<PathBuf>,
+    /// A Python that has PyTorch.
+    pub torch: Option<PathBuf>,
     /// How each peer was run, or why it was left out.
     pub notices: Vec<String>,
 }
@@ -18,8 +22,10 @@ impl Peers {
     pub async fn find(isolation: Result<()>) -> Result<Self> {
         let hyperqueue = if isolation.is_ok() { Release::on_path().await? } else { Vec::new() };
         let etcd = machine::on_path("etcd").next();
-        let notices = vec![hyperqueue_notice(&hyperqueue, isolation), etcd_notice(etcd.as_ref()).await?];
-        Ok(Self { hyperqueue, etcd, notices })
+        let torch = env::var_os(TORCH_VARIABLE).map(PathBuf::from);
+        let mut notices = vec![hyperqueue_notice(&hyperqueue, isolation), etcd_notice(etcd.as_ref()).await?];
+        notices.extend(torch.is_none().then(|| format!("PyTorch is left out: {TORCH_VARIABLE} is not set.")));
+        Ok(Self { hyperqueue, etcd, torch, notices })
     }
 }
 

@@ -112,7 +112,7 @@ impl<'a> Foreground<'a> {
             self.screen.update(&job.tasks);
             // Or a gang's restart would show only as its output beginning again.
             if job.kind == JobKind::Gang && job.reason != last_reason {
-                job.reason.iter().for_each(|reason| self.screen.note(&format!("job {id}: {reason}")));
+                job.reason.iter().for_each(|reason| self.screen.note(format!("job {id}: {reason}")));
                 last_reason = job.reason;
             }
             if job.tasks.running == 0 && next_inquiry.is_some_and(|due| due <= Instant::now()) {

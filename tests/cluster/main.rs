@@ -3,6 +3,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `MUSTER_LONG_TESTS` | Runs the soak tests at their full size |
+//! | `MUSTER_TORCH_PYTHON` | The path of a `python3` that has PyTorch, without which its tests are skipped |
 //! | `MUSTER_UPDATE_OPENAPI` | Rewrites `docs/openapi.json` in place of comparing it |
 
 mod harness;

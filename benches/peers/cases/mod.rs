@@ -4,6 +4,7 @@
 //! machine's speed drifts, so only ratios taken close together mean anything.
 
 mod fleet;
+mod gangs;
 mod one_server;
 mod policy;
 mod three_servers;
@@ -28,6 +29,8 @@ const USUAL: &[Case] = &[
     Case::new("accept", |_| one_server::accept().boxed_local()),
     Case::new("array", |_| one_server::array().boxed_local()),
     Case::new("history", |_| one_server::history().boxed_local()),
+    Case::new("gang", |peers| gangs::native(peers).boxed_local()),
+    Case::new("large-gang", |_| gangs::hollow().boxed_local()),
     Case::new("leader-killed", |peers| three_servers::leader_killed(peers).boxed_local()),
     Case::new("leader-frozen", |peers| three_servers::leader_frozen(peers).boxed_local()),
     Case::new("replicated-accept", |peers| three_servers::accept(peers).boxed_local()),

@@ -12,14 +12,13 @@ use tokio::net::TcpStream;
 use crate::machine::{self, CPUS, Daemon, Finished};
 
 const ANY_PORT: &str = "--listen=127.0.0.1:0";
-/// Data folders, inside the cluster's own.
+/// The first server's data folder, inside the cluster's own.
 const FOUNDER: &str = "server-0";
-const AGENT: &str = "agent";
 
-/// Its fields are dropped in order: the agent before its servers, and both before their data.
+/// Its fields are dropped in order: the agents before their servers, and both before their data.
 pub struct Cluster {
     pub client: Client,
-    agent: Option<Daemon>,
+    agents: Vec<Daemon>,
     servers: Vec<(Address, Daemon)>,
     folder: TempDir,
 }
@@ -37,12 +36,18 @@ impl Cluster {
     /// That many voting servers, and one agent.
     pub async fn with_agent(servers: usize) -> Result<Self> {
         let mut cluster = Self::start(servers).await?;
-        let arguments = ["agent", "--data", AGENT, &format!("--cpus={CPUS}"), "--join"];
-        let invite = cluster.invite("agent").await?;
-        let mut agent = Daemon::start(muster(&cluster.folder).args(arguments).arg(invite))?;
-        agent.until(async || cluster.expect_connected(1).await).await?;
-        cluster.agent = Some(agent);
+        cluster.add_agent(CPUS as u32).await?;
         Ok(cluster)
+    }
+
+    pub async fn add_agent(&mut self, cpus: u32) -> Result<()> {
+        let (name, invite) = (format!("agent-{}", self.agents.len()), self.invite("agent").await?);
+        let arguments =
+            ["agent", "--data", &name, "--name", &name, &format!("--cpus={cpus}"), "--join", &invite];
+        let mut agent = Daemon::start(muster(&self.folder).args(arguments))?;
+        agent.until(async || self.expect_connected(self.agents.len() + 1).await).await?;
+        self.agents.push(agent);
+        Ok(())
     }
 
     /// One server, each of whose syncs takes `delay` longer.
@@ -57,7 +62,7 @@ impl Cluster {
             Daemon::start(server(&folder, FOUNDER).arg(ANY_PORT).envs(variables.iter().copied()))?;
         let client = server.until(async || Ok(Client::in_folder(&folder.path().join(FOUNDER))?)).await?;
         let address = client.status().await?.leader;
-        let mut cluster = Self { client, agent: None, servers: vec![(address, server)], folder };
+        let mut cluster = Self { client, agents: Vec::new(), servers: vec![(address, server)], folder };
         cluster.log_in().await?;
         Ok(cluster)
     }

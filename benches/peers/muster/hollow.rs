@@ -11,11 +11,15 @@ use muster_link::agent::{AgentLink, Duty};
 use muster_model::{
     AttemptState, Cpus, Ending, Invite, Resources, Size, VERSION,
     api::Role,
+    gang::Endpoints,
     wire::{Finished, Hello, ToAgent, Uptime},
 };
 use tokio::{sync::mpsc, time::timeout};
 
-use super::uplink::{self, Connection, Event};
+use super::{
+    hollow_members::Members,
+    uplink::{self, Connection, Event},
+};
 
 const MEMORY_PER_CPU: Size = Size(4 << 30);
 const WAITING_EVENTS: usize = 256;
@@ -29,6 +33,7 @@ pub enum Presence {
 pub struct Agent {
     hello: Hello,
     link: AgentLink,
+    members: Members,
     events: mpsc::Receiver<Event>,
     connection: Option<Connection>,
     is_welcomed: bool,
@@ -53,6 +58,7 @@ impl Agent {
                 Resources::new(Cpus::ONE, MEMORY_PER_CPU).map(|_, each| each * u64::from(cpus)),
             ),
             link: AgentLink::default(),
+            members: Members::default(),
             events,
             connection: None,
             is_welcomed: false,
@@ -77,7 +83,15 @@ impl Agent {
         if self.link.is_unanswered(now) {
             self.hang_up();
         }
+        self.link.find_endpoints(now, |_, ports| {
+            Ok(Endpoints { host: self.hello.name.clone(), host_from_afar: None, ports: vec![0; ports] })
+        });
+        self.members.advance(&mut self.link, now)?;
         while let Some(task) = self.link.start_next(now) {
+            if task.rank().is_some() {
+                Members::start(task.ticket, &mut self.link, now);
+                continue;
+            }
             let ending = Ending { exit_code: Some(0), ..Ending::bare(AttemptState::Succeeded) };
             self.link.finished(Finished { ticket: task.ticket, started: now, ending });
         }

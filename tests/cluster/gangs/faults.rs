@@ -109,6 +109,7 @@ fn a_lost_node_is_named_to_the_waiters_and_its_member_counts_for_nothing_later()
     gate.open();
     cluster.agent("b").signal(Signal::CONT);
     stranded.until_dead();
+    assert_contains(&cluster.lines("refused").concat(), &format!("attempt 1 of job {job} is over"));
     assert_eq!(gang_of(job.succeeds()).cause.unwrap().failure.attempt.state, AttemptState::Lost);
 }
 

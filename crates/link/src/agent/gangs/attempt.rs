@@ -16,6 +16,7 @@ use muster_model::{
 use super::{
     Answers, Caller, Withheld,
     rules::Knowledge,
+    stale,
     wish::{Waiter, Wish},
 };
 
@@ -149,8 +150,7 @@ impl Attempt {
     }
 
     pub fn close(self, answers: &mut Answers) {
-        let (job, number) = (self.summons.gang.job, self.summons.gang.number);
-        let fault = FaultCode::Stale.because(format!("attempt {number} of job {job} is over"));
+        let fault = stale(self.summons.gang);
         answers.extend(self.waiters.into_keys().map(|caller| (caller, Err(fault.clone()))));
     }
 

@@ -6,6 +6,8 @@
 mod attempt;
 mod barrier;
 mod rules;
+#[cfg(test)]
+mod tests;
 mod wish;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -67,6 +69,8 @@ pub struct Gangs {
     /// Until the first welcome, nobody knows whose these requests are.
     early: BTreeMap<Caller, Waiter>,
     is_briefed: bool,
+    /// Attempts that ended while the node was out of touch, and whose members may still be running.
+    outlived: Vec<Summons>,
     answers: Answers,
 }
 
@@ -120,13 +124,19 @@ impl Gangs {
     fn admit(&mut self, caller: Caller, waiter: Waiter, now: Uptime) {
         match self.attempts.values_mut().find(|attempt| attempt.summons.rank_of(waiter.ticket).is_some()) {
             Some(attempt) => attempt.attend(caller, waiter, now, &mut self.answers),
-            None => self.answers.push((caller, Err(outsider(&waiter.wish)))),
+            None => {
+                let outlived = self.outlived.iter().find(|summons| summons.rank_of(waiter.ticket).is_some());
+                let fault = outlived.map_or_else(|| outsider(&waiter.wish), |summons| stale(summons.gang));
+                self.answers.push((caller, Err(fault)));
+            }
         }
     }
 
     pub(super) fn welcome(&mut self, current: &[Summons], now: Uptime) {
         let is_over = |attempt: &Attempt| !current.contains(&attempt.summons);
+        self.outlived.clear();
         for (_, attempt) in self.attempts.extract_if(.., |_, attempt| is_over(attempt)) {
+            self.outlived.push(attempt.summons.clone());
             attempt.close(&mut self.answers);
         }
         for summons in current {
@@ -210,6 +220,10 @@ impl Gangs {
     pub(super) fn poll(&mut self, now: Uptime) -> Option<ToLeader> {
         self.attempts.values_mut().find_map(|attempt| attempt.poll(now))
     }
+}
+
+fn stale(GangAttempt { job, number }: GangAttempt) -> Fault {
+    FaultCode::Stale.because(format!("attempt {number} of job {job} is over"))
 }
 
 fn outsider(wish: &Wish) -> Fault {

@@ -1,5 +1,8 @@
 //! Where the members of one attempt of a gang meet: their roster, barriers and values.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
