@@ -123,6 +123,9 @@ pub enum Command {
     /// Stops attempts to make room for others.
     #[n(25)]
     Evict(#[n(0)] Eviction),
+    /// The last placement was of a job that went out of turn, for having waited too long.
+    #[n(29)]
+    NoteOverdueStart,
     /// Records what a node's members of a gang have done.
     #[n(26)]
     Gang(#[n(0)] NodeId, #[n(1)] GangAttempt, #[n(2)] Vec<Deed>),

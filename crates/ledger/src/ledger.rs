@@ -50,6 +50,8 @@ pub struct State {
     /// Placements that are made once the evictions on their nodes have ended.
     #[n(11)]
     pub(crate) promises: BTreeMap<JobId, Vec<Placement>>,
+    #[n(12)]
+    pub(crate) overdue_start: Timestamp,
 }
 
 /// The cluster's identity and its servers.
@@ -199,6 +201,11 @@ impl Ledger {
     pub fn promised(&self) -> impl Iterator<Item = (Placement, Class)> {
         let placements = self.state.promises.values().flatten();
         placements.filter_map(|&it| Some((it, self.job(it.group.job)?.class(it.group.number))))
+    }
+
+    /// When a job last started out of turn, for having waited too long.
+    pub fn overdue_start(&self) -> Timestamp {
+        self.state.overdue_start
     }
 
     /// The nodes with successors that could be recalled.

@@ -214,6 +214,7 @@ fn commands() -> Vec<Command> {
         submit(None, gang()),
         Command::PlaceAll(vec![placement(4, 1)]),
         Command::Gang(NodeId(1), GANG, deeds()),
+        Command::NoteOverdueStart,
         Command::Evict(Eviction {
             victims: [(NodeId(1), [Ticket(2)].into())].into(),
             placements: vec![placement(3, 1)],

@@ -43,7 +43,10 @@ pub(crate) fn in_turn<'a>(
             true => start_tasks(round, vacancies, &turn),
         };
         match placed.or_else(|| is_allowed.then(|| evict::make_room(round, vacancies, &turn)).flatten()) {
-            Some(tasks) => turns.conclude(Outcome::Placed(tasks)),
+            Some(tasks) => {
+                round.commands.extend((turn.rank.tier == Tier::Overdue).then_some(Command::NoteOverdueStart));
+                turns.conclude(Outcome::Placed(tasks));
+            }
             None => {
                 round.effort.spend(1);
                 round.block(turn, is_allowed);

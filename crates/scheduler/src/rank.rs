@@ -18,6 +18,16 @@ const OVERDUE: Span = Span::seconds(36 * 3_600);
 /// backlog would all be overdue, and order of submission would replace fair shares.
 const OVERDUE_SPACING: Span = Span::seconds(360);
 
+/// Nor within this long of anyone's overdue start, or a cluster under heavy load would do little else.
+const BETWEEN_OVERDUE_STARTS: Span = Span::seconds(3_600);
+/// A drained cluster is dear, so work that is wide enough to need it and fits now gains this much,
+/// times the square of its part of the cluster.
+const WIDTH_WEIGHT: f64 = 20.0;
+/// But only if its owner has used less than this part, an allowance that it earns over a day of waiting.
+/// Otherwise an array of wide tasks would keep the cluster to itself.
+const WIDE_USAGE: f64 = 0.25;
+const WIDE_PATIENCE: Span = Span::seconds(86_400);
+
 /// How waiting work is ordered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Policy {
@@ -57,6 +67,7 @@ pub(crate) struct Standing {
     /// The one group that can be overdue.
     oldest: Option<GroupId>,
     waiting: u64,
+    may_be_overdue: bool,
 }
 
 /// What a user has held on average, older times counting less, as a part of the cluster.
@@ -81,7 +92,8 @@ impl Standing {
     pub fn of(ledger: &Ledger, id: AccountId, waiting: u64, policy: Policy, now: Timestamp) -> Self {
         let served = ledger.account(id).map_or(Timestamp(0), |account| account.served);
         let (usage, oldest) = (usage_share(ledger, id.owner, now), ledger.waiting().oldest(id));
-        Self { policy, now, usage, served, oldest, waiting }
+        let may_be_overdue = now - ledger.overdue_start() >= BETWEEN_OVERDUE_STARTS;
+        Self { policy, now, usage, served, oldest, waiting, may_be_overdue }
     }
 
     /// Tasks of `group` have started.
@@ -101,7 +113,8 @@ impl Standing {
             let siblings = if job.gang.is_some() { 0 } else { job.placeable(group.number).saturating_sub(1) };
             Span(OVERDUE_SPACING.0.saturating_mul(self.waiting + u64::from(siblings)))
         };
-        self.oldest == Some(group)
+        self.may_be_overdue
+            && self.oldest == Some(group)
             && self.now - job.submitted > OVERDUE
             && self.now - self.served > OVERDUE.min(spacing())
     }
@@ -112,15 +125,28 @@ impl Standing {
     }
 
     /// The part of a rank that orders one account's lines.
-    pub fn own_rank(&self, job: &Job, group: GroupId, expected: Span) -> Rank {
+    pub fn own_rank(&self, ledger: &Ledger, claim @ &Claim { job, group, expected, .. }: &Claim<'_>) -> Rank {
         match self.policy {
             Policy::Easy => Rank::new(Tier::Entitled, 0.0, group),
             Policy::Fair if self.is_overdue(job, group) => Rank::new(Tier::Overdue, 0.0, group),
             Policy::Fair => {
                 let score = (seconds(expected) + 1.0).ln() - AGE_WEIGHT * (seconds(self.age(job)) + 1.0).ln();
-                Rank::new(Tier::Entitled, score, group)
+                Rank::new(Tier::Entitled, score - self.gain_by_width(ledger, claim), group)
             }
         }
+    }
+
+    fn gain_by_width(&self, ledger: &Ledger, claim: &Claim<'_>) -> f64 {
+        let earned = (seconds(self.now - claim.job.submitted) / seconds(WIDE_PATIENCE)).min(1.0);
+        if self.usage >= WIDE_USAGE * earned {
+            return 0.0;
+        }
+        let (least, capacity) = (claim.least(), ledger.capacity());
+        let held = |resource| ledger.queues().map(|(_, queue)| queue.holding.held.get(resource)).sum::<u64>();
+        let fits = least
+            .iter()
+            .all(|(resource, needed)| needed <= capacity.get(resource).saturating_sub(held(resource)));
+        if fits { WIDTH_WEIGHT * least.share_of(capacity).powi(2) } else { 0.0 }
     }
 
     /// The whole rank of a claim whose [`Self::own_rank`] is `own`.

@@ -114,7 +114,7 @@ impl<'a> Turns<'a> {
             account.standing.note_start(account.cursors[at].front.group);
         }
         if account.cursors[at].advance(self.ledger, outcome).is_some() {
-            account.show(at);
+            account.show(self.ledger, at);
         }
     }
 
@@ -133,7 +133,7 @@ impl<'a> AccountLines<'a> {
             while let Some((_, line)) = self.unopened.next_if(|(key, _)| key.priority == priority) {
                 if let Some(cursor) = Cursor::at_front_of(ledger, line) {
                     self.cursors.push(cursor);
-                    self.show(self.cursors.len() - 1);
+                    self.show(ledger, self.cursors.len() - 1);
                 }
             }
         }
@@ -141,9 +141,8 @@ impl<'a> AccountLines<'a> {
         Some((self.cursors[at].front, own))
     }
 
-    fn show(&mut self, at: usize) {
-        let Claim { job, group, expected, .. } = self.cursors[at].front;
-        self.fronts.push(Reverse((self.standing.own_rank(job, group, expected), at)));
+    fn show(&mut self, ledger: &Ledger, at: usize) {
+        self.fronts.push(Reverse((self.standing.own_rank(ledger, &self.cursors[at].front), at)));
     }
 }
 

@@ -55,6 +55,7 @@ impl Ledger {
             Command::Place(placement) => self.place(placement, effects),
             Command::PlaceAll(placements) => self.place_all(placements, false, effects),
             Command::Enqueue(lane, placement) => self.enqueue(lane, placement, effects),
+            Command::NoteOverdueStart => self.state.overdue_start = self.state.time,
             Command::Evict(eviction) => self.evict(eviction, effects),
             Command::Gang(node, gang, deeds) => self.hear_members(node, gang, deeds, effects),
             Command::Recall(node, lane) => self.recall(node, |id, _| id == lane, effects),
