@@ -127,7 +127,11 @@ pub fn failures(job: &JobDetail, stderr: Stderr) -> String {
 /// What brought a gang's earlier attempt down, unless the latest has a failure of its own.
 fn earlier_cause(job: &JobDetail) -> Option<String> {
     let cause = job.gang.as_ref()?.cause.as_ref().filter(|_| job.failures.is_empty())?;
-    Some(explain(&cause.failure, Stderr::Quote))
+    Some(format!(
+        "what brought attempt {} down:\n{}",
+        cause.failure.attempt.number,
+        explain(&cause.failure, Stderr::Quote)
+    ))
 }
 
 fn explain(failure: &FailureView, stderr: Stderr) -> String {

@@ -54,7 +54,9 @@ fn a_restart_is_a_new_attempt_away_from_the_bad_node_with_nothing_left_of_the_ol
     let bad = gang.cause.unwrap().failure.attempt.node;
     assert_eq!((gang.attempt, gang.restarts), (2, 1));
     assert!(gang.members.iter().all(|member| member.node != bad));
-    assert_contains(&job.muster("job").succeeds(), "2, with 2 members; 1 of 2 restarts used");
+    let page = job.muster("job").succeeds();
+    assert_contains(&page, "2, with 2 members; 1 of 2 restarts used");
+    assert_contains(&page, "what brought attempt 1 down:\ntask main/1 failed with exit code 3");
 }
 
 #[test]
@@ -95,6 +97,14 @@ fn servers_hear_of_the_last_barrier_and_are_then_stopped_when_the_workers_end() 
     let job = cluster.submit_file(job);
     assert_eq!(job.succeeds().logs(), "released\nreleased\n");
     assert_eq!(job.task_states(), [[State::Cancelled; 2], [State::Succeeded; 2]].concat());
+}
+
+#[test]
+fn a_member_that_cannot_start_brings_the_rest_down() {
+    let cluster = two_nodes();
+    let job = cluster
+        .submit_file("kind = 'gang'\ngroups.good.command = 'sleep 600'\ngroups.bad.command = ['nonesuch']");
+    job.muster("wait").fails(1, "rank 1 exited with status 127");
 }
 
 #[test]

@@ -45,6 +45,40 @@ fn they_survive_a_restart_of_the_only_server_and_an_agent_at_once() {
     });
 }
 
+/// Rank 0 tells the others in each round whether to go on. They use the client of the example.
+#[test]
+fn no_round_is_skipped_or_doubled_while_leaders_and_agents_die_under_a_busy_gang() {
+    let mut cluster = Cluster::of_three();
+    ["a", "b"].iter().for_each(|name| cluster.add_node(name, "--cpus 2"));
+    cluster.write("gang.py", include_str!("../../../examples/parameter-server/gang.py"));
+    let program = "import gang, itertools, os
+member = gang.Gang()
+for round in itertools.count():
+    with open('rounds', 'a') as rounds:
+        rounds.write(f'{round}\\n')
+    if os.environ['RANK'] == '0':
+        member.put(str(round), 'stop' if os.path.exists('stop') else 'go')
+    member.barrier('step')
+    if member.get(str(round)) == 'stop':
+        break";
+    cluster.write("busy.py", program);
+    let job = cluster.submit("--gang --count 4", "python3 busy.py");
+    let until_progress =
+        |cluster: &Cluster| cluster.until_lines("rounds", cluster.lines("rounds").len() + 20);
+    for name in ["a", "b", "a"] {
+        until_progress(&cluster);
+        cluster.agent(name).crash_and_restart();
+        until_progress(&cluster);
+        let leader = cluster.leader();
+        cluster.servers[leader].crash_and_restart();
+    }
+    cluster.write("stop", "");
+    job.succeeds();
+    let rounds = cluster.lines("rounds");
+    assert!(rounds.len().is_multiple_of(4));
+    assert!(rounds.iter().enumerate().all(|(line, round)| *round == (line / 4).to_string()), "{rounds:?}");
+}
+
 #[test]
 fn a_waiter_whose_round_was_passed_while_its_agent_was_dead_is_released() {
     let mut cluster = cluster_of("", &["a", "b"], 1);
