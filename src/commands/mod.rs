@@ -10,6 +10,7 @@ mod logs;
 mod member;
 mod queues;
 mod run;
+mod services;
 mod simulate;
 mod submit;
 mod target;
@@ -72,6 +73,8 @@ enum Command {
             "muster submit --array 1-100%4 --retries 2 -- sh -c './simulate --seed $MUSTER_TASK'",
             "muster submit --queue long --resource gpu=0.5 --time 8h -- python train.py",
             "muster submit --after 12 --wait -- ./report.sh",
+            "muster submit --service --count 3 -- sh -c 'exec ./serve --port $MUSTER_PORT'",
+            "muster submit --update 12 --wait web.toml",
         ],
     )]
     Submit(submit::SubmitArgs),
@@ -112,6 +115,12 @@ enum Command {
         "muster change 12 --group train --memory 16G --resource gpu=1",
     ])]
     Change(changes::ChangeArgs),
+    /// Resize groups of a service
+    #[command(after_help = examples!["muster scale 12 web=4", "muster scale 12 split=8 count=0"])]
+    Scale(services::ScaleArgs),
+    /// List where a service's tasks are reached
+    #[command(after_help = examples!["muster peers 12", "muster peers --group count --json    # inside a service"])]
+    Peers(services::PeersArgs),
     /// List the queues, with what each holds and is entitled to
     #[command(after_help = examples!["muster queues", "muster queues --json"])]
     Queues(Format),
@@ -212,6 +221,8 @@ impl Cli {
             Command::Hold(jobs) => as_client(|| changes::hold(target, jobs)),
             Command::Release(args) => as_client(|| args.run(target)),
             Command::Change(args) => as_client(|| args.run(target)),
+            Command::Scale(args) => as_client(|| args.run(target)),
+            Command::Peers(args) => as_client(|| args.run(target)),
             Command::Queues(format) => as_client(|| queues::list(target, format)),
             Command::Queue(command) => as_client(|| command.run(target)),
             Command::Usage(args) => as_client(|| args.run(target)),

@@ -2,7 +2,10 @@
 
 use clap::{Args, builder::NonEmptyStringValueParser};
 
-use super::{Target, wait};
+use muster_client::Client;
+use muster_model::{JobId, JobSpec};
+
+use super::{Target, services, wait};
 use crate::{
     exit::{DONE, Outcome},
     job::JobArgs,
@@ -11,9 +14,12 @@ use crate::{
 
 #[derive(Args)]
 pub struct SubmitArgs {
-    /// Wait for the job too, and exit with 0 only if it succeeds
+    /// Wait for the job too, and exit with 0 only if it succeeds; with --update, wait for the update
     #[arg(long)]
     wait: bool,
+    /// Roll this out as a new version of that service, and go back if its processes are unhealthy
+    #[arg(long, value_name = "ID", conflicts_with_all = ["text", "hold", "after"])]
+    update: Option<JobId>,
     #[command(flatten)]
     key: Key,
     #[command(flatten)]
@@ -33,6 +39,9 @@ impl SubmitArgs {
     pub async fn run(self, target: &Target) -> Outcome {
         let spec = self.job.into_spec()?;
         let client = target.client()?;
+        if let Some(id) = self.update {
+            return update(&client, id, &spec, self.wait, self.format).await;
+        }
         let submitted = client.submit(&spec, self.key.text.as_deref()).await?;
         let id = submitted.id;
         show::job::warnings(&submitted).for_each(show::note);
@@ -47,4 +56,14 @@ impl SubmitArgs {
         self.format.print(&job, String::new)?;
         Ok(wait::status(&[job]))
     }
+}
+
+async fn update(client: &Client, id: JobId, spec: &JobSpec, waits: bool, format: Format) -> Outcome {
+    let submitted = client.update(id, spec).await?;
+    show::job::warnings(&submitted).for_each(show::note);
+    if waits {
+        services::await_update(client, id).await?;
+    }
+    format.print(&submitted, || format!("{id}\n"))?;
+    DONE
 }

@@ -59,7 +59,10 @@ pub struct NodeFlags {
     /// The node's rack, which is its label `rack`
     #[arg(long)]
     rack: Option<String>,
-    /// The name or address by which gang members on other nodes reach this one; an empty value
+    /// How many workers of services it may run [default: one for each cpu, and at least 4]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    slots: Option<u32>,
+    /// The name or address by which gangs and services on other nodes reach this one; an empty value
     /// restores the default [default: its address on the way to the leader]
     #[arg(long, value_parser = host)]
     host: Option<String>,
@@ -108,8 +111,8 @@ impl ServerFlags {
 
 impl NodeFlags {
     pub fn into_config(self, data: PathBuf, join: Option<Invite>) -> muster_agent::Config {
-        let Self { name, cpus, memory, resources, labels, rack, host, output_limit } = self;
+        let Self { name, cpus, memory, resources, labels, rack, slots, host, output_limit } = self;
         let labels = labels.into_iter().chain(rack.map(|rack| (RACK_LABEL.into(), rack))).collect();
-        muster_agent::Config { data, join, name, cpus, memory, output_limit, resources, labels, host }
+        muster_agent::Config { data, join, name, cpus, memory, output_limit, resources, labels, host, slots }
     }
 }

@@ -31,6 +31,9 @@ pub struct JobFlags {
     /// Start all tasks together, as a gang whose members can find each other and share one fate
     #[arg(long)]
     gang: bool,
+    /// Keep the tasks running until the job is cancelled, each with a port in MUSTER_PORT
+    #[arg(long, conflicts_with = "gang")]
+    service: bool,
     /// How often a gang starts again after a member has failed [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     restarts: Option<u16>,
@@ -84,6 +87,9 @@ pub struct GroupFlags {
     /// Put exactly this many of a gang's members on each node that it uses
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     per_node: Option<u32>,
+    /// Put at most this many of a service's tasks on one node
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_per_node: Option<u32>,
     /// The time limit of each attempt, as in 90s, 1h30m or HH:MM:SS
     #[arg(long, value_name = "DURATION")]
     time: Option<Span>,
@@ -161,7 +167,7 @@ pub fn table_of<T>(flag: &str, pairs: Vec<(String, T)>) -> Result<BTreeMap<Strin
 impl JobFlags {
     /// The kind of job asked for, if any is. What a file may say depends on it.
     pub fn kind(&self) -> Option<JobKind> {
-        self.gang.then_some(JobKind::Gang)
+        self.gang.then_some(JobKind::Gang).or(self.service.then_some(JobKind::Service))
     }
 
     /// Overrides what `spec` says with what was given.
@@ -201,6 +207,7 @@ impl GroupFlags {
             pin: self.pin.then_some(true),
             min_count: self.min_count,
             per_node: self.per_node,
+            max_per_node: self.max_per_node,
             time: self.time,
             signal: self.signal,
             warn: self.warn,

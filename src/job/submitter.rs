@@ -6,7 +6,7 @@ use muster_client::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE};
 use muster_model::{Environment, JobSpec, OsText, SpecError, gang::VARIABLES_VARIABLE, holds_secret};
 
 /// How the submitter reaches the cluster, and which task it is if it is one. A task gets its own.
-const NOT_INHERITED: [&str; 10] = [
+const NOT_INHERITED: [&str; 13] = [
     TOKEN_VARIABLE,
     CLUSTER_FILE_VARIABLE,
     SOCKET_VARIABLE,
@@ -17,6 +17,9 @@ const NOT_INHERITED: [&str; 10] = [
     "MUSTER_ATTEMPT",
     "MUSTER_NODE",
     "MUSTER_ENTRY",
+    "MUSTER_HOST",
+    "MUSTER_PORT",
+    "MUSTER_ASSIGNMENT",
 ];
 
 /// Makes the job's folder absolute, from the working folder. Links are not followed, since the

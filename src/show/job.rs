@@ -35,6 +35,8 @@ pub fn page(job: &JobDetail) -> String {
         ("Tasks", words::tasks(&summary.tasks)),
         ("Attempt", job.gang.as_ref().map(gang::attempt).unwrap_or_default()),
         ("Ends with", job.gang.as_ref().and_then(|gang| gang.ends_with.clone()).unwrap_or_default()),
+        ("Version", job.service.as_ref().map(|service| service.version.to_string()).unwrap_or_default()),
+        ("Processes", job.service.as_ref().map(super::service::processes).unwrap_or_default()),
         ("Priority", summary.priority.to_string()),
         ("After", commas(&job.after)),
         ("Submitted", local_time(summary.submitted)),
@@ -141,6 +143,7 @@ fn explain(failure: &FailureView, stderr: Stderr) -> String {
         (AttemptState::OutOfMemory, _) => "ran out of memory".into(),
         (AttemptState::Lost, _) => "was lost".into(),
         (AttemptState::Evicted, _) => "was evicted".into(),
+        (AttemptState::Succeeded, _) => "exited".into(),
         (_, Some(code)) => format!("failed with exit code {code}"),
         (_, None) => "failed".into(),
     };

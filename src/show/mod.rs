@@ -3,6 +3,7 @@
 
 mod listing;
 mod rows;
+mod service;
 mod words;
 
 mod gang;

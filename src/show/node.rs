@@ -1,6 +1,9 @@
 //! Nodes: their table, and the page of one.
 
-use muster_model::api::{DeviceView, NodeView};
+use muster_model::{
+    Resources,
+    api::{DeviceView, NodeView},
+};
 
 use super::{
     listing::{Row, fields, table},
@@ -63,12 +66,27 @@ pub fn page(node: &NodeView) -> String {
         ("Cpus", format!("{} of {}", node.cpus_used, node.cpus)),
         ("Memory", format!("{} of {}", node.memory_used, node.memory)),
         ("Resources", commas(in_use(&node.resources_used, &node.resources))),
+        ("Slots", format!("{} of {}", node.workers.len(), node.slots)),
+        ("Free", free(node)),
         ("Rack", node.rack.clone().unwrap_or_default()),
         ("Labels", commas(pairs(&node.labels))),
         ("Users", users(node)),
         ("Version", node.version.clone()),
     ]);
-    if node.devices.is_empty() { head } else { format!("{head}\n{}", table(&node.devices)) }
+    let devices = (!node.devices.is_empty()).then(|| table(&node.devices));
+    let workers = (!node.workers.is_empty()).then(|| table(&node.workers));
+    devices.into_iter().chain(workers).fold(head, |page, table| page + "\n" + &table)
+}
+
+fn free(node: &NodeView) -> String {
+    let all = Resources { cpus: node.cpus, memory: node.memory, named: node.resources.clone() };
+    let used =
+        Resources { cpus: node.cpus_used, memory: node.memory_used, named: node.resources_used.clone() };
+    format!(
+        "{}; {}",
+        all - &used,
+        plural(u64::from(node.slots).saturating_sub(node.workers.len() as u64), "slot")
+    )
 }
 
 fn users(node: &NodeView) -> String {

@@ -71,7 +71,9 @@ impl Row for TaskView {
             self.index.to_string(),
             cause.map_or(self.state.as_str(), |last| last.state.as_str()).into(),
             self.attempts.len().to_string(),
-            or_dash(last.map(|last| &last.node)),
+            or_dash(last.map(|last| {
+                last.slot.map_or(last.node.clone(), |slot| format!("{} slot {slot}", last.node))
+            })),
             or_dash(last.and_then(|last| last.exit_code)),
             or_dash(last.map(|last| elapsed(last.started, last.finished))),
             or_dash(last.and_then(|last| last.cpu_time)),

@@ -9,6 +9,7 @@
 //! | `settings`, `inventory` | agent | What the node is called and what it offers |
 //! | `uplink`, `reads`, `gateway` | agent | The connection to the leader, and what travels beside tickets |
 //! | `gang` | agent | Members' requests, ports and variables |
+//! | `service` | agent | The ports, assignment files and health of services' processes |
 //! | `pool` | agent | Starting, feeding, adopting and burying runners |
 //! | `runner` | runner | Starting one task, and holding it to its limits |
 //! | `protocol` | both | Orders, queues and journals |
@@ -25,6 +26,7 @@ mod pool;
 mod protocol;
 mod reads;
 mod runner;
+mod service;
 mod settings;
 mod uplink;
 

@@ -28,6 +28,7 @@ use crate::{
     output::OutputStore,
     pool::{Pool, Site},
     reads::Reads,
+    service::{Assignments, Keeper},
     settings::{self, Config, Settings},
     uplink::{self, Connection},
 };
@@ -46,6 +47,7 @@ pub struct Agent {
     link: AgentLink,
     pool: Pool,
     members: Members,
+    keeper: Keeper,
     gpus: Option<Watch>,
     output: OutputStore,
     reads: Reads,
@@ -101,12 +103,14 @@ impl Agent {
         let gpus = gpus.watch(&hello.devices)?;
         let memory_cgroups = pool.has_memory_cgroups();
         let hello = Hello { journal: pool.journal(), switches_accounts, memory_cgroups, ..hello };
+        let keeper = Keeper::new(Assignments::open(folder.path(), switches_accounts)?);
         let mut agent = Self {
             hello,
             client,
             link,
             pool,
             members: Members::new(Host::new(settings.host)),
+            keeper,
             gpus,
             reads: Reads::new(output.clone(), switches_accounts),
             output,
@@ -200,6 +204,7 @@ impl Agent {
                 1.. = questions.recv_many(&mut asked, INBOX) => {
                     asked.drain(..).for_each(|asked| self.members.ask(asked, &mut self.link, clock::now()));
                 }
+                Some((ticket, stage)) = self.keeper.next_verdict() => self.link.services.advance(ticket, stage),
                 () = &mut alarm => self.on_alarm(),
             }
             self.act();
@@ -208,6 +213,7 @@ impl Agent {
                 .deadline()
                 .into_iter()
                 .chain(self.members.deadline(&self.link))
+                .chain(self.keeper.deadline(&self.link))
                 .fold(self.next_tidy, Uptime::min);
             if deadline != alarm_set_for || alarm.is_elapsed() {
                 alarm_set_for = deadline;
@@ -219,6 +225,7 @@ impl Agent {
     /// Starts what may start, and sends what is to be said.
     fn act(&mut self) {
         self.members.serve(&mut self.link, clock::now());
+        self.keeper.serve(&mut self.link, &mut self.members, clock::now());
         self.pool.dispatch(&mut self.link, clock::now());
         while let Some(message) = self.link.poll(clock::now()) {
             self.send(message);
@@ -279,6 +286,7 @@ impl Agent {
             tracing::info!("node {} is connected, with {}", self.hello.name, self.capacity());
             self.last_refusal = None;
             warn_of_skew(welcome.time);
+            self.keeper.keep_only(|ticket| welcome.open.iter().any(|open| open.contains(ticket)));
         }
         if matches!(message, ToAgent::Gang(..)) {
             self.members.forget_the_departed(&mut self.link);

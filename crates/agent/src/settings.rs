@@ -38,6 +38,8 @@ pub struct Config {
     /// How gang members on other nodes reach this one. By default, or if empty, by its address on the
     /// way to the leader.
     pub host: Option<String>,
+    /// How many workers of services it may run. By default one for each cpu, and at least four.
+    pub slots: Option<u32>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -56,6 +58,8 @@ pub(crate) struct Settings {
     pub labels: Labels,
     #[n(6)]
     pub host: Option<String>,
+    #[n(7)]
+    pub slots: Option<u32>,
 }
 
 impl Settings {
@@ -73,6 +77,7 @@ impl Settings {
             name: config.name.clone().unwrap_or(old.name),
             cpus: config.cpus.or(old.cpus),
             memory: config.memory.or(old.memory),
+            slots: config.slots.or(old.slots),
             output_limit: config.output_limit.or(old.output_limit),
             host: config.host.clone().or(old.host).filter(|host| !host.is_empty()),
             ..old

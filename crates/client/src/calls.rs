@@ -8,9 +8,9 @@ use muster_model::{
     Address, CredentialId, JobId, JobSpec,
     api::{
         AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, JobChange, JobDetail,
-        JobSummary, JobsQuery, LogsQuery, NodeView, QueueChange, QueueView, ReleaseRequest, RemoveNodeQuery,
-        Status, Submitted, TaskView, TasksQuery, UsageQuery, UsageReport, UserChange, UserView, WaitQuery,
-        Why, logs_header,
+        JobSummary, JobsQuery, LogsQuery, NodeView, PeerView, QueueChange, QueueView, ReleaseRequest,
+        RemoveNodeQuery, ScaleRequest, Status, Submitted, TaskView, TasksQuery, UsageQuery, UsageReport,
+        UserChange, UserView, WaitQuery, Why, logs_header,
     },
 };
 
@@ -115,6 +115,21 @@ impl Client {
     /// Changes an unfinished job.
     pub async fn change_job(&self, id: JobId, change: &JobChange) -> Result<JobSummary, Error> {
         self.fetch(Call::new(Method::PATCH, format!("/v1/jobs/{id}")).json(change)).await
+    }
+
+    /// Resizes groups of a service.
+    pub async fn scale(&self, id: JobId, request: &ScaleRequest) -> Result<JobSummary, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/scale")).json(request)).await
+    }
+
+    /// Begins to roll a new version of a service out.
+    pub async fn update(&self, id: JobId, spec: &JobSpec) -> Result<Submitted, Error> {
+        self.fetch(Call::new(Method::POST, format!("/v1/jobs/{id}/update")).json(spec)).await
+    }
+
+    /// Where a service's tasks are reached.
+    pub async fn peers(&self, id: JobId) -> Result<Vec<PeerView>, Error> {
+        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}/peers"))).await
     }
 
     /// Every queue.

@@ -44,6 +44,7 @@ impl<H: Host> Leader<H> {
             }
             ToLeader::Devices(devices) => self.log(&Command::Devices(id.node, devices), Purpose::Nothing),
             ToLeader::Gang(gang, deeds) => self.log(&Command::Gang(id.node, gang, deeds), Purpose::Nothing),
+            ToLeader::Signs(signs) => self.log(&Command::Signs(id.node, signs), Purpose::Nothing),
             ToLeader::Hello(_) => self.disconnect(id.node),
         }
     }
@@ -92,7 +93,11 @@ impl<H: Host> Leader<H> {
         }
     }
 
-    fn welcome(&mut self, newcomer: H::Newcomer, Registration { node, open, stop, gangs }: Registration) {
+    fn welcome(
+        &mut self,
+        newcomer: H::Newcomer,
+        Registration { node, open, stop, gangs, peers }: Registration,
+    ) {
         self.liveness.heard(node, self.host.uptime());
         let environments = |digest| self.host.environment(digest);
         let (session, greeting) =
@@ -106,6 +111,7 @@ impl<H: Host> Leader<H> {
         if let Some(replaced) = self.links.insert(id, connection, session) {
             self.host.close(replaced.connection, Vec::new());
         }
+        peers.into_iter().for_each(|order| self.pass_on(node, order));
     }
 
     pub(crate) fn acknowledge(&mut self, id: LinkId, report: u64) {

@@ -24,7 +24,10 @@ impl Ledger {
                 job.awaited.iter().all(|&other| self.job(other).is_some()),
                 "a job awaits only live ones"
             );
-            audit_job(job, &mut granted);
+            match job.service {
+                Some(_) => self.audit_service(job),
+                None => audit_job(job, &mut granted),
+            }
         }
         self.audit_accounts();
         assert!(granted.is_empty(), "every ticket is for a granted task: {granted:?}");
@@ -63,7 +66,8 @@ impl Ledger {
             let promised = self.state.promises.values().flatten().filter(|placement| placement.node == id);
             assert_eq!(node.promises as usize, promised.count());
             audit_bindings(node);
-            for lane in node.lanes.values() {
+            self.audit_processes(id, node);
+            for lane in node.lanes.values().filter(|lane| lane.tenancy.is_none()) {
                 assert!(lane.width() > 0, "successors follow a running attempt");
                 assert!(
                     lane.class.queueable || lane.successors().next().is_none(),

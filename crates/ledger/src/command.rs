@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
-    OsText, Resources, Span, StopReason, Tickets, Timestamp, UserId,
+    Order, OsText, Resources, Span, StopReason, Tickets, Timestamp, UserId,
     api::{JobChange, QueueChange},
     gang::{Deed, GangAttempt, News, Summons},
+    service::Sign,
     wire::{Finished, Hello},
 };
 
-use crate::{Hold, Job, Quarantine, Victims};
+use crate::{Deployment, Hold, Job, Quarantine, SlotChange, Victims};
 
 /// A change to the ledger. Whether its sender may make it is checked before it is logged.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -215,6 +216,22 @@ pub enum Command {
     /// Removes a queue that has no unfinished job.
     #[n(51)]
     RemoveQueue(#[n(0)] String),
+
+    /// Starts processes of a service: all of them or none.
+    #[n(60)]
+    Deploy(#[n(0)] Deployment),
+    /// Assigns or frees a task, a slot or all on a node.
+    #[n(61)]
+    Slots(#[n(0)] NodeId, #[n(1)] SlotChange),
+    /// Records how a node's processes are doing.
+    #[n(62)]
+    Signs(#[n(0)] NodeId, #[n(1)] Vec<Sign>),
+    /// Gives these groups of a service so many tasks.
+    #[n(63)]
+    Scale(#[n(0)] JobId, #[n(1)] BTreeMap<String, u32>),
+    /// Rolls a new version of a service out. The submission's owner and key play no part.
+    #[n(64)]
+    Update(#[n(0)] JobId, #[n(1)] Box<Submission>),
 }
 
 /// A job to accept.
@@ -338,4 +355,6 @@ pub struct Registration {
     pub stop: Vec<(Tickets, StopReason)>,
     /// The gangs that it has members of, with all that has happened in each.
     pub gangs: Vec<(Summons, Vec<News>)>,
+    /// The peers of the services that it has processes of.
+    pub peers: Vec<Order>,
 }

@@ -86,6 +86,10 @@ impl<'a> Draft<'a> {
         self.charge(class.account, node.charge(&class.shape), count);
     }
 
+    pub(crate) fn set_room(&mut self, id: NodeId, room: Room) {
+        self.rooms.insert(id, room);
+    }
+
     /// Counts allocations against an account and its queue, without taking room on any node.
     pub fn charge(&mut self, account: AccountId, each: &Resources, count: u32) {
         self.by_account.entry(account).or_default().add(each, count);

@@ -26,6 +26,14 @@ pub enum Misfit<'a> {
     QueueLimit(Shortfall<'a>),
     /// The queue's limit for each user leaves too little.
     UserLimit(Shortfall<'a>),
+    /// A service's task needs a new worker, and no slot is free.
+    Slots,
+    /// A worker's `max_memory` leaves too little.
+    WorkerFull(Shortfall<'a>),
+    /// A worker holds a task that this one may not be with.
+    Apart,
+    /// The node has this many of the group's tasks, which is the most allowed.
+    PerNode(u32),
 }
 
 /// Why a node takes no work.
@@ -68,6 +76,9 @@ pub struct Room {
     devices: Vec<u64>,
     #[n(3)]
     pinned: BTreeSet<u32>,
+    /// How many worker slots are free.
+    #[n(4)]
+    pub slots: u32,
 }
 
 impl Closure {
@@ -278,6 +289,7 @@ impl Node {
             self.lanes.values().map(|lane| (lane, width(lane))).filter(|&(_, width)| width > 0)
         {
             self.occupy(&lane.each, &lane.binding, width, &mut room);
+            room.slots = room.slots.saturating_sub(lane.slot().is_some().into());
             if lane.class.shape.whole_node {
                 room.free = Resources::default();
             }
@@ -299,7 +311,7 @@ impl Node {
             free.named.entry(device.resource.clone()).or_default().0 += Amount::ONE.0;
         }
         let devices = vec![Amount::ONE.0; self.hello.devices.len()];
-        self.when_empty = Room { free, devices, ..Room::default() };
+        self.when_empty = Room { free, devices, slots: self.hello.slots, ..Room::default() };
     }
 }
 

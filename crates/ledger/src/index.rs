@@ -69,6 +69,7 @@ impl Indexes {
         let mut indexes = Self::default();
         for job in state.jobs.values() {
             indexes.remember(job.id, job.key, job.recipe.environment);
+            job.other_environments().for_each(|environment| indexes.environments.add(environment, 1));
             indexes.add_live(job);
             (0..job.groups.len() as u32).for_each(|group| indexes.set_waiting(job, group, job.waits(group)));
         }

@@ -8,7 +8,7 @@ use std::{
 use minicbor::{Decode, Encode};
 use muster_model::{AttemptState, Binding, Ending, GroupId, JobId, Resources, Ticket, Tickets, Timestamp};
 
-use crate::Class;
+use crate::{Class, Tenancy};
 
 /// The allocations that a node has set aside for one class of task.
 ///
@@ -36,6 +36,9 @@ pub struct Lane {
     /// Its devices and cores. A lane that has any has one allocation.
     #[n(5)]
     pub binding: Binding,
+    /// Present if it is a service's process, which is then its one allocation.
+    #[n(6)]
+    pub tenancy: Option<Tenancy>,
 }
 
 /// A ticket that holds an allocation.
@@ -139,12 +142,23 @@ impl Lane {
             running: VecDeque::with_capacity(1),
             queue: VecDeque::new(),
             recalled_below: Ticket(0),
+            tenancy: None,
         }
     }
 
     /// How many allocations it has.
     pub fn width(&self) -> u32 {
         self.running.len() as u32
+    }
+
+    /// Its slot, if it is a worker.
+    pub fn slot(&self) -> Option<u32> {
+        self.tenancy?.slot
+    }
+
+    /// Whether it is a process of a service that has no time limit.
+    pub fn is_endless(&self) -> bool {
+        self.tenancy.is_some_and(|tenancy| tenancy.is_endless)
     }
 
     /// The tickets that hold its allocations.

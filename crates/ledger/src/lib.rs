@@ -17,8 +17,10 @@ mod index;
 mod job;
 mod lane;
 mod ledger;
+mod live;
 mod node;
 mod queue;
+mod service;
 mod timeline;
 mod waiting;
 
@@ -29,10 +31,16 @@ pub use draft::{Draft, Victims};
 pub use effects::{Effects, Record};
 pub use fit::{Closure, Misfit, Room, Shortfall};
 pub use health::{ABSENCES_KEPT, Health, Quarantine};
-pub use job::{Attempt, Berth, Cause, Downfall, Gang, Group, Hold, Job, Phase, TaskState, Tombstone};
+pub use job::{
+    Attempt, Berth, Cause, Downfall, Gang, Group, Hold, Job, Phase, Service, TaskState, Tombstone,
+};
 pub use lane::{Lane, Running};
 pub use ledger::{Ledger, State};
+pub use live::Live;
 pub use node::{Node, Presence};
 pub use queue::Queue;
+pub use service::{
+    Blueprint, Deployment, Load, Member, Packed, Plot, Process, Site, SlotChange, TaskId, Tenancy,
+};
 pub use timeline::Timeline;
 pub use waiting::{Class, Line, LineKey, Waiting};

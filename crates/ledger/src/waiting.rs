@@ -32,7 +32,7 @@ pub struct Class {
     /// task that must start at most once is never one.
     #[n(3)]
     pub queueable: bool,
-    /// If they are a gang's, a digest of all that the gang asks for.
+    /// If they are a gang's, a digest of all that the gang asks for. A service's tell it from any other.
     #[n(4)]
     pub gang: Option<Digest>,
 }

@@ -66,6 +66,10 @@ impl Session {
         outbox: &mut Vec<ToAgent>,
     ) -> Result<(), E> {
         match order {
+            Order::Run(assignment @ Assignment { brief: Some(_), .. }) => {
+                self.send_environment(assignment.recipe.environment, environments, outbox)?;
+                outbox.extend(process(assignment));
+            }
             Order::Run(assignment) => {
                 self.introduce(&assignment, environments, outbox)?;
                 outbox.extend(grants(&assignment).map(ToAgent::Grant));
@@ -75,6 +79,7 @@ impl Session {
             Order::Limit(group, time) => outbox.push(ToAgent::Limit(group, time)),
             Order::Summon(summons) => outbox.push(ToAgent::Summon(summons)),
             Order::Gang(gang, news) => outbox.push(ToAgent::Gang(gang, news)),
+            Order::Peers(news) => outbox.push(ToAgent::Peers(news)),
             Order::Dismiss(refusal) => outbox.push(ToAgent::Refused(refusal)),
         }
         Ok(())
@@ -84,19 +89,28 @@ impl Session {
     fn introduce<E>(
         &mut self,
         assignment: &Assignment,
-        mut environments: impl Environments<E>,
+        environments: impl Environments<E>,
         outbox: &mut Vec<ToAgent>,
     ) -> Result<(), E> {
         if self.launches.get(&assignment.group) == Some(&assignment.recipe.edition) {
             return Ok(());
         }
-        let digest = assignment.recipe.environment;
+        self.send_environment(assignment.recipe.environment, environments, outbox)?;
+        outbox.push(ToAgent::Launch(launch(assignment).into()));
+        self.launches.insert(assignment.group, assignment.recipe.edition);
+        Ok(())
+    }
+
+    fn send_environment<E>(
+        &mut self,
+        digest: Digest,
+        mut environments: impl Environments<E>,
+        outbox: &mut Vec<ToAgent>,
+    ) -> Result<(), E> {
         if self.environments.get(&digest).is_none() {
             outbox.push(ToAgent::Environment(digest, environments(digest)?));
             self.environments.insert(digest, ());
         }
-        outbox.push(ToAgent::Launch(launch(assignment).into()));
-        self.launches.insert(assignment.group, assignment.recipe.edition);
         Ok(())
     }
 
@@ -131,7 +145,7 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         group: *group,
         group_name: name.clone(),
         account: recipe.account.clone(),
-        argv: spec.command.argv(),
+        argv: recipe.spec.command_of(spec).argv(),
         environment: recipe.environment,
         variables: spec.env.clone(),
         cwd,
@@ -147,9 +161,22 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
     }
 }
 
+/// The message that grants a service's process.
+fn process(assignment: Assignment) -> Option<ToAgent> {
+    let (grant, launch) = (grants(&assignment).next()?, launch(&assignment));
+    let brief = assignment.brief?;
+    let warn = launch.warn.filter(|&warn| brief.time.is_some_and(|time| warn < time));
+    Some(ToAgent::Process(
+        grant,
+        Launch { request: brief.request.clone(), time: brief.time, warn, ..launch }.into(),
+        brief,
+    ))
+}
+
 /// Cuts an assignment wherever its indices stop being evenly spaced or its entries grow too large.
 fn grants(assignment: &Assignment) -> impl Iterator<Item = Grant> {
-    let &Assignment { lane, width, tickets, group, position, attempt, ref binding, ref recipe } = assignment;
+    let &Assignment { lane, width, tickets, group, position, attempt, ref binding, ref recipe, .. } =
+        assignment;
     let spec = &recipe.spec.groups.0[group.number as usize].1;
     let end = position + tickets.count;
     let mut next = position;

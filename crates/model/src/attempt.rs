@@ -53,6 +53,15 @@ pub enum StopReason {
     /// The group that its gang ends with has finished.
     #[n(3)]
     GangFinished,
+    /// Its service has changed, and another process takes its place.
+    #[n(4)]
+    Replaced,
+    /// It has failed its health check.
+    #[n(5)]
+    Unhealthy,
+    /// Its service has shrunk, or must leave the node.
+    #[n(6)]
+    Removed,
 }
 
 impl StopReason {
@@ -63,6 +72,9 @@ impl StopReason {
             Self::Evicted => "evicted",
             Self::GangFailed => "gang_failed",
             Self::GangFinished => "gang_finished",
+            Self::Replaced => "replaced",
+            Self::Unhealthy => "unhealthy",
+            Self::Removed => "removed",
         }
     }
 }

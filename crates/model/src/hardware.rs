@@ -70,6 +70,17 @@ pub struct DeviceShare {
 }
 
 impl Binding {
+    /// Adds what another task of the same process is bound to.
+    pub fn merge(&mut self, other: Self) {
+        self.cores.extend(other.cores);
+        for share in other.devices {
+            match self.devices.iter_mut().find(|own| own.resource == share.resource && own.id == share.id) {
+                Some(own) => own.amount.0 += share.amount.0,
+                None => self.devices.push(share),
+            }
+        }
+    }
+
     /// Whether it names nothing, so that any allocation of the same size would do as well.
     pub fn is_empty(&self) -> bool {
         self.devices.is_empty() && self.cores.is_empty()

@@ -7,6 +7,7 @@ pub mod api;
 pub mod codec;
 pub mod gang;
 pub mod limits;
+pub mod service;
 pub mod wire;
 
 mod array;
@@ -33,7 +34,10 @@ pub use order::{Assignment, Order, Recipe};
 pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
 pub use signal::Signal;
-pub use spec::{Command, Dependencies, Environment, GroupSpec, Groups, JobKind, JobSpec, Shape, SpecError};
+pub use spec::{
+    Command, Dependencies, Environment, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Region, Scope,
+    Shape, SpecError, WorkerSpec,
+};
 pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;
 pub use units::{Amount, Cpus, Size, Span, Timestamp};

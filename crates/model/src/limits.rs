@@ -81,3 +81,17 @@ pub const GANG_REQUEST_BYTES: usize = 512 << 10;
 pub const DEEDS_PER_MESSAGE: usize = 128;
 /// The ports that members are given: below the kernel's ephemeral ones, and below PyTorch's defaults.
 pub const GANG_PORTS: std::ops::Range<u16> = 20_000..29_000;
+/// Tasks of one service.
+pub const SERVICE_TASKS: u32 = 20_000;
+/// Groups in one service, counting those that updates have removed.
+pub const SERVICE_GROUPS: usize = 256;
+/// Shared regions of one group.
+pub const REGIONS: usize = 16;
+/// Nodes that a service prefers, and likewise avoids.
+pub const NAMED_NODES: usize = 256;
+/// Placements of one task that a search under a service's constraints may try.
+pub const SEARCH_BUDGET: u32 = 1_000_000;
+/// Worker slots on one node.
+pub const SLOTS_PER_NODE: u32 = 4_096;
+/// What an agent says of its services' processes in one message.
+pub const SIGNS_PER_MESSAGE: usize = 1_024;

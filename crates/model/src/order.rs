@@ -4,6 +4,7 @@ use crate::{
     Binding, Digest, GroupId, JobSpec, LaneId, Span, StopReason, Tickets,
     codec::Shared,
     gang::{GangAttempt, News, Summons},
+    service::{Brief, PeerNews},
     wire::Refusal,
 };
 
@@ -22,6 +23,8 @@ pub enum Order {
     Summon(Summons),
     /// Something has happened in a gang that has members on the node.
     Gang(GangAttempt, News),
+    /// The peers of a service that has processes on the node have changed.
+    Peers(Shared<PeerNews>),
     /// The node is lost or removed, so its connection must end.
     Dismiss(Refusal),
 }
@@ -45,6 +48,8 @@ pub struct Assignment {
     pub attempt: u32,
     /// How to start them.
     pub recipe: Shared<Recipe>,
+    /// Present if the one ticket is a service's process.
+    pub brief: Option<Box<Brief>>,
 }
 
 /// All that is needed to start a job's tasks.

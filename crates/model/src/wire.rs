@@ -10,8 +10,10 @@ use crate::{
     Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText, ParseError,
     Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp, check_labels, check_name,
     check_resource_name,
+    codec::Shared,
     gang::{Deed, GangAttempt, News, Summons},
     limits,
+    service::{Brief, PeerNews, Sign},
     textual::refuse,
 };
 
@@ -47,6 +49,9 @@ pub enum ToLeader {
     /// What the node's members of a gang have done. It has no answer but what [`ToAgent::Gang`] brings.
     #[n(6)]
     Gang(#[n(0)] GangAttempt, #[n(1)] Vec<Deed>),
+    /// How the node's processes of services are doing.
+    #[n(30)]
+    Signs(#[n(0)] Vec<Sign>),
 }
 
 /// What the leader says.
@@ -95,6 +100,12 @@ pub enum ToAgent {
     /// Something has happened in a gang that has members on the node.
     #[n(13)]
     Gang(#[n(0)] GangAttempt, #[n(1)] News),
+    /// One process of a service. It shares its [`Launch`] with no other.
+    #[n(30)]
+    Process(#[n(0)] Grant, #[n(1)] Box<Launch>, #[n(2)] Box<Brief>),
+    /// The peers of a service that has processes on the node, or is about to.
+    #[n(31)]
+    Peers(#[n(0)] Shared<PeerNews>),
 }
 
 /// A node as its agent describes it.
@@ -128,6 +139,9 @@ pub struct Hello {
     /// The cores that tasks may be pinned to, by NUMA node.
     #[n(8)]
     pub cores: Vec<Vec<u32>>,
+    /// How many workers of services it may run.
+    #[n(9)]
+    pub slots: u32,
 }
 
 impl Hello {
@@ -140,6 +154,9 @@ impl Hello {
         }
         if self.capacity.memory > limits::MEMORY_PER_NODE {
             refuse!("a node may offer {} of memory at most", limits::MEMORY_PER_NODE);
+        }
+        if self.slots > limits::SLOTS_PER_NODE {
+            refuse!("a node may have {} slots at most", limits::SLOTS_PER_NODE);
         }
         let mut seen = std::collections::BTreeSet::new();
         if !self.cores.iter().flatten().all(|core| seen.insert(core)) {

@@ -39,6 +39,7 @@ pub(crate) fn in_turn<'a>(
         }
         let placed = match is_allowed {
             false => None,
+            true if turn.claim.is_service() => crate::service::start(round, vacancies, &turn),
             true if turn.claim.is_gang() => start_gang(round, vacancies, &turn),
             true => start_tasks(round, vacancies, &turn),
         };

@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_ledger::{AccountId, Job, Ledger, Node, Placement, Room, Timeline};
-use muster_model::{GroupId, NodeId, Resources, Span, Timestamp};
+use muster_ledger::{AccountId, Class, Job, Ledger, Node, Placement, Room, Timeline};
+use muster_model::{Digest, GroupId, NodeId, Resources, Span, Timestamp, codec};
 
 use crate::{
     claim::{Claim, Part},
@@ -15,6 +15,7 @@ use crate::{
     gang::{self, Spot},
     rank::{Policy, Tier},
     round::Round,
+    service,
     turns::Turn,
     vacancies::Vacancies,
 };
@@ -77,7 +78,7 @@ pub(crate) fn timeline(ledger: &Ledger, node: &Node, now: Timestamp) -> Timeline
 }
 
 /// The room that a node is planned to have for all of `length` from `start`.
-fn room_at(node: &Node, timeline: &Timeline, start: Timestamp, length: Span) -> Room {
+pub(crate) fn room_at(node: &Node, timeline: &Timeline, start: Timestamp, length: Span) -> Room {
     let mut room = node.room_with(|_| 0);
     room.narrow(&room.free.clone(), &timeline.peak(start, length));
     room
@@ -152,8 +153,14 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// Whether the open nodes could not start a claim even if they held nothing else.
+    /// Whether the open nodes could not start a claim even if they held nothing but services.
     pub fn is_hopeless(&self, vacancies: &mut Vacancies, claim: &Claim<'_>) -> bool {
+        if claim.is_service() {
+            // The verdict holds for what it lacks now.
+            let lack = Digest::of(&codec::encode(&(claim.job.id, claim.job.recipe.edition, claim.tasks)));
+            let class = Class { gang: Some(lack), ..claim.class.clone() };
+            return vacancies.is_hopeless(&class, |_| !service::could_ever_start(self.ledger, claim.job));
+        }
         vacancies.is_hopeless(claim.class, |vacancies| {
             !gang::could_ever_start(
                 self.ledger,
@@ -184,9 +191,18 @@ impl<'a> Round<'a> {
         nodes.extend(earlier.filter_map(|&id| Some((id, ledger.node(id)?))));
         nodes.iter().for_each(|(&id, node)| self.open_timeline(id, node));
 
-        let length = claim.limit.unwrap_or(claim.expected);
+        let length = claim.length();
         let choices: Vec<_> =
             nodes.iter().map(|(id, &node)| (*id, node, &self.plans.timelines[id])).collect();
+        if claim.is_service() {
+            let (start, layout) = service::earliest(claim.job, length, &choices)?;
+            self.plans.nodes.insert(claim.group, layout.held.keys().copied().collect());
+            for (id, amount) in layout.held {
+                self.plans.timelines.get_mut(&id)?.hold(start..start + length, &amount, 1);
+                self.plans.served.insert(id, Plan { claim: at, start, amount });
+            }
+            return Some(claim.tasks);
+        }
         let (start, mut placements) = earliest(&parts, length, &choices)?;
         if let ([placement], false) = (&mut placements[..], claim.is_gang()) {
             let node = nodes[&placement.node];
@@ -319,6 +335,7 @@ impl<'a> Round<'a> {
         let Claim { class, limit, group, expected, .. } = turn.claim;
         let is_pressing = planned.rank.tier <= Tier::Overdue;
         match limit {
+            _ if turn.claim.is_service() => turn.claim.length(),
             _ if self.policy == Policy::Easy || planned.claim.is_senior_to(class, limit, group) => {
                 limit.unwrap_or(FOR_EVER)
             }
@@ -343,7 +360,7 @@ fn with_senior(
     node: &Node,
     timeline: &Timeline,
 ) -> Option<(Timestamp, Resources, Timeline)> {
-    let length = senior.limit.unwrap_or(senior.expected);
+    let length = senior.length();
     let mut supposed: Option<(Timestamp, Resources, Timeline)> = None;
     for part in Part::all_of(senior.job, senior.group.number) {
         let Ok(most) = node.fit_ever(&part.class) else { continue };

@@ -1,8 +1,8 @@
-//! A waiting group, or a whole gang, at its turn.
+//! A waiting group, or a whole gang or service, at its turn.
 
 use std::sync::Arc;
 
-use muster_ledger::{Class, Job, Ledger, Line, Placement};
+use muster_ledger::{Class, Group, Job, Ledger, Line, Phase, Placement};
 use muster_model::{GroupId, NodeId, Resources, Span};
 
 use crate::estimate;
@@ -46,12 +46,25 @@ impl<'a> Claim<'a> {
         })
     }
 
+    /// Whether it starts whole or not at all, as a service does too.
     pub fn is_gang(&self) -> bool {
         self.class.gang.is_some()
     }
 
+    pub fn is_service(&self) -> bool {
+        self.job.service.is_some()
+    }
+
+    /// How long it is planned to hold what it gets.
+    pub fn length(&self) -> Span {
+        self.limit.unwrap_or(if self.is_service() { Span(u64::MAX) } else { self.expected })
+    }
+
     /// What must be free for it to start at all.
     pub fn least(&self) -> Resources {
+        if self.is_service() {
+            return Part::least(&Part::all_of(self.job, 0));
+        }
         if !self.is_gang() {
             return self.class.shape.request.clone();
         }
@@ -76,6 +89,9 @@ impl<'a> Claim<'a> {
 impl Part {
     /// What starts together when `group` gets its turn.
     pub fn all_of(job: &Job, group: u32) -> Vec<Self> {
+        if job.service.is_some() {
+            return Self::of_service(job);
+        }
         let part = |number| {
             let spec = job.group_spec(number);
             let (fewest, most) =
@@ -85,6 +101,21 @@ impl Part {
         };
         let groups = if job.gang.is_some() { 0..job.groups.len() as u32 } else { group..group + 1 };
         groups.map(part).collect()
+    }
+
+    /// A service's waiting tasks. They need at least this, before workers, regions and constraints.
+    fn of_service(job: &Job) -> Vec<Self> {
+        let part = |(number, progress): (u32, &Group)| {
+            let (group, tasks) = (GroupId { job: job.id, number }, progress.count(Phase::Ready));
+            (tasks > 0).then(|| Self {
+                group,
+                class: job.class(number),
+                fewest: tasks,
+                most: tasks,
+                per_node: None,
+            })
+        };
+        (0..).zip(&job.groups).filter_map(part).collect()
     }
 
     /// What must be free for `parts` to start at all.

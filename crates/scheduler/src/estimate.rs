@@ -1,6 +1,6 @@
 //! How long tasks will take, judged from time limits and from work that has finished.
 
-use muster_ledger::{Job, Ledger, Sample};
+use muster_ledger::{Job, Ledger, Sample, Timeline};
 use muster_model::{Span, Timestamp};
 
 /// Nothing is expected to be shorter: below this, a guess says more about noise than about the task.
@@ -11,6 +11,10 @@ const UNKNOWN: Span = Span::seconds(10);
 /// How long the next task of a group is expected to take.
 pub(crate) fn length(ledger: &Ledger, job: &Job, group: u32) -> Span {
     let limit = job.limit(group);
+    if job.service.is_some() {
+        // This only ranks it. By its true length it would never get a turn, not even for a repair.
+        return if job.started.is_some() { SHORTEST } else { UNKNOWN };
+    }
     let own = job.groups[group as usize].typical.filter(|_| job.gang.is_none());
     let guess = own.or_else(|| from_record(ledger, job, limit)).or(limit).unwrap_or(UNKNOWN);
     guess.max(SHORTEST).min(limit.unwrap_or(Span(u64::MAX)))
@@ -39,6 +43,7 @@ pub(crate) fn end(ledger: &Ledger, job: &Job, group: u32, since: Timestamp, now:
     match job.group_spec(group).time {
         Some(limit) if limit > ran => since + limit,
         Some(_) => now + SHORTEST,
+        None if job.service.is_some() => Timeline::NEVER,
         None => {
             let guess = length(ledger, job, group).0.max(1);
             since + Span(guess.saturating_mul((ran.0 / guess + 1).next_power_of_two()))

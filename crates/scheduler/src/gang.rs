@@ -26,7 +26,7 @@ pub(crate) fn has_room_in_sum(least: &Resources, spots: &[Spot<'_>]) -> bool {
     spots.iter().fold(Resources::default(), |sum, spot| sum + &spot.room.free).covers(least)
 }
 
-/// Whether the open nodes that are `chosen` could start `parts` if they held nothing else.
+/// Whether the open nodes that are `chosen` could start `parts` if they held nothing but services.
 pub(crate) fn could_ever_start(
     ledger: &Ledger,
     vacancies: &Vacancies,
@@ -34,7 +34,8 @@ pub(crate) fn could_ever_start(
     chosen: impl Fn(NodeId) -> bool,
 ) -> bool {
     let spots = enough_nodes(ledger, vacancies, parts, 1, chosen);
-    let spots = spots.into_iter().map(|(id, node)| Spot { id, node, room: node.room_when_empty().clone() });
+    let spots =
+        spots.into_iter().map(|(id, node)| Spot { id, node, room: node.room_beside_services().into_owned() });
     pack(parts, &spots.collect::<Vec<_>>()).is_some()
 }
 
@@ -55,7 +56,7 @@ pub(crate) fn enough_nodes<'a>(
     {
         let (mut nodes, mut tasks) = (0, 0);
         for (id, node) in pool.filter(|&id| chosen(id)).filter_map(|id| Some((id, ledger.node(id)?))) {
-            let Some(count) = offer(part, node, node.room_when_empty()) else { continue };
+            let Some(count) = offer(part, node, &node.room_beside_services()) else { continue };
             found.insert(id, node);
             (nodes, tasks) = (nodes + 1, tasks + if parts.len() > 1 { 1 } else { u64::from(count) });
             if nodes >= choices && tasks >= members * if choices > 1 { 2 } else { 1 } {

@@ -1,7 +1,7 @@
 //! Muster's policy: it reads the ledger and proposes commands, which the ledger checks again.
 //!
 //! In a *round*, waiting groups take `turns` in the order of their `rank`, each as a `claim`:
-//! 1. `allocate` starts what fits in the `vacancies`, a `gang` whole or not at all;
+//! 1. `allocate` starts what fits in the `vacancies`, a `gang` or a `service` whole or not at all;
 //! 2. what does not fit may `evict`, if it has the right, or else is blocked;
 //! 3. `backfill` plans the best blocked claims on the timeline, by each task's `estimate`d length,
 //!    and keeps later ones out of their way.
@@ -22,6 +22,7 @@ mod pace;
 mod quarantine;
 mod rank;
 mod round;
+mod service;
 mod successors;
 mod turns;
 mod vacancies;

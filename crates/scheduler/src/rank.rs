@@ -110,7 +110,7 @@ impl Standing {
 
     fn is_overdue(&self, job: &Job, group: GroupId) -> bool {
         let spacing = || {
-            let siblings = if job.gang.is_some() { 0 } else { job.placeable(group.number).saturating_sub(1) };
+            let siblings = if job.is_one_piece() { 0 } else { job.placeable(group.number).saturating_sub(1) };
             Span(OVERDUE_SPACING.0.saturating_mul(self.waiting + u64::from(siblings)))
         };
         self.may_be_overdue

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_ledger::{Class, Command, Draft, Job, Ledger, Node, Placement};
-use muster_model::{GroupId, NodeId, Timestamp};
+use muster_model::{GroupId, JobId, NodeId, Timestamp};
 
 use crate::{backfill::Plans, evict::Evictions, pace::Effort, rank::Policy, turns::Turn};
 
@@ -24,6 +24,8 @@ pub(crate) struct Round<'a> {
     pub blocked: Vec<Turn<'a>>,
     /// The gangs among them that the open nodes could never start.
     pub hopeless: BTreeSet<GroupId>,
+    /// The services among them whose search ran out of budget.
+    pub undecided: BTreeSet<JobId>,
     pub plans: Plans,
     pub evictions: Evictions<'a>,
     pub effort: Effort,
@@ -56,6 +58,7 @@ impl<'a> Round<'a> {
             placed: BTreeMap::new(),
             blocked: Vec::new(),
             hopeless: BTreeSet::new(),
+            undecided: BTreeSet::new(),
             plans: Plans::after(planned),
             evictions: Evictions::default(),
             effort,

@@ -40,6 +40,8 @@ struct Entry {
     shelf: (u64, u64),
     memory: u64,
     capacity: Resources,
+    /// The services' processes on it that never end.
+    endless: usize,
 }
 
 fn shelf_for(amounts: &Resources) -> (u64, u64) {
@@ -86,9 +88,18 @@ impl Vacancies {
                 pool: self.pool_for(node),
                 shelf: (0, 0),
                 memory: 0,
+                endless: 0,
                 capacity: node.capacity().clone(),
             };
             self.nodes.insert(id, entry);
+        }
+        let endless = node.lanes.values().filter(|lane| lane.is_endless()).count();
+        if self
+            .nodes
+            .get_mut(&id)
+            .is_some_and(|entry| std::mem::replace(&mut entry.endless, endless) != endless)
+        {
+            self.hopeless.clear();
         }
         self.set_free(id, &node.room.free);
     }

@@ -35,7 +35,7 @@ pub struct Question {
 #[derive(Debug)]
 pub struct Members {
     pub host: Host,
-    ports: Ports,
+    pub ports: Ports,
     replies: BTreeMap<Caller, Reply>,
     callers_seen: Caller,
     /// Members that are to be stopped once they have had time to act on their last answer.

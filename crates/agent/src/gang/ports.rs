@@ -1,4 +1,4 @@
-//! Ports that stay free for a gang's members until they listen on them.
+//! Ports that stay free for a gang's members, or a service's process, until they listen on them.
 //!
 //! The agent cannot hold a port itself, or the member could not bind it. So the ports lie below
 //! those that the kernel hands out unasked, and agents that share a machine keep off each other's by
@@ -45,6 +45,26 @@ impl Ports {
 
     /// Finds `count` free ports, and keeps them for as long as `gang` is here.
     pub fn reserve(&mut self, gang: GangAttempt, count: usize) -> Result<Vec<u16>, String> {
+        let found = self.find(count)?;
+        let ports = found.iter().map(|(port, _)| *port).collect();
+        self.held.insert(gang, Held { claims: found.into_iter().collect(), is_settled: false });
+        Ok(ports)
+    }
+
+    /// A port for a service's process, with the claim that keeps it. That is the `wanted` one if it is free,
+    /// or if the process `has_started` on it.
+    pub fn lend(
+        &mut self,
+        wanted: Option<u16>,
+        has_started: bool,
+    ) -> Result<(u16, Option<UnixDatagram>), String> {
+        match wanted.map(|port| (port, claim(port))) {
+            Some((port, claim)) if has_started || (claim.is_some() && is_free(port)) => Ok((port, claim)),
+            _ => Ok(self.find(1)?.swap_remove(0)).map(|(port, claim)| (port, Some(claim))),
+        }
+    }
+
+    fn find(&mut self, count: usize) -> Result<Vec<(u16, UnixDatagram)>, String> {
         let in_turn = (self.next..PORTS.end).chain(PORTS.start..self.next);
         let free = in_turn.filter_map(|port| Some((port, claim(port).filter(|_| is_free(port))?)));
         let found: Vec<_> = free.take(count).collect();
@@ -55,10 +75,8 @@ impl Ports {
                 PORTS.end - 1
             ));
         }
-        let ports: Vec<_> = found.iter().map(|(port, _)| *port).collect();
-        self.next = ports.last().map_or(self.next, |last| last + 1);
-        self.held.insert(gang, Held { claims: found.into_iter().collect(), is_settled: false });
-        Ok(ports)
+        self.next = found.last().map_or(self.next, |(last, _)| last + 1);
+        Ok(found)
     }
 
     /// Lets go of the ports of gangs that are over, and takes over those that an earlier agent found.

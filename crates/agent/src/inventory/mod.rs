@@ -6,7 +6,7 @@ mod offer;
 
 use std::env::{self, consts};
 
-use muster_model::{Device, GPU, Labels, ParseError, Resources, VERSION, wire::Hello};
+use muster_model::{Cpus, Device, GPU, Labels, ParseError, Resources, VERSION, limits, wire::Hello};
 
 pub use self::{
     gpus::{Gpus, Watch, announce},
@@ -14,6 +14,9 @@ pub use self::{
     offer::{Declaration, Offer},
 };
 use crate::{CUDA_VARIABLE, settings::Settings};
+
+/// The slots of a small node, unless its admin says otherwise.
+const FEWEST_SLOTS: u64 = 4;
 
 /// Describes the node, but for what only its runners can tell. This blocks.
 pub fn take(settings: &Settings) -> Result<(Hello, Gpus), ParseError> {
@@ -31,6 +34,9 @@ pub fn take(settings: &Settings) -> Result<(Hello, Gpus), ParseError> {
         cores: machine::cores(),
         ..Hello::default()
     };
+    let one_for_each_cpu =
+        (hello.capacity.cpus.0 / Cpus::ONE.0).clamp(FEWEST_SLOTS, limits::SLOTS_PER_NODE.into());
+    hello.slots = settings.slots.unwrap_or(one_for_each_cpu as u32);
     hello.labels.extend(gpus.model().map(|model| ("gpu_model".into(), model)));
     hello.labels.extend(settings.labels.clone());
     for (name, offer) in settings.resources.iter().filter(|(name, _)| *name != GPU) {

@@ -30,3 +30,10 @@ mod tests {
         assert_eq!(labelled_number("Max file locks   unlimited  unlimited\n", "Max file locks"), None);
     }
 }
+
+/// Whether every account has a path into `folder`, which has no links in it.
+pub fn is_open_to_all(folder: &Path) -> bool {
+    folder.ancestors().all(|it| {
+        std::fs::metadata(it).is_ok_and(|it| std::os::unix::fs::MetadataExt::mode(&it) & 0o001 != 0)
+    })
+}

@@ -16,7 +16,7 @@ use muster_model::{OsText, limits, printable};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::Slot;
-use crate::os::cgroup::Cgroup;
+use crate::os::{cgroup::Cgroup, is_open_to_all};
 
 const ACCOUNT: &str = "account";
 const CGROUP: &str = "cgroup";
@@ -128,8 +128,7 @@ impl Quarters {
 
 /// Makes an empty file in `folder` that every account can reach and read, and no other can write.
 fn create_public_file(folder: PathBuf) -> Option<PathBuf> {
-    let is_open = |folder: &Path| fs::metadata(folder).is_ok_and(|it| it.permissions().mode() & 0o001 != 0);
-    let folder = folder.canonicalize().ok().filter(|folder| folder.ancestors().all(is_open))?;
+    let folder = folder.canonicalize().ok().filter(|folder| is_open_to_all(folder))?;
     let path = folder.join(format!("muster-reason-{:032x}", u128::from_be_bytes(random())));
     let file = File::options().write(true).create_new(true).mode(0o600).open(&path).ok()?;
     file.set_permissions(Permissions::from_mode(0o644)).ok().map(|()| path)

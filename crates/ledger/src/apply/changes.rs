@@ -8,7 +8,7 @@ use muster_model::{
 use crate::{Effects, Hold, Job, Ledger, Phase};
 
 impl Ledger {
-    fn unfinished(&self, id: JobId) -> Result<&Job, Problem> {
+    pub(super) fn unfinished(&self, id: JobId) -> Result<&Job, Problem> {
         self.owner_of(id)?;
         let job =
             self.job(id).ok_or_else(|| ProblemCode::Conflict.because(format!("job {id} has finished")))?;
@@ -99,6 +99,15 @@ impl Ledger {
 }
 
 fn changed(job: &Job, change: &JobChange) -> Result<JobSpec, Problem> {
+    let is_new_version = change.time.is_some()
+        || change.cpus.is_some()
+        || change.memory.is_some()
+        || !change.resources.is_empty();
+    if job.service.is_some() && is_new_version {
+        let fault =
+            format!("job {0} is a service: change its file, and submit that with --update {0}", job.id);
+        return Err(ProblemCode::Invalid.because(fault));
+    }
     let mut spec = job.recipe.spec.clone();
     spec.name = change.name.clone().or(spec.name);
     spec.priority = change.priority.unwrap_or(spec.priority);

@@ -17,12 +17,24 @@ impl Ledger {
         if self.check_all(&placements, &mut Draft::without(self, &victims), true).is_none() {
             return;
         }
+        self.clear(job, victims, placements, effects);
+    }
+
+    /// Stops the victims, and keeps the nodes of the placements for `job`.
+    pub(super) fn clear(
+        &mut self,
+        job: JobId,
+        victims: Victims,
+        placements: Vec<Placement>,
+        effects: &mut Effects,
+    ) {
         for (node, tickets) in victims {
             // A successor would take over the allocation that is to be freed.
             let has_victim = |lane: &Lane| lane.running().any(|running| tickets.contains(&running.ticket()));
             self.recall(node, |_, lane| has_victim(lane), effects);
             self.change_node(node, effects, |change| {
                 change.node.lanes.values_mut().for_each(|lane| lane.evict(&tickets, job));
+                change.evict_processes(&tickets);
             });
             let tickets = tickets.into_iter().map(Tickets::one).collect();
             effects.orders.push((node, Order::Stop(tickets, StopReason::Evicted)));
@@ -31,14 +43,14 @@ impl Ledger {
         self.state.promises.insert(job, placements);
     }
 
-    /// The victims by node, with every other member of their gangs.
-    fn check_victims(&self, named: &Victims) -> Option<Victims> {
+    /// The victims by node, with all else that their gangs and services run.
+    pub(super) fn check_victims(&self, named: &Victims) -> Option<Victims> {
         let (mut victims, mut gangs) = (Victims::new(), BTreeSet::new());
         for (id, ticket) in named.iter().flat_map(|(&id, on)| on.iter().map(move |&ticket| (id, ticket))) {
             let mut running = self.node(id)?.lanes.values().flat_map(Lane::running);
             let group = running.find(|it| it.ticket() == ticket && it.evicted_for.is_none())?.group();
             let job = self.job(group.job).filter(|job| job.may_be_evicted(group.number))?;
-            gangs.extend(job.gang.as_ref().map(|_| job.id));
+            gangs.extend(job.is_one_piece().then_some(job.id));
             victims.entry(id).or_default().insert(ticket);
         }
         for (id, member) in gangs.into_iter().flat_map(|gang| self.running(gang)) {
@@ -74,6 +86,7 @@ impl Ledger {
             let placements = self.state.promises.remove(&job).unwrap_or_default();
             self.promise(job, &placements, false, effects);
             self.place_all(placements, true, effects);
+            self.deploy_promised(job, effects);
         }
     }
 }

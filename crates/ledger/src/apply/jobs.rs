@@ -99,6 +99,9 @@ impl Ledger {
         }
         job.retry_key = key;
         job.reopen();
+        if job.service.is_some() {
+            job.fit_to_sizes(&mut effects.orders);
+        }
         self.admit(job, effects);
         Ok(Reply::Done)
     }
@@ -136,7 +139,12 @@ impl Ledger {
         let mut unsettled = Vec::new();
         let mut next = Some(id);
         while let Some(id) = next.take().or_else(|| unsettled.pop()) {
-            let Some(job) = self.state.jobs.get_mut(&id) else { continue };
+            let Some(mut job) = self.state.jobs.get_mut(&id) else { continue };
+            if job.service.is_some() {
+                self.tend(id, effects);
+                let Some(tended) = self.state.jobs.get_mut(&id) else { continue };
+                job = tended;
+            }
             job.regroup(&mut effects.orders);
             for group in job.take_touched() {
                 self.indexes.set_waiting(job, group, job.waits(group));

@@ -9,6 +9,7 @@ mod jobs;
 mod nodes;
 mod placing;
 mod queues;
+mod service;
 mod tickets;
 
 use muster_model::{
@@ -95,6 +96,12 @@ impl Ledger {
 
             Command::SetQueue(name, change) => self.set_queue(name, *change)?,
             Command::RemoveQueue(name) => self.remove_queue(&name)?,
+
+            Command::Deploy(deployment) => self.deploy(deployment, effects),
+            Command::Slots(node, change) => self.change_slots(node, change, effects)?,
+            Command::Signs(node, signs) => self.hear_processes(node, signs, effects),
+            Command::Scale(job, counts) => self.scale(job, &counts, effects)?,
+            Command::Update(job, submission) => return self.update(job, *submission, effects),
         }
         Ok(Reply::Done)
     }

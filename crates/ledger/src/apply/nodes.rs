@@ -95,12 +95,16 @@ impl Ledger {
 
     fn registration(&self, id: NodeId, node: &Node) -> Registration {
         let gangs = self.briefings(id, node);
-        let mut registration = Registration { node: id, open: Vec::new(), stop: Vec::new(), gangs };
+        let mut registration =
+            Registration { node: id, open: Vec::new(), stop: Vec::new(), gangs, peers: self.peers_for(node) };
         for (&lane_id, lane) in &node.lanes {
             for held in lane.open() {
                 let job = &self.state.jobs[&held.group.job];
-                registration.open.push(assignment(lane_id, lane, lane.width(), held, job));
-                registration.stop.extend(job.stop_reason().map(|reason| (held.tickets, reason)));
+                registration.open.push(assignment(lane_id, lane, lane.width(), held, job, self.time()));
+                let fate = || Some(job.process(held.tickets.first)?.fate?.reason());
+                registration
+                    .stop
+                    .extend(job.stop_reason().or_else(fate).map(|reason| (held.tickets, reason)));
             }
             let evicted = lane.running().filter(|running| running.evicted_for.is_some());
             registration.stop.extend(evicted.map(|running| (running.held.tickets, StopReason::Evicted)));
@@ -144,9 +148,11 @@ impl Ledger {
 
     pub(super) fn drain(&mut self, id: NodeId, draining: bool, effects: &mut Effects) {
         self.change_node(id, effects, |change| change.node.draining = draining);
-        match draining {
-            true => self.recall(id, |_, _| true, effects),
-            false => self.quarantine(id, None, effects),
+        if draining {
+            self.recall(id, |_, _| true, effects);
+            self.free_node(id, effects);
+        } else {
+            self.quarantine(id, None, effects);
         }
     }
 

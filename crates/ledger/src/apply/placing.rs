@@ -46,7 +46,7 @@ impl Ledger {
         draft: &mut Draft<'_>,
         promised: bool,
     ) -> Option<Vec<Class>> {
-        let job = self.job(placements.first()?.group.job)?;
+        let job = self.job(placements.first()?.group.job).filter(|job| job.service.is_none())?;
         let mut counts = BTreeMap::<GroupId, u32>::new();
         let check = |&placement: &Placement| {
             let (class, node, _) = self.parties(placement).filter(|_| placement.group.job == job.id)?;

@@ -17,24 +17,34 @@ use crate::{
 
 /// A node that is being changed, with the rest of the ledger that its tickets touch.
 pub(super) struct NodeChange<'a> {
-    id: NodeId,
+    pub id: NodeId,
     pub node: &'a mut Node,
-    jobs: &'a mut BTreeMap<JobId, Shared<Job>>,
+    pub jobs: &'a mut BTreeMap<JobId, Shared<Job>>,
     accounts: &'a mut BTreeMap<AccountId, Shared<Account>>,
     queues: &'a mut [Queue],
-    tickets_made: &'a mut u64,
-    indexes: &'a mut Indexes,
-    effects: &'a mut Effects,
+    pub tickets_made: &'a mut u64,
+    pub indexes: &'a mut Indexes,
+    pub effects: &'a mut Effects,
     pub now: Timestamp,
     unsettled: Vec<JobId>,
     /// Nodes that failed a job which has now succeeded here.
     shown_up: Vec<NodeId>,
 }
 
-pub(super) fn assignment(id: LaneId, lane: &Lane, width: u32, held: Held, job: &Job) -> Assignment {
+pub(super) fn assignment(
+    id: LaneId,
+    lane: &Lane,
+    width: u32,
+    held: Held,
+    job: &Job,
+    now: Timestamp,
+) -> Assignment {
     let Held { tickets, group, position, attempt } = held;
-    let (binding, recipe) = (lane.binding.clone(), job.recipe.clone());
-    Assignment { lane: id, width, binding, tickets, group, position, attempt, recipe }
+    let process = job.process(tickets.first);
+    let recipe = process.map_or(&job.recipe, |process| job.recipe_of(process.version)).clone();
+    let (binding, brief) =
+        (lane.binding.clone(), process.map(|process| job.brief(process, lane, now).into()));
+    Assignment { lane: id, width, binding, tickets, group, position, attempt, recipe, brief }
 }
 
 impl Ledger {
@@ -111,7 +121,7 @@ impl Ledger {
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
                     let ending = taken.explain(ending);
                     let blame = change.judge(taken.held(), &ending);
-                    change.conclude(taken.held(), started, ending, blame);
+                    change.conclude(taken, started, ending, blame);
                 }
             }
         });
@@ -119,7 +129,7 @@ impl Ledger {
 }
 
 impl NodeChange<'_> {
-    fn job(&mut self, id: JobId) -> &mut Job {
+    pub fn job(&mut self, id: JobId) -> &mut Job {
         if self.unsettled.last() != Some(&id) {
             self.unsettled.push(id);
         }
@@ -158,7 +168,8 @@ impl NodeChange<'_> {
             let tickets = Tickets { first: Ticket(*self.tickets_made + 1), count: positions.len() as u32 };
             let held = Held { tickets, group, position: positions.start, attempt };
             let lane = self.node.lanes.get_mut(&id).expect("the proposal was rechecked");
-            let order = assignment(id, lane, lane.width() + allocations, held, &self.jobs[&group.job]);
+            let order =
+                assignment(id, lane, lane.width() + allocations, held, &self.jobs[&group.job], self.now);
             self.effects.orders.push((self.id, Order::Run(order)));
             lane.enqueue(held);
             *self.tickets_made += u64::from(tickets.count);
@@ -174,7 +185,7 @@ impl NodeChange<'_> {
     }
 
     /// Enters that a lane has gained so many allocations, or else lost one.
-    fn charge(&mut self, lane: LaneId, gained: Option<u32>) {
+    pub fn charge(&mut self, lane: LaneId, gained: Option<u32>) {
         let Lane { class, each, .. } = &self.node.lanes[&lane];
         let shift = gained.map_or(Shift::Loss(each), |count| Shift::Gain(each, count));
         self.accounts.entry(class.account).or_default().shift(shift, class.priority, self.now);
@@ -195,7 +206,11 @@ impl NodeChange<'_> {
         let Held { group, tickets, .. } = taken.held();
         self.indexes.tickets_held.subtract((group.job, self.id), tickets.count.into());
         if let Taken::Running(_) = taken {
-            self.job(group.job).vacate(group.number);
+            // A service's process gives up all of its tasks together, when it is closed.
+            let job = self.job(group.job);
+            if job.service.is_none() {
+                job.vacate(group.number);
+            }
             if self.promote(lane).is_none() {
                 self.charge(lane, None);
             }
@@ -207,11 +222,12 @@ impl NodeChange<'_> {
     fn give_back(&mut self, taken: Taken) {
         let held = taken.held();
         match self.job(held.group.job) {
+            job if job.service.is_some() => self.close_process(taken, None),
             job if job.gang.is_none() => job.give_back(held.group.number, held.positions()),
             _ => {
                 let ending =
                     taken.explain(Ending::bare(AttemptState::Cancelled).because("it had not started"));
-                self.conclude(held, self.now, ending, Blame::Node);
+                self.conclude(taken, self.now, ending, Blame::Node);
             }
         }
     }
@@ -263,9 +279,19 @@ impl NodeChange<'_> {
         blame
     }
 
-    fn conclude(&mut self, held: Held, started: Timestamp, ending: Ending, blame: Blame) {
-        let mut attempt =
-            Attempt { position: held.position, number: held.attempt, node: self.id, started, ending };
+    fn conclude(&mut self, taken: Taken, started: Timestamp, ending: Ending, blame: Blame) {
+        let held = taken.held();
+        if self.job(held.group.job).service.is_some() {
+            return self.close_process(taken, Some((started, ending)));
+        }
+        let mut attempt = Attempt {
+            position: held.position,
+            number: held.attempt,
+            node: self.id,
+            started,
+            ending,
+            packed: None,
+        };
         self.job(held.group.job).conclude(held.group.number, &attempt, blame);
         // The job has kept the tail if it wants it.
         if let Some(detail) = &mut attempt.ending.detail {
@@ -284,7 +310,7 @@ impl NodeChange<'_> {
                 Taken::Running(running) => {
                     let message = format!("node {} {why}", self.node.name());
                     let ending = Ending { ran: self.now - running.since, ..Ending::bare(AttemptState::Lost) };
-                    self.conclude(running.held, running.since, ending.because(message), Blame::Node);
+                    self.conclude(taken, running.since, ending.because(message), Blame::Node);
                 }
             }
         }

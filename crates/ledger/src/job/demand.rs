@@ -1,6 +1,6 @@
 //! A job as the scheduler sees it: what it asks for, and how much of it may be placed.
 
-use muster_model::{JobSpec, QueueId, Span, StopReason};
+use muster_model::{Digest, JobSpec, QueueId, Span, StopReason};
 
 use super::{Job, Phase, gang};
 use crate::{AccountId, Class, Sample};
@@ -14,9 +14,17 @@ impl Job {
         AccountId { owner: self.owner, queue: self.queue }
     }
 
+    /// Whether its tasks are placed together and evicted together, as a gang's and a service's are.
+    pub fn is_one_piece(&self) -> bool {
+        self.gang.is_some() || self.service.is_some()
+    }
+
     /// What a group's tasks ask of a node.
     pub fn class(&self, group: u32) -> Class {
         let (spec, gang) = (self.group_spec(group), self.gang.as_ref().map(|gang| gang.layout));
+        // What a service lacks changes from turn to turn, so it is like no other.
+        let gang =
+            gang.or_else(|| self.service.as_ref().map(|_| Digest(u128::from(self.id.0).to_be_bytes())));
         let queueable = spec.may_rerun() && gang.is_none();
         Class {
             account: self.account(),
@@ -37,19 +45,23 @@ impl Job {
         }
     }
 
-    /// How many more of a group's tasks may be granted now.
+    /// How many more of a group's tasks may be granted now, or of all of a service's.
     pub fn placeable(&self, group: u32) -> u32 {
         let is_kept_back = self.held.is_some()
             || self.promised
+            || self.service.as_ref().is_some_and(|service| service.is_being_evicted())
             || self.gang.as_ref().is_some_and(|gang| gang.is_under_way());
         let Some(progress) = self.groups.get(group as usize).filter(|_| !is_kept_back) else { return 0 };
+        if self.service.is_some() {
+            return self.tally.of(Phase::Ready);
+        }
         let cap = self.group_spec(group).max_running.unwrap_or(u32::MAX);
         progress.count(Phase::Ready).min(cap.saturating_sub(progress.count(Phase::Granted)))
     }
 
-    /// Whether a group stands in line. A gang does so as its first.
+    /// Whether a group stands in line. A gang or a service does so as its first.
     pub fn waits(&self, group: u32) -> bool {
-        (self.gang.is_none() || group == 0) && self.placeable(group) > 0
+        (!self.is_one_piece() || group == 0) && self.placeable(group) > 0
     }
 
     /// Whether a group's attempts may be stopped to make room. A gang's may only if all may.
@@ -94,6 +106,6 @@ impl Job {
     /// The groups whose place in line may have changed.
     pub(crate) fn take_touched(&mut self) -> Vec<u32> {
         let touched = std::mem::take(&mut self.touched);
-        if self.gang.is_some() { vec![0] } else { touched }
+        if self.is_one_piece() { vec![0] } else { touched }
     }
 }

@@ -32,9 +32,9 @@ impl Job {
 
     /// Whether any task has failed or been cancelled.
     pub(crate) fn has_something_to_retry(&self) -> bool {
-        match self.gang {
-            Some(_) => matches!(self.state(), State::Failed | State::Cancelled),
-            None => self.tally.unsuccessful() > 0,
+        match self.is_one_piece() {
+            true => matches!(self.state(), State::Failed | State::Cancelled),
+            false => self.tally.unsuccessful() > 0,
         }
     }
 

@@ -5,6 +5,7 @@ mod demand;
 mod flow;
 mod gang;
 mod rendezvous;
+mod service;
 mod summary;
 mod table;
 
@@ -19,9 +20,10 @@ use muster_model::{
 
 pub(crate) use self::attempts::{Blame, blend};
 pub use self::gang::{Berth, Downfall, Gang};
+pub use self::service::Service;
 pub use self::table::{Cause, Phase, TaskState};
 use self::table::{Tally, TaskTable};
-use crate::Queue;
+use crate::{Packed, Queue};
 
 /// A job. It is in the ledger until it finishes, and in history after that.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -100,6 +102,9 @@ pub struct Job {
     /// Present if it is a gang.
     #[n(24)]
     pub gang: Option<Box<Gang>>,
+    /// Present if it is a service.
+    #[n(25)]
+    pub service: Option<Box<Service>>,
     /// Whether the command being applied has yet to have its attempts stopped.
     #[cbor(skip)]
     pub(crate) must_stop: bool,
@@ -157,6 +162,9 @@ pub struct Attempt {
     /// How it ended.
     #[n(4)]
     pub ending: Ending,
+    /// Where in a worker it ran, if it was packed into one.
+    #[n(5)]
+    pub packed: Option<Packed>,
 }
 
 /// What the ledger keeps of a finished job until it is purged.
@@ -233,6 +241,7 @@ impl Job {
                 .spec
                 .is_gang()
                 .then(|| Gang { layout: gang::layout(&recipe.spec), ..Gang::default() }.into()),
+            service: recipe.spec.is_service().then(Box::default),
             id,
             owner,
             recipe: recipe.into(),
@@ -278,6 +287,9 @@ impl Job {
     pub fn state(&self) -> State {
         if let Some(outcome) = self.gang.as_ref().and_then(|gang| gang.outcome) {
             return outcome;
+        }
+        if self.service.is_some() {
+            return self.service_state();
         }
         match self.tally.unfinished() {
             0 if self.tally.unsuccessful() == 0 => State::Succeeded,

@@ -25,6 +25,7 @@ impl Job {
             (Cause::GangFailed, _) => "another member of its gang failed".into(),
             (Cause::GangFinished, _) => "the group that its gang ends with had finished".into(),
             (Cause::LeftOut, _) => "its gang ran with fewer members".into(),
+            (Cause::ScaledDown, _) => "its service was scaled down".into(),
             _ => "cancelled on request".into(),
         }
     }
@@ -50,7 +51,7 @@ impl Job {
             submitted: self.submitted,
             started: self.started,
             finished: self.finished,
-            reason,
+            reason: reason.or_else(|| self.service_reason()),
             queue: queue.into(),
             held: self.held.is_some(),
         }

@@ -50,6 +50,9 @@ pub enum Cause {
     /// Its gang ran with fewer members.
     #[n(5)]
     LeftOut,
+    /// Its service no longer has that many tasks.
+    #[n(6)]
+    ScaledDown,
 }
 
 impl Cause {
@@ -58,6 +61,7 @@ impl Cause {
             StopReason::Cancelled => Self::Request,
             StopReason::Evicted | StopReason::GangFailed => Self::GangFailed,
             StopReason::GangFinished => Self::GangFinished,
+            StopReason::Replaced | StopReason::Unhealthy | StopReason::Removed => Self::ScaledDown,
         }
     }
 }
@@ -148,6 +152,17 @@ impl TaskTable {
         let mut tally = Tally::default();
         tally.add(Phase::Blocked, len);
         Self { runs: [(0, TaskState::default())].into(), len, tally, ready_from: 0 }
+    }
+
+    /// Adds blocked tasks until there are `len`, and returns how many that took.
+    pub fn grow_to(&mut self, len: u32) -> u32 {
+        let added = len.saturating_sub(self.len);
+        if added > 0 && self.get(self.len) != TaskState::default() {
+            self.runs.insert(self.len, TaskState::default());
+        }
+        self.len += added;
+        self.tally.add(Phase::Blocked, added);
+        added
     }
 
     pub fn all(&self) -> Range<u32> {

@@ -239,6 +239,10 @@ impl Lanes {
         self.running.keys().copied()
     }
 
+    pub(super) fn is_running(&self, ticket: Ticket) -> bool {
+        self.running.contains_key(&ticket)
+    }
+
     pub(super) fn has_disowned(&self) -> bool {
         !self.disowned.is_empty()
     }

@@ -12,6 +12,7 @@ mod contact;
 mod gangs;
 mod lanes;
 mod outbox;
+mod services;
 mod sweep;
 mod task;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use muster_model::{
     StopReason, Ticket, Tickets,
     gang::{Endpoints, GangAttempt},
     limits,
+    service::Brief,
     wire::{Finished, Grant, Hello, Launch, OutputRead, Refusal, ToAgent, ToLeader, Uptime, Welcome},
 };
 
@@ -33,6 +35,7 @@ pub use self::{
     gangs::{Answer, Caller, Gangs},
     lanes::Backlog,
     outbox::Bookmark,
+    services::{Peers, Process, Services},
     task::{Recipe, Task},
 };
 use crate::recent::{ENVIRONMENTS, LAUNCHES, Recent};
@@ -60,6 +63,8 @@ pub enum Duty {
 pub struct AgentLink {
     /// The gangs that have members here.
     pub gangs: Gangs,
+    /// The processes of services that are here.
+    pub services: Services,
     contact: Contact,
     lanes: Lanes,
     outbox: Outbox,
@@ -116,6 +121,10 @@ impl AgentLink {
                     self.lanes.grant(grant, recipe, &self.spent);
                 }
             }
+            ToAgent::Process(grant, launch, brief) => {
+                return self.admit_process(grant, *launch, *brief, now).err();
+            }
+            ToAgent::Peers(news) => self.services.hear(&news),
             ToAgent::Recall(tickets) => self.recall(&tickets.into_iter().collect()),
             ToAgent::Stop(tickets, reason) => {
                 return stopping(self.stop(&tickets.into_iter().collect(), reason));
@@ -142,7 +151,11 @@ impl AgentLink {
         if let Some(devices) = self.untold_devices.take() {
             return Some(ToLeader::Devices(devices));
         }
-        let report = self.gangs.poll(now).or_else(|| self.outbox.report(now).map(ToLeader::Report));
+        let report = self
+            .gangs
+            .poll(now)
+            .or_else(|| self.services.poll())
+            .or_else(|| self.outbox.report(now).map(ToLeader::Report));
         report.or_else(|| self.sweep.question(now, self.contact.timeout()).map(ToLeader::Keeping))
     }
 
@@ -170,6 +183,22 @@ impl AgentLink {
                 self.outbox.finished((grant.group.job, Some(grant.attempt)), result);
             }
         }
+    }
+
+    /// Lets a process that is [`Services::due`] start, with these variables added.
+    pub fn release(&mut self, ticket: Ticket, variables: Vec<(&str, String)>) {
+        if let Some((grant, recipe)) = self.services.release(ticket, variables) {
+            self.lanes.grant(grant, recipe, &self.spent);
+        }
+    }
+
+    /// Gives up a process that has not been released, for a fault of the node.
+    pub fn fail_process(&mut self, ticket: Ticket, message: String, now: Uptime) {
+        let Some(job) = self.services.processes().get(&ticket).map(|process| process.job) else { return };
+        let detail = Some(Detail { message, unstarted: true, ..Detail::default() }.into());
+        let ending = Ending { detail, ..Ending::bare(AttemptState::Lost) };
+        self.services.forget(ticket);
+        self.outbox.finished((job, None), Finished { ticket, started: now, ending });
     }
 
     /// Whether the leader has stopped answering, so that it is time to dial again.
@@ -218,6 +247,7 @@ impl AgentLink {
 
     /// No process of a started ticket is left.
     pub fn finished(&mut self, result: Finished) {
+        self.services.forget(result.ticket);
         if let Some(round) = self.lanes.finish(result.ticket) {
             self.gangs.ended(round.0);
             self.outbox.finished(round, result);
@@ -274,6 +304,7 @@ impl AgentLink {
         self.gangs.welcome(&welcome.gangs, now);
 
         let open = welcome.open.iter().copied().collect();
+        self.services.start_over(&open);
         let mut to_stop = self.lanes.keep_only(&open);
         self.outbox.start_over(&open);
         self.spent = self.lanes.running().map(Tickets::one).chain(self.outbox.tickets()).collect();
@@ -303,6 +334,23 @@ impl AgentLink {
         self.limit_tickets(group, limit)
     }
 
+    fn admit_process(&mut self, grant: Grant, launch: Launch, brief: Brief, now: Uptime) -> Result<(), Duty> {
+        let environment =
+            self.environments.get(&launch.environment).ok_or_else(|| out_of_step("an environment"))?;
+        let (recipe, ticket) =
+            (Recipe { environment: environment.clone(), launch, roster: None }, grant.tickets.first);
+        let has_started = self.spent.contains(ticket);
+        if has_started {
+            self.lanes.grant(grant.clone(), recipe.clone().into(), &self.spent);
+        }
+        if !has_started || self.lanes.is_running(ticket) {
+            self.services.admit(grant, recipe, brief, has_started, now);
+        } else {
+            self.services.forget(ticket);
+        }
+        Ok(())
+    }
+
     fn change_limit(&mut self, group: GroupId, limit: Span) -> Option<Duty> {
         if let Some(recipe) = self.recipes.get(&group) {
             self.recipes.insert(group, recipe.with_limit(Some(limit)));
@@ -327,7 +375,9 @@ impl AgentLink {
     fn recall(&mut self, tickets: &TicketSet) {
         let withheld = self.gangs.take_withheld(tickets);
         let unspent = withheld.iter().flat_map(|(grant, _)| self.spent.outside(grant.tickets));
-        for range in self.lanes.take_waiting(tickets).into_iter().chain(unspent) {
+        let held_back = self.services.take_withheld(tickets);
+        for range in self.lanes.take_waiting(tickets).into_iter().chain(unspent).chain(held_back) {
+            self.services.forget(range.first);
             self.outbox.returned(range);
         }
     }

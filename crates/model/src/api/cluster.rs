@@ -76,6 +76,10 @@ pub struct NodeView {
     pub memory_cgroups: bool,
     /// Its agent's release.
     pub version: String,
+    /// How many workers of services it may run.
+    pub slots: u32,
+    /// The slots that are in use.
+    pub workers: Vec<super::WorkerView>,
 }
 
 /// A device of a node.

@@ -162,6 +162,9 @@ pub struct JobDetail {
     pub failures: Vec<FailureView>,
     /// Present if it is a gang.
     pub gang: Option<super::GangView>,
+    /// How it is doing, if it is a service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<super::ServiceView>,
 }
 
 /// A group of a job.
@@ -231,7 +234,7 @@ pub struct TaskView {
     pub index: u32,
     /// Its state.
     pub state: State,
-    /// Why it was cancelled.
+    /// Why it was cancelled, or in a service when it is restarted.
     pub reason: Option<String>,
     /// Its attempts, oldest first.
     pub attempts: Vec<AttemptView>,
@@ -258,6 +261,9 @@ pub struct AttemptView {
     pub peak_memory: Option<Size>,
     /// Why it failed, where the exit code does not tell. Only for the owner and admins.
     pub message: Option<String>,
+    /// Its worker's slot, if it is packed into one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slot: Option<u32>,
 }
 
 /// Which jobs to list. They come in order of id; a page shorter than `limit` is the last.

@@ -5,13 +5,14 @@ mod cluster;
 mod gangs;
 mod jobs;
 mod servers;
+mod services;
 mod sharing;
 mod why;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{access::*, cluster::*, gangs::*, jobs::*, servers::*, sharing::*, why::*};
+pub use self::{access::*, cluster::*, gangs::*, jobs::*, servers::*, services::*, sharing::*, why::*};
 
 /// Names of Muster's own HTTP headers.
 pub mod header {

@@ -59,15 +59,31 @@ fn check_environment(env: &Environment, other_bytes: usize) -> Checked {
     })
 }
 
+pub(super) fn check_command(command: &Command, env: &Environment) -> Checked {
+    let words = match command {
+        Command::Shell(script) => std::slice::from_ref(script),
+        Command::Program(argv) => argv,
+    };
+    let has_program = words.first().is_some_and(|first| !first.0.trim_ascii().is_empty());
+    require(has_program, "command", || "the command is missing or empty".into())?;
+    check_strings("command", words)?;
+    check_environment(env, words.iter().map(|word| word.0.len() + 1).sum())
+}
+
 impl JobSpec {
     /// Checks everything that can be known without a cluster.
     pub fn check(&self) -> Result<(), SpecError> {
         self.check_own_keys().map_err(|(key, fault)| SpecError::at(&[key], fault))?;
         for (name, group) in &self.groups.0 {
             check_name("group", name).map_err(|fault| SpecError::at(&["groups", name], fault))?;
-            group.check().map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
+            let launch =
+                if self.worker.is_some() { Ok(()) } else { check_command(&group.command, &group.env) };
+            launch
+                .and_then(|()| group.check(self.is_service()))
+                .map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
         }
         self.check_gang()?;
+        self.check_service()?;
         let dependencies = Dependencies::of(&self.groups)?;
         dependencies.check_pairs(&self.groups)?;
         dependencies.check_cycles(&self.groups)
@@ -100,15 +116,7 @@ impl JobSpec {
 }
 
 impl GroupSpec {
-    fn check(&self) -> Checked {
-        let words = match &self.command {
-            Command::Shell(script) => std::slice::from_ref(script),
-            Command::Program(argv) => argv,
-        };
-        let has_program = words.first().is_some_and(|first| !first.0.trim_ascii().is_empty());
-        require(has_program, "command", || "the command is empty".into())?;
-        check_strings("command", words)?;
-        check_environment(&self.env, words.iter().map(|word| word.0.len() + 1).sum())?;
+    fn check(&self, may_be_empty: bool) -> Checked {
         require(self.each_line.is_none(), "each_line", || {
             "only the `muster` command reads files; send the lines as `entries`".into()
         })?;
@@ -117,7 +125,7 @@ impl GroupSpec {
             check_strings(key, path)?;
             require(path.as_ref().is_none_or(|path| !path.0.is_empty()), key, || "the path is empty".into())?;
         }
-        self.check_numbers()?;
+        self.check_numbers(may_be_empty)?;
         self.check_shape()
     }
 
@@ -138,7 +146,7 @@ impl GroupSpec {
         })
     }
 
-    fn check_numbers(&self) -> Checked {
+    fn check_numbers(&self, may_be_empty: bool) -> Checked {
         let given = [
             ("array", self.array.is_some()),
             ("count", self.count.is_some()),
@@ -146,7 +154,7 @@ impl GroupSpec {
         ];
         let mut given = given.into_iter().filter_map(|(key, given)| given.then_some(key));
         if let Some(key) = given.next() {
-            require(self.tasks() > 0, key, || "a group needs at least one task".into())?;
+            require(may_be_empty || self.tasks() > 0, key, || "a group needs at least one task".into())?;
             if let Some(other) = given.next() {
                 return Err((other, format!("give either `{key}` or `{other}`, not both")));
             }

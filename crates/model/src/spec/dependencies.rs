@@ -38,6 +38,11 @@ impl std::ops::Index<u32> for Dependencies {
 }
 
 impl Dependencies {
+    /// So many groups, of which none follows another.
+    pub fn none(groups: usize) -> Self {
+        Self(vec![Edges::default(); groups])
+    }
+
     /// Resolves the names in `groups`.
     pub fn of(groups: &Groups) -> Result<Self, SpecError> {
         let mut numbers = BTreeMap::new();

@@ -1,9 +1,11 @@
 //! A job as its owner describes it: the job file, which is also the API's request body.
 
 mod check;
+mod check_service;
 mod dependencies;
 mod forms;
 mod gang;
+mod service;
 mod shape;
 
 use std::{
@@ -15,7 +17,12 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{check::SpecError, dependencies::Dependencies, shape::Shape};
+pub use self::{
+    check::SpecError,
+    dependencies::Dependencies,
+    service::{HealthCheck, Region, Scope, WorkerSpec},
+    shape::Shape,
+};
 use crate::{Amount, Cpus, JobId, Labels, OsText, Signal, Size, Span, TaskArray};
 
 /// A job.
@@ -65,6 +72,31 @@ pub struct JobSpec {
     #[n(10)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ends_with: Option<String>,
+    /// The process that a service's tasks are packed into. Without it, each task is a process.
+    #[n(11)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<Box<WorkerSpec>>,
+    /// The nodes that a service tries first, in this order.
+    #[n(12)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prefer: Option<Vec<String>>,
+    /// The nodes that a service uses only when no other will do.
+    #[n(13)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub avoid: Option<Vec<String>>,
+    /// How many placements of one task a search under a service's constraints may try. By default, 10,000
+    /// more than there are tasks to place.
+    #[n(14)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub search_budget: Option<u32>,
+    /// How long a service's process must be up and well before an update goes on. Default 3 seconds.
+    #[n(15)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steady: Option<Span>,
+    /// How many of a service's processes an update replaces at a time. Default 1.
+    #[n(16)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update_batch: Option<u32>,
 }
 
 /// How a job's tasks are run.
@@ -79,6 +111,9 @@ pub enum JobKind {
     /// All tasks start together, can find each other, and share one fate.
     #[n(1)]
     Gang,
+    /// The tasks are kept running until the job is cancelled.
+    #[n(2)]
+    Service,
 }
 
 /// A job's groups with their names, in the order of the file.
@@ -107,8 +142,9 @@ pub enum Command {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GroupSpec {
-    /// A string is run by `sh`; a list is run as it is.
+    /// A string is run by `sh`; a list is run as it is. Tasks that are packed into workers have none.
     #[n(0)]
+    #[serde(default)]
     pub command: Command,
     /// One task for each of these indices.
     #[n(1)]
@@ -216,6 +252,26 @@ pub struct GroupSpec {
     #[n(26)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_node: Option<u32>,
+    /// The groups of a service that these tasks receive traffic from, and so are placed close to.
+    #[n(27)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reads: Option<Vec<String>>,
+    /// The most of these tasks of a service that may be on one node.
+    #[n(28)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_per_node: Option<u32>,
+    /// The groups of a service that these tasks never share a worker with, which may include their own.
+    #[n(29)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apart_from: Option<Vec<String>>,
+    /// Memory that these tasks of a service share.
+    #[n(30)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Vec<Region>>,
+    /// How to tell that one of these tasks of a service is well.
+    #[n(31)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<Box<HealthCheck>>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -228,7 +284,7 @@ impl JobSpec {
     pub fn title(&self) -> String {
         self.name
             .clone()
-            .or_else(|| Some(self.groups.0.first()?.1.command.program_name()))
+            .or_else(|| Some(self.command_of(&self.groups.0.first()?.1).program_name()))
             .unwrap_or_default()
     }
 }

@@ -3,10 +3,11 @@
 
 mod rights;
 mod search;
+mod service;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_ledger::{Class, Closure, Command, Eviction, Node, Placement, Room, Victims};
+use muster_ledger::{Class, Closure, Command, Eviction, Job, Node, Placement, Room, Victims};
 use muster_model::{NodeId, Ticket};
 
 use self::{rights::Rights, search::Search};
@@ -27,10 +28,13 @@ pub(crate) fn make_room<'a>(
     vacancies: &mut Vacancies,
     turn: &Turn<'a>,
 ) -> Option<u32> {
-    let (claim, ledger) = (&turn.claim, round.ledger);
+    let claim = &turn.claim;
     let rights = Rights::of(round, turn)?;
     if !round.effort.allows_survey() || round.evictions.has_served(&round.commands, claim.group.job) {
         return None;
+    }
+    if claim.is_service() {
+        return service::make_room(round, vacancies, turn, &rights);
     }
     let mut parts = Part::all_of(claim.job, claim.group.number);
     if let ([part], false) = (&mut parts[..], claim.is_gang()) {
@@ -45,16 +49,8 @@ pub(crate) fn make_room<'a>(
         return None;
     }
 
-    for &Placement { node: id, group, tasks } in &placements {
-        let class = claim.job.class(group.number);
-        round.draft.charge(class.account, ledger.node(id)?.charge(&class.shape), tasks);
-        round.evictions.promised.get_or_insert_default().entry(id).or_default().push((class, tasks));
-        vacancies.close(id);
-        round.touched.push(id);
-    }
-    victims.iter().for_each(|(&id, tickets)| round.evictions.victims.entry(id).or_default().extend(tickets));
+    round.note_eviction(vacancies, claim.job, &victims, &placements)?;
     round.commands.push(Command::Evict(Eviction { victims, placements }));
-    round.effort.note_eviction();
     // The job leaves the line until the room is made.
     Some(claim.tasks)
 }
@@ -68,6 +64,28 @@ impl Evictions<'_> {
 }
 
 impl Round<'_> {
+    /// Counts the victims as gone, and their room as promised to these placements of `job`.
+    fn note_eviction(
+        &mut self,
+        vacancies: &mut Vacancies,
+        job: &Job,
+        victims: &Victims,
+        placements: &[Placement],
+    ) -> Option<()> {
+        for &Placement { node: id, group, tasks } in placements {
+            let class = job.class(group.number);
+            self.draft.charge(class.account, self.ledger.node(id)?.charge(&class.shape), tasks);
+            self.evictions.promised.get_or_insert_default().entry(id).or_default().push((class, tasks));
+            vacancies.close(id);
+            self.touched.push(id);
+        }
+        victims
+            .iter()
+            .for_each(|(&id, tickets)| self.evictions.victims.entry(id).or_default().extend(tickets));
+        self.effort.note_eviction();
+        Some(())
+    }
+
     fn load_promises(&mut self) {
         self.evictions.promised.get_or_insert_with(|| {
             let mut promised = BTreeMap::<_, Vec<_>>::new();

@@ -31,7 +31,7 @@ pub(super) struct Rights<'a> {
 #[derive(Debug, Default)]
 pub(super) struct Protected<'a>(Option<BTreeMap<UserId, Vec<Holding<'a>>>>);
 
-/// One attempt, or all of a gang's.
+/// One attempt, or all of a gang's or a service's.
 #[derive(Debug)]
 struct Holding<'a> {
     job: &'a Job,
@@ -73,14 +73,14 @@ impl<'a> Rights<'a> {
 
     /// Whether the guarantee and the limits cover what these placements hold.
     pub fn cover(&self, round: &Round<'_>, parts: &[Part], placements: &[Placement]) -> bool {
-        let sum = Part::charge(round.ledger, parts, placements);
+        self.cover_amount(round, &Part::charge(round.ledger, parts, placements))
+    }
+
+    pub fn cover_amount(&self, round: &Round<'_>, sum: &Resources) -> bool {
         let guarantee = round.ledger.access().user(self.class.account.owner).map(|user| &user.guarantee);
-        let is_covered = self
-            .cover
-            .as_ref()
-            .zip(guarantee)
-            .is_none_or(|(cover, it)| covered(it, &cover.counted, &sum) > 0);
-        is_covered && round.draft.allowance(self.class.account, &sum).is_ok()
+        let is_covered =
+            self.cover.as_ref().zip(guarantee).is_none_or(|(cover, it)| covered(it, &cover.counted, sum) > 0);
+        is_covered && round.draft.allowance(self.class.account, sum).is_ok()
     }
 
     /// The attempts that are within their owners' guarantees. The claim itself comes before its owner's
@@ -114,7 +114,7 @@ fn holdings(ledger: &Ledger) -> BTreeMap<UserId, Vec<Holding<'_>>> {
         for running in lane.running().filter(|running| running.evicted_for.is_none()) {
             let Some(job) = ledger.job(running.group().job) else { continue };
             let holding = holdings
-                .entry((job.id, job.gang.is_none().then(|| running.ticket())))
+                .entry((job.id, (!job.is_one_piece()).then(|| running.ticket())))
                 .or_insert_with(|| Holding {
                     job,
                     priority: lane.class.priority,

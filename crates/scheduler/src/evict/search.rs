@@ -12,19 +12,19 @@ use crate::{claim::Part, estimate::seconds, round::Round};
 
 #[derive(Debug)]
 pub(super) struct Search<'r, 'a> {
-    round: &'r Round<'a>,
+    pub round: &'r Round<'a>,
     /// The nodes that could take any part, with what may be stopped on each, cheapest first.
-    nodes: BTreeMap<NodeId, (&'a Node, Vec<Candidate>)>,
+    pub nodes: BTreeMap<NodeId, (&'a Node, Vec<Candidate>)>,
     victims: Victims,
     taken: BTreeMap<NodeId, Vec<(Shape, u32)>>,
 }
 
-/// An attempt that may be stopped, or the members that a gang has on one node.
+/// An attempt that may be stopped, or the members that a gang or a service has on one node.
 #[derive(Clone, Debug)]
-struct Candidate {
-    cost: u64,
-    tickets: BTreeSet<Ticket>,
-    gang: Option<JobId>,
+pub(super) struct Candidate {
+    pub cost: u64,
+    pub tickets: BTreeSet<Ticket>,
+    pub gang: Option<JobId>,
 }
 
 /// The cost of the next step on a node, and its victims by their place among the node's candidates.
@@ -50,7 +50,7 @@ impl<'r, 'a> Search<'r, 'a> {
                     && !protected.contains(&ticket)
                     && !round.is_doomed(id, ticket)
                 {
-                    let gang = job.gang.as_ref().map(|_| job.id);
+                    let gang = job.is_one_piece().then_some(job.id);
                     let cost = match gang {
                         Some(gang) => *gang_costs.entry(gang).or_insert_with(|| cost_of_gang(round, gang)),
                         None => cost(round, lane, running.since),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_ledger::{Draft, Ledger, Node, Timeline};
+use muster_ledger::{Deployment, Draft, Ledger, Node, Timeline, Victims};
 use muster_model::{JobId, NodeId, Span, Timestamp};
 
 use crate::{
@@ -95,12 +95,19 @@ impl Layout<'_> {
         let nodes: Vec<_> = self.nodes.iter().map(|(&id, (node, timeline))| (id, *node, timeline)).collect();
         let steps: usize = nodes.iter().map(|(.., timeline)| timeline.changes().count()).sum();
         self.steps_left = self.steps_left.saturating_sub(steps + 1);
-        earliest(parts, claim.limit.unwrap_or(claim.expected), &nodes)
+        if claim.is_service() {
+            let (start, layout) = crate::service::earliest(claim.job, claim.length(), &nodes)?;
+            return Some((
+                start,
+                Deployment { job: claim.job.id, plots: layout.plots, victims: Victims::new() }.placements(),
+            ));
+        }
+        earliest(parts, claim.length(), &nodes)
     }
 
     /// Lays out so many `waves` of a claim's tasks, and returns how many tasks that was.
     fn lay(&mut self, ledger: &Ledger, claim: &Claim<'_>, waves: u32) -> u32 {
-        let length = claim.limit.unwrap_or(claim.expected);
+        let length = claim.length();
         let share = claim.least().share_of(ledger.capacity());
         let at_once = if share > 0.0 { (1.0 / share) as u32 } else { 0 };
         let starts = if claim.is_gang() { 1 } else { claim.tasks }.min(at_once.saturating_mul(waves));

@@ -1,6 +1,7 @@
 //! Explains what holds a job back, by asking the fit test and playing the scheduler's own round.
 
 mod forecast;
+mod service;
 mod tally;
 
 use std::collections::BTreeMap;
@@ -33,19 +34,29 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
     let is_under_way = job.gang.as_ref().is_some_and(|gang| gang.is_under_way());
     let mut pending: Vec<_> =
         (0..job.groups.len() as u32).filter(has_pending).filter(|_| !is_under_way).collect();
-    pending.sort_by_key(|&group| job.placeable(group) == 0);
-    let groups: Vec<_> =
-        pending.into_iter().take(GROUPS).map(|group| explain(ledger, job, group, now)).collect();
+    pending.sort_by_key(|&group| {
+        job.placeable(group) == 0 || job.groups[group as usize].count(Phase::Ready) == 0
+    });
+    let groups: Vec<_> = pending
+        .into_iter()
+        .take(if job.service.is_some() { 1 } else { GROUPS })
+        .map(|group| explain(ledger, job, group, now))
+        .collect();
 
     let is_in_line = (0..job.groups.len() as u32).any(|group| job.waits(group));
     let forecast = is_in_line.then(|| forecast::of(ledger, job.id, now)).flatten();
     let worst = groups.iter().find(|group| group.fits == Fits::Never).or(groups.first());
     let reason = match (summary.reason, worst) {
+        (Some(reason), Some(group)) if job.service.is_some() && is_in_line => {
+            format!("{reason}; {}", group.reason)
+        }
         (Some(reason), _) => reason,
         _ if summary.state.is_final() => {
             format!("it has finished: it {}", summary.state.as_str().replace("cancelled", "was cancelled"))
         }
-        (_, Some(group)) if job.groups.len() > 1 => format!("group {}: {}", group.name, group.reason),
+        (_, Some(group)) if job.groups.len() > 1 && job.service.is_none() => {
+            format!("group {}: {}", group.name, group.reason)
+        }
         (_, Some(group)) => group.reason.clone(),
         (_, None) => "nothing holds it back: it is running".into(),
     };
@@ -68,6 +79,9 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
 /// Why a group's next task, or its whole gang, could not start even if nothing else ran and every
 /// node were open.
 pub fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<String> {
+    if job.service.is_some() {
+        return service::never_fits(ledger, job);
+    }
     let mut parts = Part::all_of(job, group);
     let queue = ledger.queue(job.queue);
     let least = Part::least(&parts);
@@ -117,7 +131,7 @@ fn limit_in_words(queue: &str, misfit: Misfit<'_>, verb: &str) -> String {
 fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
     let (class, limit) = (job.class(group), job.limit(group));
     let (first, mut vacancies) =
-        (job.class(if job.gang.is_some() { 0 } else { group }), Vacancies::of(ledger));
+        (job.class(if job.is_one_piece() { 0 } else { group }), Vacancies::of(ledger));
     let mut round = Round::new(ledger, now, Policy::Fair, Effort::thorough(), BTreeMap::new());
     let is_its_turn = |claim: &crate::claim::Claim<'_>| **claim.class == first && claim.limit == limit;
     let turn = (job.placeable(group) > 0)
@@ -141,15 +155,20 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
 
     let mut parts = Part::all_of(job, group);
     let least = Part::least(&parts);
-    let (queue, has_room) = (&ledger.queue(job.queue).name, gang::pack(&parts, &spots).is_some());
+    let (queue, has_room) =
+        (&ledger.queue(job.queue).name, job.service.is_some() || gang::pack(&parts, &spots).is_some());
     let allow = |amount: &Resources| round.draft.allowance(class.account, amount).ok();
-    let is_allowed = gang::pack_within(ledger, allow, &mut parts, &spots).is_some();
+    let is_allowed = job.service.is_some() || gang::pack_within(ledger, allow, &mut parts, &spots).is_some();
     let (fits, reason) = if let Some(reason) = never_fits(ledger, job, group) {
         (Fits::Never, reason)
     } else if let Some(reason) = out_of_line(job, group) {
-        (if has_room { Fits::Now } else { Fits::NotNow }, reason)
+        (if has_room && job.service.is_none() { Fits::Now } else { Fits::NotNow }, reason)
     } else if let Err(misfit) = round.draft.allowance(class.account, &least) {
         (Fits::NotNow, limit_in_words(queue, misfit, "leaves"))
+    } else if let Some(obstacle) =
+        job.service.as_ref().and_then(|_| service::obstacle(&round.draft, job, &spots))
+    {
+        obstacle
     } else if has_room && !is_allowed {
         (Fits::NotNow, format!("the limits of queue {queue} leave too little for whole nodes"))
     } else if turn.is_none() && has_room {
@@ -181,6 +200,10 @@ fn out_of_line(job: &Job, group: u32) -> Option<String> {
         () if job.placeable(group) > 0 => return None,
         () if job.held.is_some() => "the job is held".into(),
         () if job.promised => "other work is being evicted to make room for it".into(),
+        () if job.service.is_some() && progress.count(Phase::Ready) > 0 => "it is being evicted".into(),
+        () if job.service.is_some() && progress.count(Phase::Blocked) == 0 => {
+            "a process has ended, and is restarted after a pause".into()
+        }
         () if progress.count(Phase::Ready) > 0 => {
             format!("only {} of its tasks may run at once", spec.max_running.unwrap_or_default())
         }

@@ -61,6 +61,10 @@ impl<'a> Answer<'a> {
             (_, Some(Misfit::Short(short))) => (short.resource.name(), ""),
             (_, Some(Misfit::Cores(_))) => ("cores", ""),
             (_, Some(Misfit::Busy)) => ("busy", ""),
+            (_, Some(Misfit::Slots)) => ("slots", ""),
+            (_, Some(Misfit::WorkerFull(_))) => ("max_memory", ""),
+            (_, Some(Misfit::Apart)) => ("apart", ""),
+            (_, Some(Misfit::PerNode(_))) => ("max_per_node", ""),
             (_, Some(Misfit::QueueLimit(_) | Misfit::UserLimit(_))) => ("limit", ""),
         }
     }
@@ -81,6 +85,10 @@ impl<'a> Answer<'a> {
             (_, Some(Misfit::Closed(Closure::Clearing))) => "being cleared for another job".into(),
             (_, Some(Misfit::Closed(closure))) => closure.as_str().into(),
             (_, Some(Misfit::Busy)) => "busy, and a task needs a whole node".into(),
+            (_, Some(Misfit::Slots)) => "no free slot for another worker".into(),
+            (_, Some(Misfit::WorkerFull(_))) => "its workers are at `max_memory`".into(),
+            (_, Some(Misfit::Apart)) => "its workers hold tasks that this one must be apart from".into(),
+            (_, Some(Misfit::PerNode(most))) => format!("at the `max_per_node` of {most}"),
             (_, Some(Misfit::Short(short))) => {
                 let [needed, available] = figures(short);
                 format!("at most {available} {state}, and a task needs {needed}")

@@ -136,6 +136,7 @@ fn is_within_limits(message: &ToLeader) -> bool {
         }
         ToLeader::Keeping(jobs) => jobs.len() <= limits::JOBS_PER_SWEEP,
         ToLeader::Devices(devices) => devices.len() <= limits::DEVICES_PER_NODE,
+        ToLeader::Signs(signs) => signs.len() <= limits::SIGNS_PER_MESSAGE,
         ToLeader::Gang(_, deeds) => {
             deeds.len() <= limits::DEEDS_PER_MESSAGE && deeds.iter().all(Deed::is_within_limits)
         }

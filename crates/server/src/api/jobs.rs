@@ -5,7 +5,7 @@ use std::ops::Bound;
 use axum::{body::Body, http::HeaderMap};
 use muster_ledger::{Command, Reply, Submission};
 use muster_model::{
-    Digest, JobId, JobSpec, OsText, Span,
+    Digest, JobId, JobSpec, OsText, Span, UserId,
     api::{JobDetail, JobSummary, JobsQuery, Problem, State, Submitted, WaitQuery},
     codec, limits,
 };
@@ -17,7 +17,7 @@ use super::{
     views,
     warnings::Samples,
 };
-use crate::replica::internal;
+use crate::{context::Context, replica::internal};
 
 /// A larger job is parsed off the threads that serve everyone else.
 const QUICK_JOB_BYTES: usize = 128 << 10;
@@ -45,7 +45,17 @@ pub(super) async fn submit(
     headers: HeaderMap,
     body: Body,
 ) -> Answer<Json<Submitted>> {
-    let key = request_key(&headers, caller.id)?;
+    accept(&context, caller.id, request_key(&headers, caller.id)?, body, Command::Submit).await
+}
+
+/// Reads a job of `owner`, and commits the `command` that is made of it.
+pub(super) async fn accept(
+    context: &Context,
+    owner: UserId,
+    key: Option<Digest>,
+    body: Body,
+    command: impl Fn(Box<Submission>) -> Command,
+) -> Answer<Json<Submitted>> {
     let body = read_body(body, limits::JOB_BYTES).await?;
     let (mut spec, samples) = match body.len() {
         ..=QUICK_JOB_BYTES => parse_job(&body)?,
@@ -54,13 +64,12 @@ pub(super) async fn submit(
             .map_err(|error| internal(error.into()))??,
     };
     let variables = codec::encode(&std::mem::take(&mut spec.env));
-    let environment = Digest::owned(caller.id, &variables);
+    let environment = Digest::owned(owner, &variables);
     let mut is_stored = context.replica.read().ledger.has_environment(&environment);
     loop {
         let environment_bytes = (!is_stored).then(|| OsText(variables.clone()));
-        let submission =
-            Submission { owner: caller.id, key, spec: spec.clone(), environment, environment_bytes };
-        match context.commit(Command::Submit(submission.into())).await? {
+        let submission = Submission { owner, key, spec: spec.clone(), environment, environment_bytes };
+        match context.commit(command(submission.into())).await? {
             Reply::Job(id) => {
                 return Ok(Json(Submitted { id, warnings: samples.warnings(&context.replica, id).await }));
             }

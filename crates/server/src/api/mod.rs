@@ -13,6 +13,7 @@ mod nodes;
 mod queues;
 mod relay;
 mod servers;
+mod services;
 mod status;
 mod tasks;
 mod usage;
@@ -93,6 +94,9 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(changes::release))
         .routes(routes!(changes::release_many))
         .routes(routes!(why::why))
+        .routes(routes!(services::scale))
+        .routes(routes!(services::update))
+        .routes(routes!(services::peers))
         .routes(routes!(queues::queues))
         .routes(routes!(queues::set_queue, queues::remove_queue))
         .routes(routes!(usage::usage))

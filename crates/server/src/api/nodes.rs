@@ -48,6 +48,8 @@ fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
         users: node.users.as_ref().map(|users| users.iter().filter_map(name_of).collect()),
         memory_cgroups: node.hello.memory_cgroups,
         version: node.hello.version.clone(),
+        slots: node.hello.slots,
+        workers: super::services::workers(ledger, node),
     }
 }
 

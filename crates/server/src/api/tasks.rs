@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, ops::ControlFlow, ops::Range};
 
-use muster_ledger::{Attempt, Job, Phase, Running};
+use muster_ledger::{Attempt, Job, Live, Phase};
 use muster_model::{
-    GroupId, JobId, NodeId,
+    GroupId, JobId,
     api::{Problem, ProblemCode, State, TaskView, TasksQuery},
 };
 
@@ -31,7 +31,7 @@ pub(super) struct Task<'a> {
     pub place: Place,
     pub phase: Phase,
     pub finished: &'a [Attempt],
-    pub running: Option<(NodeId, &'a Running)>,
+    pub running: Option<Live>,
 }
 
 /// Some of a job's tasks.
@@ -97,10 +97,9 @@ impl<'a> Selection<'a> {
         wanted: impl Fn(Phase, bool) -> bool,
         mut visit: impl FnMut(Task<'_>) -> Result<ControlFlow<B>, Problem>,
     ) -> Result<Option<B>, Problem> {
-        let place_of =
-            |running: &Running| Place { group: running.group().number, position: running.position() };
+        let place_of = |live: &Live| Place { group: live.task.group, position: live.task.position };
         let running: HashMap<_, _> =
-            self.replica.ledger.running(self.job.id).map(|found| (place_of(found.1), found)).collect();
+            self.replica.ledger.live_attempts(self.job).map(|live| (place_of(&live), live)).collect();
         for number in self.groups.start.max(start.group)..self.groups.end {
             let mut positions = match self.index {
                 Some(index) => self
@@ -151,12 +150,33 @@ impl Bucket {
     }
 }
 
+/// Why those of a service's tasks wait whose process has ended and is about to be restarted.
+fn pauses(job: &Job) -> HashMap<Place, String> {
+    let mut reasons = HashMap::new();
+    for (_, process) in job.processes().filter(|(_, process)| process.is_resting()) {
+        let kind = if process.is_crash_looping() { "crash loop: " } else { "" };
+        let reason = format!("{kind}restart {} in a row is due at {}", process.crashes, process.start);
+        let places =
+            process.members.iter().map(|it| Place { group: it.task.group, position: it.task.position });
+        reasons.extend(places.map(|place| (place, reason.clone())));
+    }
+    reasons
+}
+
 /// The place after the task written `GROUP/INDEX`.
 fn place_after(job: &Job, task: &str) -> Result<Place, Problem> {
     let malformed = || invalid("after must be a task of the job, written GROUP/INDEX");
     let (name, index) = task.split_once('/').ok_or_else(malformed)?;
     let group = group_named(job, name)?;
-    let position = index.parse().ok().and_then(|index| job.group_spec(group).position_of(index));
+    // A service still lists the tasks that it has been scaled down from.
+    let position_of = |index| {
+        if job.service.is_some() && index < u32::MAX {
+            Some(index)
+        } else {
+            job.group_spec(group).position_of(index)
+        }
+    };
+    let position = index.parse().ok().and_then(position_of);
     Ok(Place { group, position: position.ok_or_else(malformed)? }.next())
 }
 
@@ -180,6 +200,7 @@ pub(super) async fn tasks(
         |phase, _| is_wanted(resting_state(phase)) || (phase == Phase::Granted && is_wanted(State::Running));
 
     let mut viewer = AttemptViewer::new(&replica, &job, caller);
+    let pauses = pauses(&job);
     let mut page = Vec::new();
     Selection::new(&replica, &job, query.group.as_deref(), query.task)?.walk(
         start,
@@ -191,8 +212,7 @@ pub(super) async fn tasks(
                     .iter()
                     .map(|attempt| viewer.finished(attempt))
                     .collect::<Result<Vec<_>, _>>()?;
-                attempts
-                    .extend(task.running.map(|(node, running)| viewer.running(node, running)).transpose()?);
+                attempts.extend(task.running.map(|live| viewer.running(live)).transpose()?);
                 page.push(TaskView {
                     group: job.group_name(task.place.group).into(),
                     index: job.group_spec(task.place.group).index_at(task.place.position),
@@ -200,7 +220,7 @@ pub(super) async fn tasks(
                     reason: if let Phase::Cancelled(cause) = task.phase {
                         Some(job.explain(cause))
                     } else {
-                        None
+                        pauses.get(&task.place).cloned()
                     },
                     attempts,
                 });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
-use muster_ledger::{Attempt, Job, Phase, Running};
+use muster_ledger::{Attempt, Job, Live, Phase};
 use muster_model::{
     AttemptState, NodeId,
     api::{AttemptView, FailureView, GroupView, JobDetail, Problem},
@@ -39,20 +39,22 @@ impl<'a> AttemptViewer<'a> {
             cpu_time: Some(ending.cpu_time),
             peak_memory: Some(ending.peak_memory),
             message: message.filter(|message| self.shows_messages && !message.is_empty()).cloned(),
+            slot: attempt.packed.map(|packed| packed.slot),
         })
     }
 
-    pub fn running(&mut self, node: NodeId, running: &Running) -> Result<AttemptView, Problem> {
+    pub fn running(&mut self, live: Live) -> Result<AttemptView, Problem> {
         Ok(AttemptView {
-            number: running.attempt(),
-            node: self.node_name(node)?,
+            number: live.number,
+            node: self.node_name(live.node)?,
             state: AttemptState::Running,
             exit_code: None,
-            started: running.since,
+            started: live.since,
             finished: None,
             cpu_time: None,
             peak_memory: None,
             message: None,
+            slot: live.packed.map(|packed| packed.slot),
         })
     }
 
@@ -82,8 +84,8 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
     let is_owner = caller.speaks_for(job.owner);
     let (mut fits, affordable) = (BTreeMap::new(), affordable_shapes(&replica.ledger));
     let mut unfit = |group: u32| {
-        // A gang fits whole or not at all.
-        let shape = job.group_spec(if job.gang.is_some() { 0 } else { group }).shape();
+        // A gang or a service fits whole or not at all.
+        let shape = job.group_spec(if job.is_one_piece() { 0 } else { group }).shape();
         if fits.len() >= affordable && !fits.contains_key(&shape) {
             return None;
         }
@@ -94,7 +96,7 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
         let waits = group.count(Phase::Ready) + group.count(Phase::Blocked) > 0;
         GroupView {
             name: job.group_name(number).into(),
-            command: is_owner.then(|| spec.command.clone()),
+            command: is_owner.then(|| job.recipe.spec.command_of(spec).clone()),
             cpus: spec.request().cpus,
             memory: spec.memory,
             resources: spec.request().named,
@@ -126,5 +128,6 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
         groups: groups.collect(),
         failures: failures.collect::<Result<_, Problem>>()?,
         gang,
+        service: job.service_view(),
     })
 }

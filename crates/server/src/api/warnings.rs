@@ -18,7 +18,7 @@ pub(super) fn affordable_shapes(ledger: &Ledger) -> usize {
     SHAPES.min(FIT_TESTS.div_ceil(ledger.nodes().count().max(1)))
 }
 
-/// The groups that stand for all of a job's: the first of each shape, or for a gang just the first.
+/// The groups that stand for all of a job's: the first of each shape, or for a gang or a service just the first.
 pub(super) enum Samples {
     /// The usual job, for which the search ends at the first node that would do.
     OneGroup,
@@ -28,7 +28,7 @@ pub(super) enum Samples {
 impl Samples {
     pub fn of(spec: &JobSpec) -> Self {
         match &spec.groups.0[..] {
-            _ if spec.is_gang() => Self::Several(vec![0]),
+            _ if spec.is_gang() || spec.is_service() => Self::Several(vec![0]),
             [_] => Self::OneGroup,
             groups => {
                 let mut shapes = BTreeSet::new();
@@ -55,6 +55,6 @@ fn warning(ledger: &Ledger, id: JobId, group: u32) -> Option<String> {
     // A repeated key may have found another job, with fewer groups.
     let job = ledger.job(id).filter(|job| (group as usize) < job.groups.len())?;
     let reason = never_fits(ledger, job, group)?;
-    let is_about_all = job.groups.len() == 1 || job.gang.is_some();
+    let is_about_all = job.groups.len() == 1 || job.is_one_piece();
     Some(if is_about_all { reason } else { format!("group {}: {reason}", job.group_name(group)) })
 }

@@ -108,7 +108,12 @@ impl Oracle {
                 self.tickets.grant(node, &assignment, self.jobs.times_retried(assignment.group.job));
             }
             Order::Recall(_) => self.reach(Probe::Recalled),
-            Order::Stop(..) | Order::Limit(..) | Order::Summon(_) | Order::Gang(..) | Order::Dismiss(_) => {}
+            Order::Stop(..)
+            | Order::Limit(..)
+            | Order::Summon(_)
+            | Order::Gang(..)
+            | Order::Peers(_)
+            | Order::Dismiss(_) => {}
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::ControlFlow, str::FromStr};
 
-use muster_ledger::{Job, Phase};
+use muster_ledger::{Job, Packed, Phase};
 use muster_model::{
     Extent, JobId, NodeId, Ticket,
     api::{LogsQuery, Problem},
@@ -107,6 +107,11 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
+    /// A worker's output is that of each of its tasks, but a whole job's lists it once.
+    fn shows(&self, packed: Option<Packed>) -> bool {
+        packed.is_none_or(|packed| packed.is_first) || self.query.task.is_some() || self.query.group.is_some()
+    }
+
     /// Adds what is left of one task's output, or breaks where the page must end.
     fn add(&mut self, task: &Task<'_>, mut cursor: Cursor) -> ControlFlow<(Cursor, Then)> {
         let will_run = self.query.follow && (!task.state().is_final() || self.job.may_restart());
@@ -122,8 +127,10 @@ impl Planner<'_> {
         while let Some(attempt) = task.finished.iter().find(|attempt| is_next(attempt.number, cursor.attempt))
         {
             cursor.attempt = attempt.number;
-            if let Some(extent) =
-                attempt.ending.output(self.query.stream).filter(|extent| extent.length > cursor.offset)
+            if let Some(extent) = attempt
+                .ending
+                .output(self.query.stream)
+                .filter(|extent| extent.length > cursor.offset && self.shows(attempt.packed))
             {
                 let length = self.room.min(extent.length - cursor.offset);
                 if length > 0 {
@@ -144,10 +151,13 @@ impl Planner<'_> {
             (cursor.attempt, cursor.offset) = (cursor.attempt + 1, 0);
         }
         match task.running {
-            Some((node, running)) if is_next(running.attempt(), cursor.attempt) => ControlFlow::Break((
-                Cursor { attempt: running.attempt(), ..cursor },
-                Then::Live(node, running.ticket()),
-            )),
+            Some(live) if self.shows(live.packed) && is_next(live.number, cursor.attempt) => {
+                ControlFlow::Break((
+                    Cursor { attempt: live.number, ..cursor },
+                    Then::Live(live.node, live.ticket),
+                ))
+            }
+            Some(live) if !self.shows(live.packed) => ControlFlow::Continue(()),
             _ if will_run => ControlFlow::Break((cursor, Then::Wait)),
             _ => ControlFlow::Continue(()),
         }

@@ -1,0 +1,96 @@
+//! Resizing and updating a service.
+
+use std::collections::BTreeMap;
+
+use muster_model::{
+    JobId, JobSpec, Recipe,
+    api::{Problem, ProblemCode},
+};
+
+use crate::{Effects, Job, Ledger, Record, Reply, Submission};
+
+fn invalid(fault: impl ToString) -> Problem {
+    ProblemCode::Invalid.because(fault)
+}
+
+impl Ledger {
+    /// A service that is neither finished nor being cancelled.
+    pub(super) fn service(&self, id: JobId) -> Result<&Job, Problem> {
+        match self.unfinished(id)? {
+            job if job.service.is_none() => Err(invalid(format!("job {id} is not a service"))),
+            job if job.cancelled => {
+                Err(ProblemCode::Conflict.because(format!("job {id} is being cancelled")))
+            }
+            job => Ok(job),
+        }
+    }
+
+    pub(in crate::apply) fn scale(
+        &mut self,
+        id: JobId,
+        counts: &BTreeMap<String, u32>,
+        effects: &mut Effects,
+    ) -> Result<(), Problem> {
+        let mut spec = self.service(id)?.recipe.spec.clone();
+        for (name, &count) in counts {
+            let missing = || ProblemCode::NotFound.because(format!("job {id} has no group {name:?}"));
+            let number = spec.group_number(name).ok_or_else(missing)?;
+            spec.groups.0[number as usize].1.count = Some(count);
+        }
+        spec.check().map_err(invalid)?;
+        self.revise_service(id, |job| job.scale(counts, &mut effects.orders));
+        self.settle(id, effects);
+        Ok(())
+    }
+
+    /// An update to what the service already runs changes nothing, so a repeat is harmless.
+    pub(in crate::apply) fn update(
+        &mut self,
+        id: JobId,
+        Submission { spec, environment, environment_bytes, .. }: Submission,
+        effects: &mut Effects,
+    ) -> Result<Reply, Problem> {
+        let job = self.service(id)?;
+        let account = self.access().present_user(job.owner)?.account.clone();
+        let recipe =
+            Recipe { spec: self.next_spec(job, spec)?, environment, account, edition: job.recipe.edition };
+        if recipe == *job.recipe {
+            return Ok(Reply::Job(id));
+        }
+        if !self.has_environment(&environment) {
+            let Some(bytes) = environment_bytes else { return Ok(Reply::Outdated) };
+            effects.records.push(Record::Environment(environment, bytes.0));
+        }
+        self.indexes.environments.add(environment, 1);
+        self.revise_service(id, |job| job.update(recipe, &mut effects.orders));
+        self.settle(id, effects);
+        Ok(Reply::Job(id))
+    }
+
+    fn next_spec(&self, job: &Job, spec: JobSpec) -> Result<JobSpec, Problem> {
+        let old = &job.recipe.spec;
+        spec.check().map_err(invalid)?;
+        if !spec.is_service() {
+            return Err(invalid("kind: an update must be a service too"));
+        }
+        if spec.worker.is_some() != old.worker.is_some() {
+            return Err(invalid("worker: an update cannot add or remove `worker`; submit a new service"));
+        }
+        let queue = spec.queue.clone().or_else(|| old.queue.clone());
+        let mut spec = JobSpec { queue, after: old.after.clone(), hold: old.hold, ..spec };
+        if self.enter_queue(&mut spec)? != job.queue {
+            return Err(invalid("queue: an update cannot move a service to another queue"));
+        }
+        let spec = job.aligned(spec);
+        spec.check_service_size().map_err(invalid)?;
+        Ok(spec)
+    }
+
+    /// Changes what a service asks for, and with that the line that it stands in.
+    pub(super) fn revise_service(&mut self, id: JobId, revise: impl FnOnce(&mut Job)) {
+        if let Some(job) = self.state.jobs.get_mut(&id) {
+            self.indexes.set_waiting(job, 0, false);
+            revise(job);
+        }
+    }
+}
