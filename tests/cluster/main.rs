@@ -48,6 +48,7 @@ mod queues;
 mod resources;
 mod retention;
 mod server_faults;
+mod services;
 mod signals;
 mod status;
 mod storage_faults;

@@ -5,14 +5,18 @@ use std::fmt::Debug;
 
 use minicbor::{Decode, Encode};
 use muster_ledger::{
-    Command, Effects, Eviction, Guest, Hold, Ledger, Placement, Quarantine, Record, Retention, Seat,
-    Submission,
+    Command, Deployment, Effects, Eviction, Guest, Hold, Ledger, Placement, Plot, Quarantine, Record,
+    Retention, Seat, SlotChange, Submission, TaskId,
 };
 use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
-    Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId, OsText, Resources, Signal, Size, Span, StopReason,
-    Stream, Ticket, Tickets, Timestamp, UserId, codec,
+    Fingerprint, GroupId, GroupSpec, Groups, HealthCheck, JobId, JobKind, JobSpec, LaneId, NodeId, OsText,
+    Region, Resources, Scope, Signal, Size, Span, StopReason, Stream, Ticket, Tickets, Timestamp, UserId,
+    WorkerSpec,
+    api::TaskName,
+    codec,
     gang::{Barrier, Cohort, Deed, Endpoints, GangAttempt, News, Ranks, Roster, Station, Summons},
+    service::{Brief, Endpoint, Peer, PeerNews, Sign, Stage},
     wire::{
         Finished, Grant, Hello, Launch, OutputRead, OutputSource, Refusal, Report, ToAgent, ToLeader, Uptime,
         Welcome,
@@ -87,6 +91,7 @@ fn hello() -> Hello {
         capacity: "cpus=4,memory=4G,licence=2".parse().unwrap(),
         labels: [("rack".into(), "r".into())].into(),
         devices: devices(),
+        slots: 2,
         cores: vec![vec![0, 1], vec![2, 3]],
         journal: 5,
         switches_accounts: true,
@@ -236,6 +241,94 @@ fn commands() -> Vec<Command> {
     ]
 }
 
+fn service_spec(command: &str) -> JobSpec {
+    let health = Some(HealthCheck {
+        http: Some("/".into()),
+        interval: Some(Span::seconds(1)),
+        failures: Some(2),
+        start_within: Some(Span(3)),
+    });
+    let group = GroupSpec {
+        cpus: Some(Cpus(1)),
+        reads: Some(vec!["a".into()]),
+        max_per_node: Some(2),
+        apart_from: Some(vec!["a".into()]),
+        shared: Some(vec![Region { name: "r".into(), memory: Size::MIB, scope: Scope::Node }]),
+        ..GroupSpec::default()
+    };
+    let command = muster_model::Command::Shell(command.into());
+    let worker = WorkerSpec {
+        command,
+        max_memory: Some(Size::MIB),
+        min_cpus: Some(Cpus(2)),
+        one_task: true,
+        one_group: false,
+        health,
+    };
+    JobSpec {
+        kind: JobKind::Service,
+        groups: Groups(vec![("a".into(), group)]),
+        worker: Some(worker.into()),
+        prefer: Some(vec!["p".into()]),
+        avoid: Some(vec!["q".into()]),
+        search_budget: Some(4),
+        steady: Some(Span(5)),
+        update_batch: Some(6),
+        ..JobSpec::default()
+    }
+}
+
+fn sign(ticket: Ticket) -> Sign {
+    Sign {
+        ticket,
+        endpoint: Endpoint { host: "h".into(), host_from_afar: Some("far".into()), port: 1 },
+        stage: Stage::Steady,
+    }
+}
+
+/// For a ledger whose next job is `job`.
+fn service_commands(job: JobId) -> Vec<Command> {
+    let submission = |command| {
+        let environment_bytes = Some(OsText(vec![0xA0]));
+        Submission {
+            owner: UserId(0),
+            key: None,
+            spec: service_spec(command),
+            environment: digest(9),
+            environment_bytes,
+        }
+        .into()
+    };
+    let (node, task) = (NodeId(2), TaskId { group: 0, position: 0 });
+    let slots = [
+        SlotChange::Assign(Some(9), job, vec![task]),
+        SlotChange::AssignTask(9, job, task),
+        SlotChange::Free(9),
+        SlotChange::FreeTask(JobId(0), task),
+        SlotChange::FreeAll,
+    ];
+    let life = [
+        Command::Submit(submission("old")),
+        Command::Invite {
+            issuer: UserId(0),
+            pass: digest(20),
+            guest: Guest::Agent(Vec::new()),
+            lifetime: Span::seconds(9),
+        },
+        Command::Redeem { pass: digest(20), token: digest(21) },
+        Command::Register(digest(21), Hello { name: "s".into(), ..hello() }.into()),
+        Command::Deploy(Deployment {
+            job,
+            plots: vec![Plot { node, tasks: vec![task] }],
+            victims: [].into(),
+        }),
+        Command::Signs(node, vec![sign(Ticket(1))]),
+        Command::Update(job, submission("new")),
+        Command::Scale(job, [("a".into(), 2)].into()),
+    ];
+    slots.into_iter().map(|change| Command::Slots(node, change)).chain(life).collect()
+}
+
 fn to_leader() -> Vec<ToLeader> {
     vec![
         ToLeader::Hello(hello()),
@@ -251,6 +344,7 @@ fn to_leader() -> Vec<ToLeader> {
         ToLeader::Keeping(vec![JobId(1)]),
         ToLeader::Devices(devices()),
         ToLeader::Gang(GANG, deeds()),
+        ToLeader::Signs(vec![sign(Ticket(1))]),
     ]
 }
 
@@ -284,6 +378,35 @@ fn to_agent() -> Vec<ToAgent> {
         whole_node: true,
     };
     let entries = vec!["x".into(), "y".into()];
+    let grant = Grant {
+        lane: LaneId(1),
+        width: 2,
+        tickets: TICKETS,
+        group: GROUP,
+        first_index: 5,
+        index_step: 6,
+        attempt: 7,
+        entries,
+        binding: Binding {
+            devices: vec![DeviceShare { resource: "gpu".into(), id: "0".into(), amount: Amount(500) }],
+            cores: vec![1],
+        },
+    };
+    let tasks = vec![TaskName { group: "a".into(), index: 1 }];
+    let peer =
+        Peer { node: "n".into(), slot: Some(1), endpoint: sign(Ticket(1)).endpoint, tasks: tasks.clone() };
+    let changed = vec![(Ticket(1), Some(peer)), (Ticket(2), None)];
+    let (time, health) = (Some(Span(1)), Some(HealthCheck::default()));
+    let brief = Brief {
+        tasks,
+        slot: Some(1),
+        request: REQUEST,
+        time,
+        delay: Span(2),
+        port: Some(3),
+        health,
+        steady: Span(4),
+    };
     vec![
         ToAgent::Welcome(Welcome {
             open: vec![TICKETS],
@@ -294,21 +417,8 @@ fn to_agent() -> Vec<ToAgent> {
         }),
         ToAgent::Refused(Refusal { reason: "why".into(), permanent: true }),
         ToAgent::Environment(digest(1), variables),
-        ToAgent::Launch(launch.into()),
-        ToAgent::Grant(Grant {
-            lane: LaneId(1),
-            width: 2,
-            tickets: TICKETS,
-            group: GROUP,
-            first_index: 5,
-            index_step: 6,
-            attempt: 7,
-            entries,
-            binding: Binding {
-                devices: vec![DeviceShare { resource: "gpu".into(), id: "0".into(), amount: Amount(500) }],
-                cores: vec![1],
-            },
-        }),
+        ToAgent::Launch(launch.clone().into()),
+        ToAgent::Grant(grant.clone()),
         ToAgent::Recall(vec![TICKETS]),
         ToAgent::Stop(vec![TICKETS], StopReason::Evicted),
         ToAgent::Limit(GROUP, Span(1)),
@@ -319,6 +429,10 @@ fn to_agent() -> Vec<ToAgent> {
         ToAgent::Purged(vec![JobId(1)]),
         ToAgent::Summon(summons()),
         ToAgent::Gang(GANG, News::Over),
+        ToAgent::Process(grant, launch.into(), brief.into()),
+        ToAgent::Peers(
+            PeerNews { job: JobId(1), is_whole: true, sizes: [("a".into(), 2)].into(), changed }.into(),
+        ),
     ]
 }
 
@@ -330,6 +444,13 @@ fn stored_and_sent_bytes_stay_as_they_are() {
         ledger.apply(Timestamp(1000 * lines.0.len() as u64), command, &mut effects).unwrap();
     }
     lines.add("log", &Command::Restore { token: digest(1), age: Span(2) });
+    let last_job = ledger.jobs(..).map(|job| job.id).chain(ledger.finished_jobs(..).map(|(id, _)| id)).max();
+    for command in service_commands(JobId(last_job.unwrap().0 + 1)) {
+        lines.add("log", &command);
+        // Some are refused. The rest leave a service in the checkpoint, in the middle of an update.
+        let _ = ledger.apply(Timestamp(1000 * lines.0.len() as u64), command, &mut effects);
+    }
+    assert!(ledger.jobs(..).any(|job| job.processes().count() > 0));
     lines.add("checkpoint", ledger.state());
     for record in effects.records {
         match record {

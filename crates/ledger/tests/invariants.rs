@@ -1,5 +1,8 @@
 //! Throws seeded streams of commands, sensible or not, at a ledger, and audits it after each.
 
+#[path = "invariants/services.rs"]
+mod services;
+
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
@@ -28,6 +31,7 @@ struct Trial {
     log: Vec<(Timestamp, Vec<u8>)>,
     jobs: u64,
     gangs: BTreeSet<JobId>,
+    services: BTreeSet<JobId>,
     evictions: usize,
 }
 
@@ -47,6 +51,7 @@ impl Trial {
             log: Vec::new(),
             jobs: 0,
             gangs: BTreeSet::new(),
+            services: BTreeSet::new(),
             evictions: 0,
         };
         let invite = |pass, guest| Command::Invite {
@@ -100,14 +105,15 @@ impl Trial {
         for (node, order) in effects.orders {
             if let Order::Run(assignment) = order {
                 self.gangs.extend(assignment.recipe.spec.is_gang().then_some(assignment.group.job));
+                self.services.extend(assignment.brief.is_some().then_some(assignment.group.job));
                 self.granted.push((node, assignment.lane, assignment.tickets));
             }
         }
         for record in effects.records {
             match record {
                 Record::Attempt(group, attempt) => {
-                    // A gang's members run again when it restarts, whatever came of them.
-                    let is_member = self.gangs.contains(&group.job);
+                    // The tasks of gangs and services run again, whatever came of them.
+                    let is_member = self.gangs.contains(&group.job) || self.services.contains(&group.job);
                     let task = (group, attempt.position);
                     assert!(!self.successes.contains(&task), "nothing runs after it has succeeded");
                     assert!(
@@ -119,7 +125,7 @@ impl Trial {
                     );
                     self.evictions += usize::from(attempt.ending.state == AttemptState::Evicted);
                 }
-                Record::Archive(job, summary) if job.gang.is_some() => {
+                Record::Archive(job, summary) if job.is_one_piece() => {
                     assert!(summary.state != api::State::Succeeded || summary.tasks.failed == 0);
                     self.archived.push(Job::clone(&job));
                 }
@@ -345,6 +351,7 @@ impl Trial {
             cores: vec![vec![0, 1], vec![2, 3]],
             journal: self.random.u64(..9) / 8,
             switches_accounts: self.random.u8(..8) > 0,
+            slots: self.random.u32(2..4),
             ..Hello::default()
         };
         Command::Register(secret(agent), hello.into())
@@ -387,14 +394,17 @@ impl Trial {
 #[test]
 fn invariants_hold_and_any_replay_gives_the_live_state() {
     let (mut succeeded, mut gangs, mut evictions) = (0, 0, 0);
-    for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(60, |seeds| seeds.parse().unwrap()) {
+    let mut services = 0;
+    for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(80, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut trial = Trial::new(seed);
         for _ in 0..500 {
-            let command = trial.command();
+            let is_for_service = seed % 4 == 3 && trial.random.u8(..5) < 2;
+            let command = if is_for_service { trial.service_command() } else { trial.command() };
             trial.apply(command);
         }
         succeeded += trial.successes.len();
+        services += trial.services.len();
         (gangs, evictions) = (gangs + trial.gangs.len(), evictions + trial.evictions);
 
         let snapshot_at = trial.random.usize(..trial.log.len());
@@ -408,5 +418,6 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
         assert_eq!(replica, trial.ledger);
     }
     assert!(succeeded > 500, "the streams must get real work done, but only {succeeded} tasks succeeded");
+    assert!(services > 40, "only {services} services started");
     assert!(gangs > 20 && evictions > 0, "only {gangs} gangs started, and {evictions} attempts were evicted");
 }

@@ -158,7 +158,7 @@ impl<'a> Round<'a> {
         if claim.is_service() {
             // The verdict holds for what it lacks now.
             let lack = Digest::of(&codec::encode(&(claim.job.id, claim.job.recipe.edition, claim.tasks)));
-            let class = Class { gang: Some(lack), ..claim.class.clone() };
+            let class = Class { gang: Some(lack), ..Class::clone(claim.class) };
             return vacancies.is_hopeless(&class, |_| !service::could_ever_start(self.ledger, claim.job));
         }
         vacancies.is_hopeless(claim.class, |vacancies| {
@@ -195,7 +195,7 @@ impl<'a> Round<'a> {
         let choices: Vec<_> =
             nodes.iter().map(|(id, &node)| (*id, node, &self.plans.timelines[id])).collect();
         if claim.is_service() {
-            let (start, layout) = service::earliest(claim.job, length, &choices)?;
+            let (start, layout) = service::earliest(ledger, claim.job, length, &choices)?;
             self.plans.nodes.insert(claim.group, layout.held.keys().copied().collect());
             for (id, amount) in layout.held {
                 self.plans.timelines.get_mut(&id)?.hold(start..start + length, &amount, 1);

@@ -1,6 +1,6 @@
 //! The tasks of a service that are to be placed, and the strategy for placing them.
 
-use muster_ledger::{Blueprint, Job, TaskId};
+use muster_ledger::{Blueprint, Job, Ledger, TaskId};
 use muster_model::Resources;
 
 use super::{
@@ -9,14 +9,17 @@ use super::{
     search::{Failure, Impasse, Layout, Rules, Search},
     traffic::Graph,
 };
-use crate::gang::Spot;
+use crate::gang::{Spot, has_room_in_sum};
 
 /// The placements that a search may take back, unless the service says otherwise.
 const SPARE_STEPS: usize = 10_000;
+/// Up to this many tasks are searched for even when room seems short, in case it is only a tight fit.
+const SMALL: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Demand<'a> {
     pub blueprint: Blueprint<'a>,
+    pub(super) ledger: &'a Ledger,
     pub(super) graph: Graph,
     /// By group.
     pub(super) tasks: Vec<Vec<TaskId>>,
@@ -24,14 +27,14 @@ pub(crate) struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     /// All that a service lacks.
-    pub fn of(job: &'a Job) -> Self {
-        Self::among(job, |_| true)
+    pub fn of(ledger: &'a Ledger, job: &'a Job) -> Self {
+        Self::among(ledger, job, |_| true)
     }
 
-    pub fn among(job: &'a Job, chosen: impl Fn(TaskId) -> bool) -> Self {
+    pub fn among(ledger: &'a Ledger, job: &'a Job, chosen: impl Fn(TaskId) -> bool) -> Self {
         let of_group = |group| job.ready_tasks(group).filter(|&task| chosen(task)).collect();
         let tasks = (0..job.groups.len() as u32).map(of_group).collect();
-        Self { blueprint: Blueprint::of(job), graph: Graph::of(&job.recipe.spec), tasks }
+        Self { ledger, blueprint: Blueprint::of(job), graph: Graph::of(&job.recipe.spec), tasks }
     }
 
     pub fn len(&self) -> usize {
@@ -52,7 +55,7 @@ impl<'a> Demand<'a> {
         least
     }
 
-    pub fn is_constrained(&self) -> bool {
+    fn is_constrained(&self) -> bool {
         let blueprint = &self.blueprint;
         self.groups().any(|it| {
             blueprint.max_per_node(it).is_some()
@@ -72,30 +75,44 @@ impl<'a> Demand<'a> {
         let budget = if self.is_constrained() { self.budget() } else { usize::MAX };
         let greedy = Rules { obeys_constraints: true, backtracks: false, budget };
 
-        let classic = run(&order::classic(self), greedy);
-        if self.groups().count() == 1 && (classic.is_ok() || !self.is_constrained()) {
-            return classic;
+        let mut best = run(&order::classic(self), greedy);
+        let others =
+            if self.groups().count() > 1 { &[order::in_proportion, order::along_the_flow][..] } else { &[] };
+        for layout in others.iter().filter_map(|order| run(&order(self), greedy).ok()) {
+            best = Ok(better(best.ok(), layout));
         }
-        let others = [order::in_proportion, order::along_the_flow].map(|order| run(&order(self), greedy));
-        let failure =
-            match others.into_iter().flatten().fold(classic, |best, other| Ok(better(best.ok(), other))) {
-                Ok(layout) => return Ok(layout),
-                Err(failure) => failure,
-            };
-        let largest_first = order::largest_first(self);
-        if !self.is_constrained() {
-            return run(&largest_first, greedy).map_err(|_| failure);
-        }
-        // What does not fit even without its constraints is short of room, which no search will find.
+        best.or_else(|failure| self.squeeze_in(spots, may_search, failure, run))
+    }
+
+    /// Gives up on traffic, after the `failure` of the orders that serve it, and looks for any layout.
+    fn squeeze_in<'d>(
+        &'d self,
+        spots: &[Spot<'a>],
+        may_search: bool,
+        failure: Failure<'d>,
+        run: impl Fn(&[TaskId], Rules) -> Result<Layout, Failure<'d>>,
+    ) -> Result<Layout, Failure<'d>> {
         let free = Rules { obeys_constraints: false, backtracks: false, budget: usize::MAX };
-        run(&largest_first, free).or_else(|_| run(&order::classic(self), free))?;
-        if self.groups().any(|group| self.is_short_of_nodes(group, spots)) {
-            return Err(Failure { impasse: Impasse::Constrained, ..failure });
-        }
-        let searched = run(&order::strictest_first(self), Rules { backtracks: may_search, ..greedy });
-        searched.map_err(|last| match may_search {
-            true => Failure { impasse: last.impasse, effort: last.effort, ..failure },
-            false => Failure { impasse: Impasse::GaveUp, ..failure },
+        let unconstrained =
+            run(&order::largest_first(self), free).or_else(|_| run(&order::classic(self), free));
+        let is_short = match unconstrained {
+            Ok(layout) if !self.is_constrained() => return Ok(layout),
+            other => other.is_err(),
+        };
+        let is_hopeless = !has_room_in_sum(&self.least(), spots)
+            || self.groups().any(|it| self.is_short_of_nodes(it, spots));
+        let is_worth_a_search = may_search && !is_hopeless && (!is_short || self.len() <= SMALL);
+        let order =
+            if self.is_constrained() { order::strictest_first(self) } else { order::largest_first(self) };
+        let rules = Rules { obeys_constraints: true, backtracks: is_worth_a_search, budget: self.budget() };
+        run(&order, rules).map_err(|last| {
+            let impasse = match () {
+                () if is_short => Impasse::Short,
+                () if is_hopeless => Impasse::Constrained,
+                () if is_worth_a_search => last.impasse,
+                () => Impasse::GaveUp,
+            };
+            Failure { impasse, effort: last.effort, ..failure }
         })
     }
 

@@ -30,10 +30,12 @@ use crate::{
 
 /// Starts the tasks that the service of `turn` lacks. Returns how many that deals with, if they fit.
 pub(crate) fn start<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<'a>) -> Option<u32> {
-    let (whole, job) = (Demand::of(turn.claim.job), turn.claim.job);
+    let (whole, job) = (Demand::of(round.ledger, turn.claim.job), turn.claim.job);
+    let ledger = round.ledger;
     // Tasks that were added and do not fit must not hold up the repair of those that ran.
     let repair = || {
-        Some(Demand::among(job, |task| job.has_run(task))).filter(|it| (1..whole.len()).contains(&it.len()))
+        Some(Demand::among(ledger, job, |task| job.has_run(task)))
+            .filter(|it| (1..whole.len()).contains(&it.len()))
     };
     try_start(round, vacancies, turn, &whole)
         .or_else(|| try_start(round, vacancies, turn, &repair()?))
@@ -60,8 +62,9 @@ fn try_start<'a>(
     }
     round.plan_blocked(vacancies);
     spots.iter_mut().for_each(|spot| spot.room = round.usable(turn, spot.id, spot.node));
-    let may_search = !demand.is_constrained() || round.effort.allows_survey();
-    let layout = demand.lay_out(&spots, may_search).map_err(|failure| {
+    let layout = demand.lay_out(&spots, round.effort.is_thorough()).map_err(|failure| {
+        // A quick round leaves the search to a thorough one.
+        round.effort.allows_survey();
         round.effort.spend(failure.effort);
         round.undecided.extend((failure.impasse == Impasse::GaveUp).then_some(job.id));
     });
@@ -89,16 +92,17 @@ pub(crate) fn could_ever_start(ledger: &Ledger, job: &Job) -> bool {
         room: node.room_beside_services().into_owned(),
     }));
     let is_allowed = |layout: Layout| ledger.queue(job.queue).allowance(&layout.total(), |_| (0, 0)).is_ok();
-    Demand::of(job).lay_out(&spots, true).is_ok_and(is_allowed)
+    Demand::of(ledger, job).lay_out(&spots, true).is_ok_and(is_allowed)
 }
 
 /// The earliest time at which a service's waiting tasks fit for `length` on these nodes, and where.
 pub(crate) fn earliest(
+    ledger: &Ledger,
     job: &Job,
     length: Span,
     nodes: &[(NodeId, &Node, &Timeline)],
 ) -> Option<(Timestamp, Layout)> {
-    let demand = Demand::of(job);
+    let demand = Demand::of(ledger, job);
     let slots: BTreeMap<_, _> =
         nodes.iter().map(|&(id, node, _)| (id, node.room_beside_services().slots)).collect();
     let at = |start| {

@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use muster_ledger::Node;
 use muster_model::{NodeId, Resource, Resources};
 
 use super::Demand;
@@ -19,8 +20,15 @@ pub(super) struct Rankings {
     pub is_avoided: Vec<bool>,
 }
 
-/// A rack or a node.
+/// How many tasks the service already runs in each place, full nodes included.
 #[derive(Debug, Default)]
+struct Presence<'a> {
+    nodes: BTreeMap<NodeId, usize>,
+    racks: BTreeMap<Option<&'a str>, usize>,
+}
+
+/// A rack or a node.
+#[derive(Debug)]
 struct Candidate {
     /// The service's tasks that are already there.
     tasks: usize,
@@ -33,9 +41,12 @@ impl Rankings {
         let place_of = |name: &String| spots.iter().position(|spot| spot.node.name() == name);
         let preferred: Vec<_> = spec.prefer.iter().flatten().filter_map(place_of).collect();
         let is_avoided: Vec<_> = spots.iter().map(|spot| spec.avoids(spot.node.name())).collect();
-        let mut tasks = BTreeMap::<NodeId, usize>::new();
-        job.processes()
-            .for_each(|(_, process)| *tasks.entry(process.node).or_default() += process.members.len());
+        let mut tasks = Presence::default();
+        for (_, process) in job.processes() {
+            *tasks.nodes.entry(process.node).or_default() += process.members.len();
+            *tasks.racks.entry(demand.ledger.node(process.node).and_then(Node::rack)).or_default() +=
+                process.members.len();
+        }
 
         let (mut kinds, mut ranked) = (BTreeMap::new(), Vec::new());
         let by_group = (0..demand.tasks.len() as u32).map(|group| {
@@ -57,34 +68,34 @@ impl Rankings {
 }
 
 /// The spots of the best rack, the best first, then those of the next.
-fn by_rack(spots: &[Spot<'_>], tasks: &BTreeMap<NodeId, usize>, asked: &Resources) -> Vec<usize> {
+fn by_rack(spots: &[Spot<'_>], tasks: &Presence<'_>, asked: &Resources) -> Vec<usize> {
     let mut racks = BTreeMap::<_, (Vec<usize>, Vec<Candidate>)>::new();
     for (at, spot) in spots.iter().enumerate() {
         let (places, nodes) = racks.entry(spot.node.rack()).or_default();
         places.push(at);
         nodes.push(Candidate {
-            tasks: tasks.get(&spot.id).copied().unwrap_or(0),
+            tasks: tasks.nodes.get(&spot.id).copied().unwrap_or(0),
             free: spot.room.free.clone(),
         });
     }
+    let of_rack = |(rack, (_, nodes)): (_, &(_, Vec<_>))| Candidate {
+        tasks: tasks.racks.get(rack).copied().unwrap_or(0),
+        free: free_in(nodes),
+    };
+    let sums = Vec::from_iter(racks.iter().map(of_rack));
     let racks = Vec::from_iter(racks.into_values());
-    let sums = Vec::from_iter(racks.iter().map(|(_, nodes)| sum(nodes)));
     let ranked = rank(&sums, asked).into_iter().map(|rack| &racks[rack]);
     ranked.flat_map(|(places, nodes)| rank(nodes, asked).into_iter().map(|node| places[node])).collect()
 }
 
-fn sum(candidates: &[Candidate]) -> Candidate {
-    let add = |sum: Candidate, more: &Candidate| Candidate {
-        tasks: sum.tasks + more.tasks,
-        free: sum.free + &more.free,
-    };
-    candidates.iter().fold(Candidate::default(), add)
+fn free_in(candidates: &[Candidate]) -> Resources {
+    candidates.iter().fold(Resources::default(), |sum, more| sum + &more.free)
 }
 
 /// By the service's tasks, then by the smallest and the mean share of what all have free. The share of a
 /// scarce resource that is not `asked` for counts against a candidate, which keeps ordinary work off it.
 fn rank(candidates: &[Candidate], asked: &Resources) -> Vec<usize> {
-    let all = sum(candidates).free;
+    let all = free_in(candidates);
     let mut order: Vec<_> = (0..candidates.len()).collect();
     order.sort_by_cached_key(|&at| {
         let share = |(resource, all): (Resource<'_>, u64)| {

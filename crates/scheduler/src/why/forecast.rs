@@ -24,6 +24,7 @@ pub(super) struct Forecast {
 }
 
 struct Layout<'a> {
+    ledger: &'a Ledger,
     nodes: BTreeMap<NodeId, (&'a Node, Timeline)>,
     steps_left: usize,
     /// How long the cluster needs for the work that was not laid out.
@@ -33,7 +34,7 @@ struct Layout<'a> {
 pub(super) fn of(ledger: &Ledger, job: JobId, now: Timestamp) -> Option<Forecast> {
     let open = ledger.nodes().filter(|(_, node)| node.is_open());
     let nodes = open.map(|(id, node)| (id, (node, timeline(ledger, node, now)))).collect();
-    let mut layout = Layout { nodes, steps_left: STEPS, overflow: 0.0 };
+    let mut layout = Layout { ledger, nodes, steps_left: STEPS, overflow: 0.0 };
     let mut draft = Draft::new(ledger);
     let mut turns = Turns::new(&draft, Policy::Fair, now);
     for place in 1..=PLACES {
@@ -96,7 +97,7 @@ impl Layout<'_> {
         let steps: usize = nodes.iter().map(|(.., timeline)| timeline.changes().count()).sum();
         self.steps_left = self.steps_left.saturating_sub(steps + 1);
         if claim.is_service() {
-            let (start, layout) = crate::service::earliest(claim.job, claim.length(), &nodes)?;
+            let (start, layout) = crate::service::earliest(self.ledger, claim.job, claim.length(), &nodes)?;
             return Some((
                 start,
                 Deployment { job: claim.job.id, plots: layout.plots, victims: Victims::new() }.placements(),

@@ -20,7 +20,7 @@ pub(super) fn never_fits(ledger: &Ledger, job: &Job) -> Option<String> {
         node,
         room: muster_ledger::Node::room_with(node, |lane| is_own(lane).into()),
     };
-    let (demand, spots) = (Demand::of(job), Vec::from_iter(ledger.nodes().map(spot)));
+    let (demand, spots) = (Demand::of(ledger, job), Vec::from_iter(ledger.nodes().map(spot)));
     match demand.lay_out(&spots, true) {
         Ok(layout) => {
             let (queue, total) = (ledger.queue(job.queue), layout.total());
@@ -36,8 +36,8 @@ pub(super) fn never_fits(ledger: &Ledger, job: &Job) -> Option<String> {
 }
 
 /// What keeps a service that stands in line off these spots, if anything does.
-pub(super) fn obstacle<'a>(draft: &Draft<'_>, job: &'a Job, spots: &[Spot<'a>]) -> Option<(Fits, String)> {
-    let demand = Demand::of(job);
+pub(super) fn obstacle<'a>(draft: &Draft<'a>, job: &'a Job, spots: &[Spot<'a>]) -> Option<(Fits, String)> {
+    let demand = Demand::of(draft.ledger, job);
     let reason = match demand.lay_out(spots, true) {
         Ok(layout) => {
             let queue = &draft.ledger.queue(job.queue).name;

@@ -8,6 +8,7 @@ mod properties;
 mod quarantine;
 mod replay;
 mod scene;
+mod services;
 mod shares;
 mod successors;
 mod why;
