@@ -65,7 +65,7 @@ pub(super) fn check_command(command: &Command, env: &Environment) -> Checked {
         Command::Program(argv) => argv,
     };
     let has_program = words.first().is_some_and(|first| !first.0.trim_ascii().is_empty());
-    require(has_program, "command", || "the command is missing or empty".into())?;
+    require(has_program, "command", || "the command is empty, or missing".into())?;
     check_strings("command", words)?;
     check_environment(env, words.iter().map(|word| word.0.len() + 1).sum())
 }
