@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{NodeId, QueueId, Resource, Resources, Ticket, UserId};
 
-use crate::{AccountId, Class, Ledger, Misfit, Node, Room, fit::times};
+use crate::{AccountId, Class, Ledger, Misfit, Node, Placement, Room, fit::times};
 
 /// Running attempts, by their nodes and tickets.
 pub type Victims = BTreeMap<NodeId, BTreeSet<Ticket>>;
@@ -28,10 +28,10 @@ impl<'a> Draft<'a> {
     }
 
     /// A draft in which `victims` have ended, and so have the evictions under way where room is
-    /// promised, and that room has been taken.
-    pub(crate) fn without(ledger: &'a Ledger, victims: &Victims) -> Self {
+    /// promised or `wanted`, and the promised room has been taken.
+    pub(crate) fn without(ledger: &'a Ledger, victims: &Victims, wanted: &[Placement]) -> Self {
         let mut draft = Self::new(ledger);
-        let promised = ledger.promised().map(|(placement, _)| placement.node);
+        let promised = ledger.promised().map(|(it, _)| it).chain(wanted.iter().copied()).map(|it| it.node);
         for (id, node) in
             promised.chain(victims.keys().copied()).filter_map(|id| Some((id, ledger.node(id)?)))
         {

@@ -206,7 +206,8 @@ impl Cover {
         let counted = held.map(|(_, held)| held).chain(draft.gained_by(owner));
         let (counted, least) = (counted.fold(Resources::default(), |sum, more| sum + more), claim.least());
         let excess = |(resource, amount): (Resource<'_>, u64)| {
-            let over = (counted.get(resource) + amount) as f64 - guarantee.bound_on(resource)? as f64;
+            let over =
+                counted.get(resource).saturating_add(amount) as f64 - guarantee.bound_on(resource)? as f64;
             Some(over / ledger.capacity().get(resource).max(1) as f64)
         };
         let score = least.iter().filter_map(excess).fold(f64::MIN, f64::max);

@@ -12,7 +12,7 @@ use muster_model::{GroupId, Timestamp};
 
 use crate::{
     claim::Claim,
-    rank::{Policy, Rank, Standing},
+    rank::{Policy, Rank, Standing, Tier},
 };
 
 /// A claim whose turn it is.
@@ -100,11 +100,38 @@ impl<'a> Turns<'a> {
             let rank = if self.is_entangled { lines.standing.rank(draft, &claim, own) } else { known };
             let rival = self.next.peek().map(|&Reverse((rival, _))| rival);
             if rival.is_none_or(|rival| rank <= rival) {
+                let (account, claim, rank) =
+                    self.yield_to_evictor(draft, account, &claim, rank).unwrap_or((account, claim, rank));
+                let rival = self.next.peek().map(|&Reverse((rival, _))| rival);
                 self.current = Some(account);
                 return Some(Turn { claim, rank, standing: self.accounts[account].standing, rival });
             }
             self.next.push(Reverse((rank, account)));
         }
+    }
+
+    /// Passes a turn to a claim that could evict this one, or it would start only to be stopped.
+    fn yield_to_evictor(
+        &mut self,
+        draft: &Draft<'a>,
+        account: usize,
+        claim: &Claim<'a>,
+        rank: Rank,
+    ) -> Option<(usize, Claim<'a>, Rank)> {
+        let (queue, priority) = (claim.class.account.queue, claim.class.priority);
+        if !self.ledger.queue(queue).evict || rank.tier == Tier::Guaranteed {
+            return None;
+        }
+        let higher = self.next.iter().filter_map(|&Reverse((known, other))| {
+            let (theirs, _) = self.accounts[other].best(self.ledger)?;
+            let is_higher = theirs.class.account.queue == queue && theirs.class.priority > priority;
+            is_higher.then_some((Reverse(theirs.class.priority), known, other))
+        });
+        let (.., evictor) = higher.min()?;
+        let (theirs, own) = self.accounts[evictor].best(self.ledger)?;
+        self.next.retain(|&Reverse((_, other))| other != evictor);
+        self.next.push(Reverse((rank, account)));
+        Some((evictor, theirs, self.accounts[evictor].standing.rank(draft, &theirs, own)))
     }
 
     pub fn conclude(&mut self, outcome: Outcome) {

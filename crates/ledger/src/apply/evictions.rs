@@ -14,7 +14,7 @@ impl Ledger {
         else {
             return;
         };
-        if self.check_all(&placements, &mut Draft::without(self, &victims), true).is_none() {
+        if self.check_all(&placements, &mut Draft::without(self, &victims, &placements), true).is_none() {
             return;
         }
         self.clear(job, victims, placements, effects);
@@ -81,7 +81,10 @@ impl Ledger {
                 node.presence != Presence::Away && running.all(|running| running.evicted_for.is_none())
             })
         };
-        let due = self.state.promises.iter().filter(|(_, placements)| placements.iter().all(is_cleared));
+        // Nodes are not kept closed for a job that no longer wants them.
+        let is_withdrawn = |id| self.job(id).is_none_or(|job| job.cancelled || job.held.is_some());
+        let promises = self.state.promises.iter();
+        let due = promises.filter(|&(&id, placements)| is_withdrawn(id) || placements.iter().all(is_cleared));
         for job in due.map(|(&job, _)| job).collect::<Vec<_>>() {
             let placements = self.state.promises.remove(&job).unwrap_or_default();
             self.promise(job, &placements, false, effects);

@@ -29,10 +29,11 @@ pub(crate) fn make_room<'a>(
     turn: &Turn<'a>,
 ) -> Option<u32> {
     let claim = &turn.claim;
-    let rights = Rights::of(round, turn)?;
+    let mut rights = Rights::of(round, turn)?;
     if !round.effort.allows_survey() || round.evictions.has_served(&round.commands, claim.group.job) {
         return None;
     }
+    rights.count_immovable(round);
     if claim.is_service() {
         return service::make_room(round, vacancies, turn, &rights);
     }
@@ -45,7 +46,7 @@ pub(crate) fn make_room<'a>(
         parts.iter_mut().for_each(|part| part.most = part.fewest);
     }
     let Eviction { victims, placements } = Search::new(round, &rights, &parts).run(&parts)?;
-    if victims.is_empty() || !rights.cover(round, &parts, &placements) {
+    if victims.is_empty() {
         return None;
     }
 

@@ -5,11 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use muster_ledger::{Class, Job, Lane, Ledger, Placement, Running};
+use muster_ledger::{Class, Job, Lane, Ledger, Running};
 use muster_model::{JobId, Resources, Ticket, UserId};
 
 use crate::{
-    claim::Part,
     rank::{Cover, Tier, covered},
     round::Round,
     turns::Turn,
@@ -63,7 +62,8 @@ impl<'a> Rights<'a> {
     /// Whether it may stop an attempt that no guarantee protects.
     pub fn reach(&self, lane: &Lane, job: &Job, running: &Running) -> bool {
         let (own, theirs) = (self.class, &lane.class);
-        let is_lower = theirs.priority < own.priority;
+        // A job whose priority was raised must not evict its own tasks.
+        let is_lower = theirs.priority.max(job.recipe.spec.priority) < own.priority;
         let is_open_to_it = match self.cover {
             Some(_) => theirs.account.owner != own.account.owner || is_lower,
             None => theirs.account.queue == own.account.queue && is_lower,
@@ -71,12 +71,25 @@ impl<'a> Rights<'a> {
         is_open_to_it && running.evicted_for.is_none() && job.may_be_evicted(running.group().number)
     }
 
-    /// Whether the guarantee and the limits cover what these placements hold.
-    pub fn cover(&self, round: &Round<'_>, parts: &[Part], placements: &[Placement]) -> bool {
-        self.cover_amount(round, &Part::charge(round.ledger, parts, placements))
+    /// Counts against the guarantee its owner's work of lower priority that it may not stop. Otherwise
+    /// each higher priority would have the whole guarantee again, at others' cost.
+    pub fn count_immovable(&mut self, round: &Round<'_>) {
+        let Some(mut cover) = self.cover.clone() else { return };
+        let is_lower = |lane: &&Lane| {
+            lane.class.account.owner == self.class.account.owner && lane.class.priority < self.class.priority
+        };
+        for lane in round.ledger.nodes().flat_map(|(_, node)| node.lanes.values()).filter(is_lower) {
+            let stays = |running: &&Running| {
+                let job = round.ledger.job(running.group().job);
+                running.evicted_for.is_none() && job.is_some_and(|job| !self.reach(lane, job, running))
+            };
+            cover.counted.add(&lane.each, lane.running().filter(stays).count() as u32);
+        }
+        self.cover = Some(cover);
     }
 
-    pub fn cover_amount(&self, round: &Round<'_>, sum: &Resources) -> bool {
+    /// Whether the guarantee and the limits cover `sum`.
+    pub fn cover(&self, round: &Round<'_>, sum: &Resources) -> bool {
         let guarantee = round.ledger.access().user(self.class.account.owner).map(|user| &user.guarantee);
         let is_covered =
             self.cover.as_ref().zip(guarantee).is_none_or(|(cover, it)| covered(it, &cover.counted, sum) > 0);

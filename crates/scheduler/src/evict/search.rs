@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_ledger::{Eviction, Lane, Node, Placement, Room, Victims};
-use muster_model::{JobId, NodeId, Shape, Ticket};
+use muster_model::{JobId, LaneId, NodeId, Resources, Shape, Ticket};
 
 use super::{may_be_cleared, rights::Rights};
 use crate::{claim::Part, estimate::seconds, round::Round};
@@ -13,6 +13,9 @@ use crate::{claim::Part, estimate::seconds, round::Round};
 #[derive(Debug)]
 pub(super) struct Search<'r, 'a> {
     pub round: &'r Round<'a>,
+    rights: &'r Rights<'a>,
+    /// What the tasks that it has found room for will hold.
+    charged: Resources,
     /// The nodes that could take any part, with what may be stopped on each, cheapest first.
     pub nodes: BTreeMap<NodeId, (&'a Node, Vec<Candidate>)>,
     victims: Victims,
@@ -25,13 +28,15 @@ pub(super) struct Candidate {
     pub cost: u64,
     pub tickets: BTreeSet<Ticket>,
     pub gang: Option<JobId>,
+    /// The lane of a lone attempt. Those of one lane free the same.
+    lane: Option<LaneId>,
 }
 
 /// The cost of the next step on a node, and its victims by their place among the node's candidates.
 type Step = (u64, Vec<usize>);
 
 impl<'r, 'a> Search<'r, 'a> {
-    pub fn new(round: &'r mut Round<'a>, rights: &Rights<'a>, parts: &[Part]) -> Self {
+    pub fn new(round: &'r mut Round<'a>, rights: &'r Rights<'a>, parts: &[Part]) -> Self {
         round.load_promises();
         let (ledger, protected) = (round.ledger, rights.protected(round));
         let able =
@@ -40,8 +45,8 @@ impl<'r, 'a> Search<'r, 'a> {
         let mut nodes = BTreeMap::new();
         for (id, node) in ledger.nodes().filter(|(_, node)| able(node)) {
             let mut candidates = BTreeMap::<_, Candidate>::new();
-            for (lane, running) in
-                node.lanes.values().flat_map(|lane| lane.running().map(move |it| (lane, it)))
+            for ((&lane_id, lane), running) in
+                node.lanes.iter().flat_map(|lane| lane.1.running().map(move |it| (lane, it)))
             {
                 let (ticket, Some(job)) = (running.ticket(), ledger.job(running.group().job)) else {
                     continue;
@@ -52,10 +57,13 @@ impl<'r, 'a> Search<'r, 'a> {
                 {
                     let gang = job.is_one_piece().then_some(job.id);
                     let cost = match gang {
+                        // It is stopping already, and loses nothing.
+                        _ if job.stop_reason().is_some() => 0,
                         Some(gang) => *gang_costs.entry(gang).or_insert_with(|| cost_of_gang(round, gang)),
                         None => cost(round, lane, running.since),
                     };
-                    let candidate = Candidate { cost, tickets: BTreeSet::new(), gang };
+                    let lane = gang.is_none().then_some(lane_id);
+                    let candidate = Candidate { cost, tickets: BTreeSet::new(), gang, lane };
                     candidates.entry(gang.ok_or(ticket)).or_insert(candidate).tickets.insert(ticket);
                 }
             }
@@ -65,7 +73,14 @@ impl<'r, 'a> Search<'r, 'a> {
             round.effort.spend(1 + candidates.len());
             nodes.insert(id, (node, candidates));
         }
-        Self { round, nodes, victims: Victims::new(), taken: BTreeMap::new() }
+        Self {
+            round,
+            rights,
+            charged: Resources::default(),
+            nodes,
+            victims: Victims::new(),
+            taken: BTreeMap::new(),
+        }
     }
 
     /// Makes room for as many tasks of each part as it can, or for none if that is too few.
@@ -97,6 +112,13 @@ impl<'r, 'a> Search<'r, 'a> {
                 prices.insert((cost, id));
                 continue;
             }
+            // A whole node is charged in full, so one may be too large where the next is not.
+            let mut charged = self.charged.clone();
+            charged.add(self.nodes[&id].0.charge(&part.class.shape), stride);
+            if !self.rights.cover(self.round, &charged) {
+                continue;
+            }
+            self.charged = charged;
             let cheapened = self.doom(id, &chosen);
             self.taken.entry(id).or_default().push((part.class.shape.clone(), stride));
             *placed.entry(id).or_default() += stride;
@@ -121,9 +143,12 @@ impl<'r, 'a> Search<'r, 'a> {
     }
 
     fn room(&self, id: NodeId, node: &Node, without: impl Iterator<Item = usize>) -> Room {
-        let candidates = without.map(|at| &self.nodes[&id].1[at].tickets);
-        let mut room =
-            self.round.room_after(id, node, &candidates.chain(self.victims.get(&id)).collect::<Vec<_>>());
+        let gone = without.flat_map(|at| &self.nodes[&id].1[at].tickets).copied().collect();
+        let mut room = self.round.room_after(
+            id,
+            node,
+            &Vec::from_iter(self.victims.get(&id).into_iter().chain([&gone])),
+        );
         for (shape, tasks) in self.taken.get(&id).into_iter().flatten() {
             node.take(shape, *tasks, &mut room);
         }
@@ -144,14 +169,23 @@ impl<'r, 'a> Search<'r, 'a> {
         // The cheapest few that suffice, and then without any of them that was only a bystander.
         let needed = (0..=left.len()).collect::<Vec<_>>().partition_point(|&count| !fits(&left[..count]));
         let mut chosen = left.get(..needed)?.to_vec();
+        // What proves true of one attempt is true of the rest of its lane, which may be thousands.
+        let kind = |at: usize| candidates[at].lane.ok_or(at);
+        let mut indispensable = BTreeSet::new();
         for at in (0..chosen.len()).rev() {
+            if indispensable.contains(&kind(chosen[at])) {
+                continue;
+            }
             let spared = chosen.remove(at);
             if !fits(&chosen) {
                 chosen.insert(at, spared);
+                indispensable.insert(kind(spared));
             }
         }
         let cost = chosen.iter().fold(0, |sum: u64, &at| sum.saturating_add(candidates[at].cost));
-        let mut alone = left.iter().take_while(|&&at| chosen.len() > 1 && candidates[at].cost <= cost);
+        let cheaper = left.iter().take_while(|&&at| chosen.len() > 1 && candidates[at].cost <= cost);
+        let mut tried = BTreeSet::new();
+        let mut alone = cheaper.filter(|&&at| tried.insert(kind(at)));
         Some(alone.find(|&&at| fits(&[at])).map_or((cost, chosen), |&at| (candidates[at].cost, vec![at])))
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn make_room<'a>(
     chosen.truncate(counts.partition_point(|&count| lay_out(&chosen[..count]).is_none()));
     let layout = lay_out(&chosen)?;
     let (total, victims) = (layout.total(), search.without_bystanders(&demand, &layout.plots, &chosen));
-    if victims.is_empty() || !rights.cover_amount(round, &total) {
+    if victims.is_empty() || !rights.cover(round, &total) {
         return None;
     }
     let deployment = Deployment { job: job.id, plots: layout.plots, victims };

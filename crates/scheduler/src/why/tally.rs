@@ -82,7 +82,7 @@ impl<'a> Answer<'a> {
             (_, None) => "room for a task".into(),
             (_, Some(Misfit::Owner)) => "not open to this user's jobs".into(),
             (_, Some(Misfit::Label(key, value))) => format!("not labelled {key}={value}"),
-            (_, Some(Misfit::Closed(Closure::Clearing))) => "being cleared for another job".into(),
+            (_, Some(Misfit::Closed(Closure::Clearing))) => "being cleared by an eviction".into(),
             (_, Some(Misfit::Closed(closure))) => closure.as_str().into(),
             (_, Some(Misfit::Busy)) => "busy, and a task needs a whole node".into(),
             (_, Some(Misfit::Slots)) => "no free slot for another worker".into(),

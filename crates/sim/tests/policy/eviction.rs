@@ -1,5 +1,7 @@
 //! Who is evicted, and when nobody is.
 
+use std::time::Instant;
+
 use muster_ledger::{Command, Reply};
 use muster_model::{JobId, wire::Hello};
 use serde_json::json;
@@ -117,4 +119,87 @@ fn an_array_evicts_only_up_to_the_guarantee_and_not_for_what_that_does_not_name(
     scene.pass(60);
     assert_eq!(scene.running([wants_card, array]), [0, 3]);
     assert_eq!((scene.running([cards, plain]).iter().sum::<u64>(), scene.evicted().len()), (5, 3));
+}
+
+#[test]
+fn whole_nodes_are_cleared_as_far_as_the_guarantee_covers_them() {
+    let mut scene = Scene::new(&["cpus=4", "cpus=4", "cpus=4", "cpus=16"]);
+    scene.guarantee("ada", "cpus=8");
+    scene.job("bob", FOR_EVER, json!({"count": 3, "cpus": 4}));
+    scene.pass(HOUR);
+    scene.job("bob", FOR_EVER, json!({"cpus": 16}));
+    let job = scene.job("ada", FOR_EVER, json!({"count": 5, "whole_node": true}));
+    scene.pass(1);
+    assert_eq!((scene.running([job]), scene.evicted().len()), ([2], 2));
+}
+
+#[test]
+fn raising_a_jobs_priority_does_not_make_it_a_victim() {
+    let mut scene = Scene::new(&["cpus=2"]);
+    scene.queue("default", json!({"evict": true}));
+    let job = scene.job("ada", FOR_EVER, json!({"count": 4}));
+    scene.order(Command::ChangeJob(job, serde_json::from_value(json!({"priority": 2})).unwrap()));
+    scene.job("bob", FOR_EVER, json!({"priority": 1}));
+    scene.pass(60);
+    assert_eq!(scene.evicted(), []);
+}
+
+#[test]
+fn work_that_cannot_be_evicted_uses_up_a_guarantee_whatever_its_priority() {
+    let mut scene = Scene::new(&["cpus=4"]);
+    scene.guarantee("ada", "cpus=1");
+    let others = scene.job("bob", FOR_EVER, json!({"count": 4}));
+    for priority in 0..4 {
+        scene.job("ada", FOR_EVER, json!({"priority": priority, "rerun": false}));
+        scene.pass(1);
+    }
+    assert_eq!(scene.running([others]), [3]);
+}
+
+#[test]
+fn a_vast_gang_is_weighed_against_a_guarantee_like_any_other() {
+    let mut scene = Scene::new(&["cpus=2,memory=2G"]);
+    scene.guarantee("ada", "memory=1G");
+    scene.job("ada", FOR_EVER, json!({"memory": "1G"}));
+    let job = scene.job("ada", 1, json!({"kind": "gang", "count": 100, "memory": 1u64 << 60}));
+    assert_eq!(scene.running([job]), [0]);
+}
+
+#[test]
+fn a_node_of_a_thousand_small_tasks_is_cleared_at_once() {
+    let mut scene = Scene::new(&["cpus=100"]);
+    scene.guarantee("ada", "cpus=100");
+    scene.job("bob", FOR_EVER, json!({"count": 1_000, "cpus": 0.1}));
+    let started = Instant::now();
+    let job = scene.job("ada", FOR_EVER, json!({"cpus": 90}));
+    assert_eq!((scene.running([job]), scene.evicted().len()), ([1], 900));
+    assert!(started.elapsed().as_secs() < 10, "{:?}", started.elapsed());
+}
+
+#[test]
+fn work_does_not_start_only_to_be_evicted_by_what_already_waits() {
+    let mut scene = Scene::new(&["cpus=2"]);
+    scene.queue("default", json!({"evict": true}));
+    scene.job("ada", 600, json!({"count": 10, "priority": 1}));
+    scene.pass(60);
+    scene.job("bob", 600, json!({"count": 10}));
+    scene.pass(HOUR);
+    assert_eq!(scene.evicted(), []);
+}
+
+#[test]
+fn nobody_is_evicted_for_room_that_a_cancelled_job_is_leaving() {
+    let mut scene = Scene::new(&["cpus=2"]);
+    let old = scene.job("bob", FOR_EVER, json!({}));
+    scene.pass(HOUR);
+    scene.job("bob", FOR_EVER, json!({}));
+    let job = scene.job("ada", FOR_EVER, json!({}));
+    let (user, guarantee) = (scene.user("ada"), "cpus=1".parse().ok());
+    scene.apply(Command::Cancel(old)).unwrap();
+    scene.apply(Command::ChangeUser { user, admin: None, account: None, guarantee }).unwrap();
+    scene.round();
+    scene.settle();
+    assert_eq!(scene.running([job]), [1]);
+    assert!(scene.evicted().iter().all(|&victim| victim == old));
+    assert_eq!(scene.find(old).counts().cancelled, 1);
 }

@@ -1,6 +1,7 @@
 //! What the scheduler decides, scene by scene, on a real ledger in virtual time.
 
 mod backfill;
+mod clearing;
 mod eviction;
 mod gangs;
 mod placement;

@@ -33,8 +33,8 @@ impl Ledger {
             return drop(self.start_plots(deployment.job, deployment.plots, false, effects));
         }
         let Some(victims) = self.check_victims(victims) else { return };
-        if Draft::without(self, &victims).take_plots(&Blueprint::of(job), plots, true).is_ok() {
-            let placements = deployment.placements();
+        let placements = deployment.placements();
+        if Draft::without(self, &victims, &placements).take_plots(&Blueprint::of(job), plots, true).is_ok() {
             if let Some(service) =
                 self.state.jobs.get_mut(&deployment.job).and_then(|job| job.service.as_mut())
             {
