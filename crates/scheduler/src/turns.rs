@@ -15,6 +15,9 @@ use crate::{
     rank::{Policy, Rank, Standing, Tier},
 };
 
+/// The lines of one priority that an account opens together, so that one with very many slows no round.
+const LINES_AT_ONCE: usize = 512;
+
 /// A claim whose turn it is.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Turn<'a> {
@@ -48,11 +51,14 @@ pub(crate) struct Turns<'a> {
     current: Option<usize>,
 }
 
-/// One account's lines. Those of a lower priority open once the others are done with.
+/// One account's lines. Those of a lower priority open once the others are done with, as do those with
+/// the longest time limits if there are very many.
 #[derive(Debug)]
 struct AccountLines<'a> {
     standing: Standing,
     unopened: Peekable<btree_map::Iter<'a, LineKey, Line>>,
+    /// The line of its oldest group, which opens first wherever it stands, or it might never.
+    eldest: Option<&'a Line>,
     cursors: Vec<Cursor<'a>>,
     /// The claim at the front of each open line.
     fronts: BinaryHeap<Reverse<(Rank, usize)>>,
@@ -74,8 +80,11 @@ impl<'a> Turns<'a> {
         let accounts = ledger.waiting().accounts().map(|(id, lines)| AccountLines {
             standing: Standing::of(ledger, id, lines.values().map(Line::groups).sum(), policy, now),
             unopened: lines.iter().peekable(),
-            cursors: Vec::with_capacity(lines.len()),
-            fronts: BinaryHeap::with_capacity(lines.len()),
+            eldest: (lines.len() > LINES_AT_ONCE)
+                .then(|| line_of(ledger, lines, ledger.waiting().oldest(id)?))
+                .flatten(),
+            cursors: Vec::with_capacity(lines.len().min(LINES_AT_ONCE)),
+            fronts: BinaryHeap::with_capacity(lines.len().min(LINES_AT_ONCE)),
         });
         let mut turns = Self {
             ledger,
@@ -152,20 +161,37 @@ impl<'a> Turns<'a> {
     }
 }
 
+fn line_of<'a>(ledger: &Ledger, lines: &'a BTreeMap<LineKey, Line>, group: GroupId) -> Option<&'a Line> {
+    let job = ledger.job(group.job)?;
+    lines.get(&LineKey { priority: Reverse(job.recipe.spec.priority), limit: job.limit(group.number) })
+}
+
 impl<'a> AccountLines<'a> {
     /// Its best claim, with that claim's own rank.
     fn best(&mut self, ledger: &'a Ledger) -> Option<(Claim<'a>, Rank)> {
         while self.fronts.is_empty() {
             let priority = self.unopened.peek()?.0.priority;
-            while let Some((_, line)) = self.unopened.next_if(|(key, _)| key.priority == priority) {
-                if let Some(cursor) = Cursor::at_front_of(ledger, line) {
-                    self.cursors.push(cursor);
-                    self.show(ledger, self.cursors.len() - 1);
+            if let Some(eldest) = self.eldest.filter(|_| self.cursors.is_empty()) {
+                self.open(ledger, eldest);
+            }
+            for _ in 0..LINES_AT_ONCE {
+                let Some((_, line)) = self.unopened.next_if(|(key, _)| key.priority == priority) else {
+                    break;
+                };
+                if self.eldest.is_none_or(|eldest| !std::ptr::eq(eldest, line)) {
+                    self.open(ledger, line);
                 }
             }
         }
         let &Reverse((own, at)) = self.fronts.peek()?;
         Some((self.cursors[at].front, own))
+    }
+
+    fn open(&mut self, ledger: &'a Ledger, line: &'a Line) {
+        if let Some(cursor) = Cursor::at_front_of(ledger, line) {
+            self.cursors.push(cursor);
+            self.show(ledger, self.cursors.len() - 1);
+        }
     }
 
     fn show(&mut self, ledger: &Ledger, at: usize) {

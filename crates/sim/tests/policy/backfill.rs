@@ -93,3 +93,12 @@ fn age_brings_a_heavy_users_long_job_through_a_stream_of_light_users_short_ones(
     scene.pass(37 * HOUR);
     assert!(scene.start_of(long).is_some());
 }
+
+#[test]
+fn among_very_many_time_limits_every_task_gets_one_turn() {
+    let mut scene = Scene::new(&["cpus=2000"]);
+    scene.audits = false;
+    let groups = (0..1_200).map(|at| (format!("g{at:04}"), json!({"time": HOUR - at})));
+    let job = scene.job("ada", 60, json!({"groups": serde_json::Value::from_iter(groups)}));
+    assert_eq!(scene.running([job]), [1_200]);
+}
