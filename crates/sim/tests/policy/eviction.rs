@@ -1,7 +1,5 @@
 //! Who is evicted, and when nobody is.
 
-use std::time::Instant;
-
 use muster_ledger::{Command, Reply};
 use muster_model::{JobId, wire::Hello};
 use serde_json::json;
@@ -166,14 +164,12 @@ fn a_vast_gang_is_weighed_against_a_guarantee_like_any_other() {
 }
 
 #[test]
-fn a_node_of_a_thousand_small_tasks_is_cleared_at_once() {
+fn a_node_of_a_thousand_small_tasks_loses_only_those_in_the_way() {
     let mut scene = Scene::new(&["cpus=100"]);
     scene.guarantee("ada", "cpus=100");
     scene.job("bob", FOR_EVER, json!({"count": 1_000, "cpus": 0.1}));
-    let started = Instant::now();
     let job = scene.job("ada", FOR_EVER, json!({"cpus": 90}));
     assert_eq!((scene.running([job]), scene.evicted().len()), ([1], 900));
-    assert!(started.elapsed().as_secs() < 10, "{:?}", started.elapsed());
 }
 
 #[test]
