@@ -41,7 +41,7 @@ impl Backlog {
         let mut rig = Rig::new(Policy::Fair, Default::default(), Timestamp(0))?;
         let users = (0..USERS).map(|user| rig.add_user(&format!("user{user}"))).collect::<Result<_, _>>()?;
         for node in 0..NODES {
-            let gpus = (0..if node % 10 == 0 { 8 } else { 0 }).map(|id: u8| id.to_string());
+            let gpus = (0..if node.is_multiple_of(10) { 8 } else { 0 }).map(|id: u8| id.to_string());
             rig.add_node(Hello {
                 name: format!("node{node}"),
                 capacity: Resources::new(Cpus(64_000), Size(256 << 30)),
@@ -62,7 +62,7 @@ impl Backlog {
                 command: Command::Shell("true".into()),
                 cpus: Some(Cpus(1_000 << (shape % 5))),
                 memory: Some(Size((1 + shape / 5) * (200 << 20))),
-                resources: (shape % 25 == 0).then(|| (GPU.into(), Amount::ONE)).into_iter().collect(),
+                resources: shape.is_multiple_of(25).then(|| (GPU.into(), Amount::ONE)).into_iter().collect(),
                 time: Some(Span::seconds([60, 600, 3_600][self.random.usize(..3)])),
                 ..GroupSpec::default()
             };

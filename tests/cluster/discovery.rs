@@ -37,12 +37,16 @@ fn a_client_whose_file_names_only_a_removed_server_is_forwarded_also_after_later
         user.submit("", "true");
         assert_eq!(connection_in(&user.cluster_file()), cluster.status().connection);
     };
+    let first_has_heard = |cluster: &Cluster| {
+        let newest = cluster.status().connection;
+        until("the first server has heard", || connection_in(&cluster.servers[0].cluster_file()) == newest);
+    };
+    first_has_heard(&cluster);
     is_forwarded(&early, &cluster);
 
     cluster.add_server("");
     cluster.remove_server(second);
-    let newest = cluster.status().connection;
-    until("the first server has heard", || connection_in(&cluster.servers[0].cluster_file()) == newest);
+    first_has_heard(&cluster);
     cluster.servers[second].kill();
     cluster.servers[0].crash_and_restart();
     // The first server has never heard of this user, and the servers in between are gone.
