@@ -275,6 +275,7 @@ impl<'a> Round<'a> {
                 it.is_senior_to(claim.class, claim.limit, claim.group) && !it.job.shunned.contains(&id)
             })
             .collect();
+        self.effort.spend(own.map_or(0, |own| own.len() / 16));
         for senior in seniors {
             if room.free.cpus.0 == 0 || !claim.is_gang() && node.holds(&claim.class.shape, &room).is_err() {
                 break;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_ledger::{Deployment, Draft, Ledger, Node, Timeline, Victims};
-use muster_model::{JobId, NodeId, Span, Timestamp};
+use muster_model::{JobId, NodeId, Span, Timestamp, limits};
 
 use crate::{
     backfill::{earliest, timeline},
@@ -16,6 +16,9 @@ use crate::{
 const PLACES: u64 = 100_000;
 /// Steps of timelines that may be looked at. The rest of the work ahead is taken to flow like water.
 const STEPS: usize = 500_000;
+
+/// A start further off than this is not worth naming.
+const FURTHEST: Span = Span::seconds(10 * 366 * 86_400);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Forecast {
@@ -47,7 +50,7 @@ pub(super) fn of(ledger: &Ledger, job: JobId, now: Timestamp) -> Option<Forecast
                 .flatten();
             let start = start
                 .map(|(start, _)| start.max(limit_lifts(&draft, &claim, now)) + Span(layout.overflow as u64));
-            return Some(Forecast { place, start });
+            return Some(Forecast { place, start: start.filter(|&start| start - now < FURTHEST) });
         }
         // An array that is ahead takes what it can at once; after that it is one owner's among others.
         let is_senior = claim.class.account.owner == ledger.job(job)?.owner;
@@ -56,6 +59,17 @@ pub(super) fn of(ledger: &Ledger, job: JobId, now: Timestamp) -> Option<Forecast
         turns.conclude(Outcome::Placed(claim.tasks));
     }
     None
+}
+
+/// The latest that a job starts for which others are being evicted: when their grace runs out.
+pub(super) fn once_cleared(ledger: &Ledger, job: &Job, now: Timestamp) -> Option<Timestamp> {
+    let nodes =
+        ledger.promised().filter(|(it, _)| it.group.job == job.id).filter_map(|(it, _)| ledger.node(it.node));
+    let running = nodes.flat_map(|node| node.lanes.values()).flat_map(|lane| lane.running());
+    let victims = running.filter(|running| running.evicted_for.is_some()).map(|victim| victim.group());
+    let graces =
+        victims.filter_map(|group| Some(ledger.job(group.job)?.group_spec(group.number).grace_period()));
+    Some(now + graces.max()?.min(limits::EVICTION_GRACE))
 }
 
 /// When enough of its queue's running work is planned to have ended for the limits to let a claim in.

@@ -71,7 +71,7 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
             .flat_map(|(_, lines)| lines.values())
             .map(Line::groups)
             .sum(),
-        expected_start: forecast.and_then(|forecast| forecast.start),
+        expected_start: forecast::once_cleared(ledger, job, now).or(forecast.and_then(|it| it.start)),
         groups,
     }
 }

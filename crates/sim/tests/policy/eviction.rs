@@ -99,6 +99,7 @@ fn room_that_comes_with_a_nodes_return_is_granted_in_its_welcome() {
     let (user, guarantee) = (scene.user("ada"), "cpus=1".parse().ok());
     scene.apply(Command::ChangeUser { user, admin: None, account: None, guarantee }).unwrap();
     scene.round();
+    assert_eq!(scene.why(job).expected_start, Some(scene.now() + muster_model::Span::seconds(10)));
     scene.apply(Command::Lead).unwrap();
     let rebooted = Hello { journal: 2, ..scene.node(1).hello.clone() };
     let register = Command::Register(scene.node(1).token, rebooted.into());
