@@ -16,6 +16,7 @@ mod muster;
 mod peers;
 mod report;
 mod series;
+mod topologies;
 
 use anyhow::{Result, bail, ensure};
 use tokio::signal::unix::{SignalKind, signal};

@@ -69,7 +69,9 @@ class Worker:
         await self.emit("count", shares, {**header, "senders": sizes["split"]})
 
     def count(self, index: int, words: list[str], header: Json) -> None:
-        print(json.dumps({"window": header["window"], "counter": index, "counts": Counter(words)}), flush=True)
+        print(
+            json.dumps({"window": header["window"], "counter": index, "counts": Counter(words)}), flush=True
+        )
 
     async def emit(self, group: str, shares: list[list[str]], header: Json) -> None:
         """Streams each task of a group its share of a window. One that has no address goes without."""

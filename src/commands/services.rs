@@ -65,7 +65,7 @@ impl PeersArgs {
         if let Some(group) = self.group {
             peers.retain(|peer| peer.task.group == group);
             if peers.is_empty() && client.job(id).await?.groups.iter().all(|it| it.name != group) {
-                return Err(anyhow::anyhow!("job {id} has no group {group:?}").into());
+                anyhow::bail!("job {id} has no group {group:?}");
             }
         }
         self.format.list(&peers, "no task has an address yet")?;

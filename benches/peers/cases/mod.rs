@@ -7,6 +7,7 @@ mod fleet;
 mod gangs;
 mod one_server;
 mod policy;
+mod services;
 mod three_servers;
 
 use std::time::Duration;
@@ -37,6 +38,7 @@ const USUAL: &[Case] = &[
     Case::new("replicated-spawn", |_| three_servers::spawn().boxed_local()),
     Case::new("traces", |_| async { policy::traces() }.boxed_local()),
     Case::new("placement", |_| async { policy::placement() }.boxed_local()),
+    Case::new("services", |_| async { services::services() }.boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 

@@ -5,7 +5,12 @@ pub mod clock;
 pub mod process;
 pub mod raw;
 
-use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::Path};
+use std::{
+    fs::DirBuilder,
+    io,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::Path,
+};
 
 /// Creates a folder that only this account may enter, unless it is there.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
@@ -19,6 +24,11 @@ pub fn labelled_number(text: &str, label: &str) -> Option<u64> {
     rest?.split_whitespace().next()?.parse().ok()
 }
 
+/// Whether every account has a path into `folder`, which has no links in it.
+pub fn is_open_to_all(folder: &Path) -> bool {
+    folder.ancestors().all(|it| std::fs::metadata(it).is_ok_and(|it| it.mode() & 0o001 != 0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -29,11 +39,4 @@ mod tests {
         assert_eq!(labelled_number("Uid:\t1000\t0\n", "Uid:"), Some(1000));
         assert_eq!(labelled_number("Max file locks   unlimited  unlimited\n", "Max file locks"), None);
     }
-}
-
-/// Whether every account has a path into `folder`, which has no links in it.
-pub fn is_open_to_all(folder: &Path) -> bool {
-    folder.ancestors().all(|it| {
-        std::fs::metadata(it).is_ok_and(|it| std::os::unix::fs::MetadataExt::mode(&it) & 0o001 != 0)
-    })
 }

@@ -20,12 +20,15 @@ use crate::{gang::Members, os::clock};
 /// While peers come and go in a rush, the files are written this often.
 const REWRITE_INTERVAL: Span = Span::millis(50);
 
+/// What a watch has found of a process. Each gives two at most.
+type Verdict = (Ticket, Stage);
+
 /// What the agent holds for the node's processes.
 #[derive(Debug)]
 pub struct Keeper {
     assignments: Assignments,
     kept: BTreeMap<Ticket, Kept>,
-    verdicts: (mpsc::UnboundedSender<(Ticket, Stage)>, mpsc::UnboundedReceiver<(Ticket, Stage)>),
+    verdicts: (mpsc::UnboundedSender<Verdict>, mpsc::UnboundedReceiver<Verdict>),
     next_rewrite: Uptime,
     has_stale_files: bool,
 }
@@ -52,7 +55,7 @@ impl Keeper {
     }
 
     /// Waits until a process is found steady or unhealthy. Safe to cancel.
-    pub async fn next_verdict(&mut self) -> Option<(Ticket, Stage)> {
+    pub async fn next_verdict(&mut self) -> Option<Verdict> {
         self.verdicts.1.recv().await
     }
 

@@ -173,9 +173,9 @@ impl<'a> Blueprint<'a> {
             if !self.job.is_ready(task) {
                 return Err(refusal(format!("task {} is already placed", self.job.name_of(task))));
             }
-            self.fit(site, load, task.group).map_err(|misfit| {
+            self.fit(site, load, task.group).map_err(|_| {
                 let (name, node) = (self.job.name_of(task), site.node.name());
-                refusal(format!("task {name} does not fit on node {node}: {misfit:?}"))
+                refusal(format!("task {name} does not fit on node {node}"))
             })?;
             let (amount, binding) = self.add(site, load, task.group);
             charge.amount.add(&amount, 1);
