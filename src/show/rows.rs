@@ -27,6 +27,7 @@ impl Row for JobSummary {
             self.owner.clone(),
             self.queue.clone(),
             match (self.held, self.tasks.running) {
+                (false, _) if self.is_crash_looping() => "running, crash loop".into(),
                 (false, _) => self.state.as_str().into(),
                 (true, 0) => "held".into(),
                 (true, _) => "running, held".into(),

@@ -35,6 +35,7 @@ fn what_exits_is_restarted_on_its_port_and_shown_as_a_crash_loop() {
     until("the loop is shown", || job.detail().summary.reason.is_some_and(|it| it.starts_with("crash loop")));
     assert_contains(&job.muster("job").succeeds(), "| broken");
     assert_contains(&job.muster("why").succeeds(), "crash loop");
+    until("the list shows it", || cluster.muster("jobs").succeeds().contains("crash loop"));
     cluster.write("well", "");
     until("it stays up", || job.attempts().len() > 3 && job.task_states() == [State::Running]);
     let (ports, attempts) = (cluster.lines("ports"), job.attempts());

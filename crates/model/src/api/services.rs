@@ -6,7 +6,18 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::JobSummary;
 use crate::{Cpus, JobId, Size};
+
+/// What a service's `reason` starts with while a process keeps ending soon after it starts.
+pub const CRASH_LOOP: &str = "crash loop";
+
+impl JobSummary {
+    /// Whether it is a service in a [`CRASH_LOOP`].
+    pub fn is_crash_looping(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.starts_with(CRASH_LOOP))
+    }
+}
 
 /// A task as users name it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode, Serialize, Deserialize, ToSchema)]

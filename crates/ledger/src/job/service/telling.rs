@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use muster_model::{
     Resources, Scope, Size, Ticket, Timestamp,
-    api::{ServiceView, TaskName},
+    api::{CRASH_LOOP, ServiceView, TaskName},
     service::{Brief, Peer, PeerNews, Stage},
 };
 
@@ -40,7 +40,7 @@ impl Job {
             let (task, others) = (self.name_of(process.members[0].task), view.crash_looping - 1);
             let more = if others > 0 { format!(", and {others} more are looping") } else { String::new() };
             format!(
-                "crash loop: the process of task {task} has ended {} times in a row{more}",
+                "{CRASH_LOOP}: the process of task {task} has ended {} times in a row{more}",
                 process.crashes
             )
         });
