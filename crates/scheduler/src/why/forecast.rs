@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_ledger::{Deployment, Draft, Ledger, Node, Timeline, Victims};
+use muster_ledger::{Deployment, Draft, Job, Ledger, Node, Timeline, Victims};
 use muster_model::{JobId, NodeId, Span, Timestamp, limits};
 
 use crate::{
