@@ -113,12 +113,13 @@ impl Running {
 }
 
 impl Taken {
-    /// A node knows only that it stopped an attempt, and the ledger knows why.
-    pub fn explain(self, ending: Ending) -> Ending {
+    /// A node knows only that it stopped an attempt, and the ledger knows why. A gang's member may
+    /// fail for want of a peer that was stopped sooner, which is the eviction's doing too.
+    pub fn explain(self, ending: Ending, is_member: bool) -> Ending {
+        let is_stopped =
+            ending.state == AttemptState::Cancelled || (is_member && ending.state == AttemptState::Failed);
         match self {
-            Self::Running(Running { evicted_for: Some(job), .. })
-                if ending.state == AttemptState::Cancelled =>
-            {
+            Self::Running(Running { evicted_for: Some(job), .. }) if is_stopped => {
                 Ending { state: AttemptState::Evicted, ..ending }
                     .because(format!("evicted to make room for job {job}"))
             }

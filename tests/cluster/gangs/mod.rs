@@ -1,6 +1,7 @@
 //! Gangs: members that start together, find each other, and share one fate.
 
 mod barriers;
+mod eviction;
 mod examples;
 mod fate;
 mod faults;

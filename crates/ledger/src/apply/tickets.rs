@@ -119,7 +119,8 @@ impl Ledger {
             for Finished { ticket, started, ending } in finished {
                 if let Some(taken) = change.take(Tickets::one(ticket)) {
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
-                    let ending = taken.explain(ending);
+                    let is_member = change.jobs[&taken.held().group.job].gang.is_some();
+                    let ending = taken.explain(ending, is_member);
                     let blame = change.judge(taken.held(), &ending);
                     change.conclude(taken, started, ending, blame);
                 }
@@ -226,7 +227,7 @@ impl NodeChange<'_> {
             job if job.gang.is_none() => job.give_back(held.group.number, held.positions()),
             _ => {
                 let ending =
-                    taken.explain(Ending::bare(AttemptState::Cancelled).because("it had not started"));
+                    taken.explain(Ending::bare(AttemptState::Cancelled).because("it had not started"), true);
                 self.conclude(taken, self.now, ending, Blame::Node);
             }
         }
