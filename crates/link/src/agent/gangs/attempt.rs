@@ -6,7 +6,7 @@ use muster_model::{
     Span, Ticket,
     codec::Shared,
     gang::{
-        Deed, Endpoints, News, Ranks, Roster, Summons,
+        Deed, Endpoints, News, Ranks, Roster, Summons, Values,
         member::{Fault, FaultCode},
     },
     limits,
@@ -72,6 +72,7 @@ impl Attempt {
         self.known.untold =
             Vec::from_iter(self.endpoints.clone().filter(|_| self.roster.is_none()).map(Deed::Ready));
         self.known.barriers.start_over();
+        self.known.proposed = Values::default();
         self.waiters.values_mut().for_each(|waiter| waiter.is_told = false);
         self.attend_all(now, answers);
     }
@@ -99,7 +100,8 @@ impl Attempt {
             News::Roster(roster) => self.roster = Some(roster),
             News::Passed(passed) => passed.into_iter().for_each(|(it, rounds)| barriers.pass(it, rounds)),
             News::Values(values) => {
-                values.iter().for_each(|(key, value)| _ = self.known.values.put(key, value))
+                values.iter().for_each(|(key, value)| _ = self.known.values.put(key, value));
+                self.known.proposed = Values::default();
             }
             News::Fallen(rank, how) => self.known.fallen = Some((rank, how)),
             News::Deserted(barrier, ranks) => {

@@ -25,6 +25,9 @@ use super::{
 pub(super) struct Knowledge {
     pub barriers: Barriers,
     pub values: Values,
+    /// What has been put since values last came. More waits for the next, so that puts which are
+    /// repeated while the leader is silent do not pile up.
+    pub proposed: Values,
     /// The member that brought the attempt down, and how.
     pub fallen: Option<(u32, String)>,
     pub untold: Vec<Deed>,
@@ -115,7 +118,8 @@ impl Knowledge {
                 Err(FaultCode::TooLarge.because(message))
             }
             None => {
-                if !std::mem::replace(is_told, true) {
+                if !*is_told && self.proposed.put(key, value) {
+                    *is_told = true;
                     self.untold.push(Deed::Put(key.into(), value.clone()));
                 }
                 Ok(false)

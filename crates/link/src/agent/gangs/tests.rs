@@ -93,3 +93,22 @@ fn a_barrier_too_many_is_refused_by_its_limit() {
     gangs.hear(GANG, News::NoRoom(barrier()), START);
     assert!(gangs.answers(START).remove(0).1.unwrap_err().message.contains(&limits::BARRIERS.to_string()));
 }
+
+#[test]
+fn puts_that_are_repeated_while_the_leader_is_silent_do_not_pile_up() {
+    let mut gangs = node();
+    let put = |gangs: &mut Gangs, caller, value: u8| {
+        let (key, value) = (Some("key".into()), Some(OsText(vec![value])));
+        gangs.ask(caller, Ticket(0), Request { op: Operation::Put, key, value, ..Request::default() }, START);
+    };
+    let told = |value| Some(ToLeader::Gang(GANG, vec![Deed::Put("key".into(), OsText(vec![value]))]));
+    for caller in 0..100 {
+        put(&mut gangs, caller, 1);
+        gangs.forget(caller);
+    }
+    put(&mut gangs, 100, 2);
+    assert_eq!((gangs.poll(START), gangs.poll(START)), (told(1), None));
+    // The first may have found no room, so the one that still waits has its turn.
+    gangs.hear(GANG, News::Values(vec![("other".into(), OsText(Vec::new()))].into()), START);
+    assert_eq!(gangs.poll(START), told(2));
+}
