@@ -72,6 +72,9 @@ pub enum KvCommand {
         key: String,
         #[command(flatten)]
         patience: Patience,
+        /// Print JSON, with bytes that are not UTF-8 in base64
+        #[arg(long)]
+        json: bool,
     },
 }
 
@@ -107,16 +110,19 @@ impl BarrierArgs {
 impl KvCommand {
     pub fn run(self) -> Outcome {
         let mut member = member("kv")?;
+        let is_json = matches!(self, Self::Get { json: true, .. });
         let request = match self {
             Self::Put { key, value, patience } => {
                 let value = value.map_or_else(read_value, |value| Ok(value.into()))?;
                 Request { key: Some(key), value: Some(value), ..patience.request(Operation::Put) }
             }
-            Self::Get { key, patience } => Request { key: Some(key), ..patience.request(Operation::Get) },
+            Self::Get { key, patience, .. } => Request { key: Some(key), ..patience.request(Operation::Get) },
         };
-        if let Response::Value { value } = member.ask(request)? {
-            show::print(value.0)?;
-        }
+        match member.ask(request)? {
+            response if is_json => show::print(serde_json::to_string(&response)? + "\n")?,
+            Response::Value { value } => show::print(value.0)?,
+            _ => return DONE,
+        };
         DONE
     }
 }

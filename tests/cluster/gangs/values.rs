@@ -33,3 +33,10 @@ fn values_are_refused_past_their_total() {
     assert_eq!(job.succeeds().logs(), "63\n");
     assert_contains(&stderr_of(&job), "in all with their values");
 }
+
+#[test]
+fn a_value_can_be_had_as_json() {
+    let cluster = two_nodes();
+    let job = cluster.submit("--gang", "printf '\\377' | muster kv put key; muster kv get key --json");
+    assert_eq!(job.succeeds().logs(), "{\"value\":{\"base64\":\"/w==\"}}\n");
+}

@@ -81,7 +81,8 @@ impl GroupSpec {
             format!("it must be from 1 to the group's {members} members")
         })?;
         if let Some(each) = self.per_node {
-            require(each > 0 && members % each == 0 && fewest % each == 0, "per_node", || {
+            require(each > 0, "per_node", || "it must be at least 1".into())?;
+            require(members % each == 0 && fewest % each == 0, "per_node", || {
                 format!("the group's members, and any `min_count`, must be a multiple of {each}")
             })?;
             require(each == 1 || !self.takes_whole_node(), "per_node", || {
