@@ -138,14 +138,16 @@ fn start_tasks<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn
     (placed > 0).then_some(placed)
 }
 
-/// The nodes that have failed a job, unless no other could run it.
+/// The nodes that have failed a job, unless no other could run it. A gang that cannot keep off them
+/// all keeps off the latest.
 pub(crate) fn shunned<'a>(round: &Round<'_>, vacancies: &Vacancies, claim: &Claim<'a>) -> &'a [NodeId] {
     let shunned = &claim.job.shunned;
-    let has_others = || {
+    let has_others = |shunned: &&[NodeId]| {
         let parts = Part::all_of(claim.job, claim.group.number);
         gang::could_ever_start(round.ledger, vacancies, &parts, |id| !shunned.contains(&id))
     };
-    if !shunned.is_empty() && has_others() { shunned } else { &[] }
+    let choices = if claim.is_gang() { shunned.len() } else { shunned.len().min(1) };
+    (0..choices).map(|forgiven| &shunned[forgiven..]).find(has_others).unwrap_or_default()
 }
 
 fn start_gang<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<'a>) -> Option<u32> {
@@ -156,8 +158,14 @@ fn start_gang<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<
     vacancies.with_room(ledger, turn.claim.class).next()?;
     let mut parts = Part::all_of(job, 0);
     let shunned = shunned(round, vacancies, &turn.claim);
-    let offered = parts.iter().flat_map(|part| vacancies.with_room(ledger, &part.class));
-    let offered: BTreeSet<_> = offered.filter(|id| !shunned.contains(id)).collect();
+    let mut offered: BTreeSet<_> =
+        parts.iter().flat_map(|part| vacancies.with_room(ledger, &part.class)).collect();
+    // The ledger can be ahead of the vacancies, which then lack the node that the last member has just
+    // left. An elastic gang would restart without it, and stay that small.
+    if job.started.is_some() && parts.iter().any(|part| part.most > part.fewest) {
+        offered.extend(parts.iter().flat_map(|part| vacancies.emptiest(ledger, &part.class)).flatten());
+    }
+    offered.retain(|id| !shunned.contains(id));
     let nodes = offered.iter().filter_map(|&id| Some((id, ledger.node(id)?)));
     let mut spots: Vec<_> =
         nodes.map(|(id, node)| Spot { id, node, room: round.draft.room(id, node).clone() }).collect();

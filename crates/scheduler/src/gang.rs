@@ -10,6 +10,9 @@ use muster_model::{NodeId, Resources};
 
 use crate::{claim::Part, vacancies::Vacancies};
 
+/// How many sizes of an elastic gang are tried, so that one of many groups cannot stall a round.
+const GROWTH_PACKINGS: u32 = 128;
+
 /// A node, and the room on it that a set may use.
 #[derive(Clone, Debug)]
 pub(crate) struct Spot<'a> {
@@ -82,9 +85,43 @@ pub(crate) fn pack_within(
         |spot: &&Spot<'_>| parts.iter().any(|part| allow(spot.node.charge(&part.class.shape)).is_some());
     let spots: Vec<_> = spots.iter().filter(is_affordable).cloned().collect();
     let is_allowed = |placements: &Vec<Placement>| allow(&Part::charge(ledger, parts, placements)).is_some();
-    Some(pack(parts, &spots)?)
-        .filter(is_allowed)
-        .or_else(|| pack_with(parts, &spots, |part| part.fewest).filter(is_allowed))
+    match pack_with(parts, &spots, |part| part.most) {
+        Some(placements) if is_allowed(&placements) => Some(placements),
+        None if parts.len() == 1 => None,
+        _ if parts.iter().all(|part| part.most == part.fewest) => None,
+        _ => grow(parts, &spots, is_allowed),
+    }
+}
+
+/// For parts that cannot each take all that fits: starts with the fewest, and adds to each in turn, in
+/// steps that halve.
+fn grow(
+    parts: &[Part],
+    spots: &[Spot<'_>],
+    is_allowed: impl Fn(&Vec<Placement>) -> bool,
+) -> Option<Vec<Placement>> {
+    let mut best = pack_with(parts, spots, |part| part.fewest).filter(&is_allowed)?;
+    let mut sizes = BTreeMap::from_iter(parts.iter().map(|part| (part.group, part.fewest)));
+    let slack = parts.iter().map(|part| part.most - part.fewest).max()?;
+    let steps = (0..=slack.checked_ilog2().unwrap_or(0)).rev();
+    let trials = steps.flat_map(|step| parts.iter().map(move |part| (part, step)));
+    let mut packings = 0;
+    for (part, step) in trials {
+        let size = sizes[&part.group].saturating_add(part.per_node.unwrap_or(1).saturating_mul(1 << step));
+        if size > part.most || packings == GROWTH_PACKINGS {
+            continue;
+        }
+        packings += 1;
+        let wanted = |other: &Part| if other.group == part.group { size } else { sizes[&other.group] };
+        let is_whole = |placed: &Vec<Placement>| {
+            placed.iter().map(|it| it.tasks).sum::<u32>() == parts.iter().map(wanted).sum::<u32>()
+        };
+        if let Some(larger) = pack_with(parts, spots, wanted).filter(is_whole).filter(&is_allowed) {
+            best = larger;
+            sizes.insert(part.group, size);
+        }
+    }
+    Some(best)
 }
 
 /// Places every part, each with as many tasks as fit, or nothing.

@@ -209,6 +209,8 @@ impl Job {
             });
             if state != AttemptState::Evicted {
                 self.failures = vec![(group, attempt.clone())];
+                // The latest goes last, where the scheduler gives it up last.
+                self.shunned.retain(|&node| node != attempt.node);
                 self.shun(attempt.node);
             }
         } else if ends_it {

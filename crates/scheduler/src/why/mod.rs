@@ -114,7 +114,8 @@ pub fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<String> {
             return format!("the whole nodes that it needs are past the limits of queue {}", queue.name);
         }
         let members: u32 = parts.iter().map(|part| part.fewest).sum();
-        format!("its {members} members need {least} together, and the nodes could not hold them all even if they were empty")
+        let layout = if parts.iter().any(|part| part.per_node.is_some()) { ", as `per_node` spreads them" } else { "" };
+        format!("its {members} members need {least} together{layout}, and the nodes could not hold them all even if they were empty")
     })
 }
 

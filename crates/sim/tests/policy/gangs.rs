@@ -1,7 +1,12 @@
 //! Sets of tasks that are placed whole or not at all.
 
-use muster_ledger::Command;
-use muster_model::{NodeId, api::State, wire::Hello};
+use muster_ledger::{Command, Hold};
+use muster_model::{
+    AttemptState, Ending, JobId, NodeId,
+    api::State,
+    wire::{Finished, Hello, Uptime},
+};
+use muster_scheduler::{Policy, QuarantineRules, Scheduler};
 use serde_json::json;
 
 use crate::scene::{FOR_EVER, Scene, hardware};
@@ -69,4 +74,53 @@ fn backfill_plans_for_a_gang_across_nodes() {
     let [long, short] = [200, 90].map(|time| scene.job("eve", time, json!({"cpus": 2, "time": time})));
     scene.pass(300);
     assert_eq!([short, gang, long].map(|job| scene.start_of(job)), [Some(0), Some(100), Some(110)]);
+}
+
+/// Has the member on `node` fail.
+fn fail_on(scene: &mut Scene, gang: JobId, node: u32) {
+    let (node, member) = scene.ledger.running(gang).find(|(id, _)| id.0 == node).unwrap();
+    let ending = Ending::bare(AttemptState::Failed);
+    let finished = vec![Finished { ticket: member.ticket(), started: Uptime(0), ending }];
+    scene.order(Command::Report { node, clock_offset: 0, finished, returned: Vec::new() });
+}
+
+#[test]
+fn a_gang_that_cannot_keep_off_all_the_nodes_that_failed_it_keeps_off_the_latest() {
+    let mut scene = Scene::new(&["cpus=1"; 3]);
+    let gang = scene.job("ada", FOR_EVER, json!({"kind": "gang", "count": 2, "restarts": 9}));
+    for _ in 0..6 {
+        let bad = scene.nodes_of(gang)[0];
+        fail_on(&mut scene, gang, bad);
+        assert_eq!(scene.running([gang]), [2]);
+        assert!(!scene.nodes_of(gang).contains(&bad));
+    }
+}
+
+#[test]
+fn an_elastic_gang_restarts_on_nodes_that_the_scheduler_has_yet_to_hear_are_free() {
+    let mut scene = Scene::new(&["cpus=2"; 3]);
+    let gang = scene.job("ada", FOR_EVER, json!({"kind": "gang", "count": 6, "min_count": 2, "restarts": 1}));
+    let mut behind = Scheduler::new(&scene.ledger, Policy::Fair, QuarantineRules::default());
+    scene.order(Command::Hold(gang, Hold::Owner));
+    fail_on(&mut scene, gang, 1);
+    scene.apply(Command::Release(Some(vec![gang]), Hold::Owner)).unwrap();
+    for command in behind.schedule(&scene.ledger, scene.now(), &[NodeId(1), NodeId(2)].into()) {
+        scene.order(command);
+    }
+    assert_eq!(scene.nodes_of(gang), [2, 2, 3, 3]);
+}
+
+#[test]
+fn several_elastic_groups_share_all_the_room_that_there_is() {
+    let mut scene = Scene::new(&["cpus=4", "cpus=3"]);
+    let groups = json!({"one": {"count": 16, "min_count": 1}, "two": {"count": 16, "min_count": 1}});
+    let gang = scene.job("ada", FOR_EVER, json!({"kind": "gang", "groups": groups}));
+    assert_eq!(scene.running([gang]), [7]);
+}
+
+#[test]
+fn why_names_a_layout_that_the_nodes_cannot_take() {
+    let mut scene = Scene::new(&["cpus=8"]);
+    let gang = scene.job("ada", FOR_EVER, json!({"kind": "gang", "count": 2, "per_node": 1}));
+    assert!(scene.why(gang).reason.contains("`per_node`"));
 }
