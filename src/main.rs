@@ -7,6 +7,7 @@ mod invite;
 mod job;
 mod moment;
 mod process;
+mod reservation;
 mod show;
 mod watch;
 

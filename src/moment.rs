@@ -7,7 +7,12 @@ use muster_model::{Span, Timestamp};
 
 /// Reads RFC 3339, a local date with or without a time, `now`, `+2h`, or for the past `-7d` or `7d`.
 pub fn parse(text: &str) -> Result<Timestamp, &'static str> {
-    parse_at(text.trim(), SystemTime::now().into(), &TimeZone::system()).ok_or(
+    parse_in(text, &TimeZone::system())
+}
+
+/// The same, where local times are those of `zone`.
+pub fn parse_in(text: &str, zone: &TimeZone) -> Result<Timestamp, &'static str> {
+    parse_at(text.trim(), SystemTime::now().into(), zone).ok_or(
         "write a time such as 2027-01-08, '2027-01-08 09:00', 2027-01-08T09:00:00Z, now, +2h or 7d (ago)",
     )
 }

@@ -9,6 +9,7 @@ mod jobs;
 mod logs;
 mod member;
 mod queues;
+mod reservations;
 mod run;
 mod services;
 mod simulate;
@@ -127,6 +128,12 @@ enum Command {
     /// Make, change or remove a queue
     #[command(subcommand, after_help = examples!["muster queue set long --share 0.3", "muster queue remove long"])]
     Queue(queues::QueueCommand),
+    /// Book capacity ahead of time, and change, delete or list what is booked
+    #[command(subcommand, after_help = examples![
+        "muster reservation create --count 8 --resource gpu=1 --duration 6h --deadline '2027-01-08 18:00'",
+        "muster submit --reservation r-3f9c01d2a4b7 train.toml",
+    ])]
+    Reservation(reservations::ReservationCommand),
     /// Report what each user has held over a period
     #[command(after_help = examples![
         "muster usage",
@@ -225,6 +232,7 @@ impl Cli {
             Command::Peers(args) => as_client(|| args.run(target)),
             Command::Queues(format) => as_client(|| queues::list(target, format)),
             Command::Queue(command) => as_client(|| command.run(target)),
+            Command::Reservation(command) => as_client(|| command.run(target)),
             Command::Usage(args) => as_client(|| args.run(target)),
             Command::Register(args) => args.run(),
             Command::Barrier(args) => args.run(),

@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use muster_client::Error;
 use muster_model::{
     Amount, ParseError, Resources, Span,
-    api::{ProblemCode, QueueChange},
+    api::{ProblemCode, QueueChange, ReservationRulesChange},
     check_name,
 };
 
@@ -22,6 +22,7 @@ pub enum QueueCommand {
         "muster queue set long --share 0.3 --max-time 7d",
         "muster queue set default --max-time 1d --user-limit cpus=64,gpu=4",
         "muster queue set urgent --evict --limit none",
+        "muster queue set dedicated --share 0.8 --reservable --user-peak 1",
     ])]
     Set(SetArgs),
     /// Remove a queue that has no unfinished job; its share goes back to the default queue
@@ -58,6 +59,55 @@ pub struct SetArgs {
     no_evict: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    reservations: Box<ReservationFlags>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reservations (admins are bound by no limit and no notice)")]
+struct ReservationFlags {
+    /// Let users book its share ahead of time, as they may the default queue's
+    #[arg(long, conflicts_with = "no_reservable")]
+    reservable: bool,
+    /// Take no new reservations
+    #[arg(long)]
+    no_reservable: bool,
+    /// The part of the queue that one user may have booked at any instant [new: 0.5]
+    #[arg(long, value_name = "SHARE", allow_negative_numbers = true, value_parser = share)]
+    user_peak: Option<Amount>,
+    /// The same on average [new: 0.25]
+    #[arg(long, value_name = "SHARE", allow_negative_numbers = true, value_parser = share)]
+    user_average: Option<Amount>,
+    /// The time that the average is taken over [new: 7d]
+    #[arg(long, value_name = "DURATION")]
+    average_window: Option<Span>,
+    /// How far ahead a user must book to displace others' running work [new: 1d]
+    #[arg(long, value_name = "DURATION")]
+    notice: Option<Span>,
+    /// How long reservations are scaled down, when capacity shrinks, before the newest are suspended [new: 5m]
+    #[arg(long, value_name = "DURATION")]
+    shrink_grace: Option<Span>,
+    /// How near a shortage must be for reservations to be suspended [new: 1h]
+    #[arg(long, value_name = "DURATION")]
+    enforcement_window: Option<Span>,
+}
+
+impl ReservationFlags {
+    fn change(&self) -> ReservationRulesChange {
+        let Self {
+            user_peak, user_average, average_window, notice, shrink_grace, enforcement_window, ..
+        } = *self;
+        let reservable = (self.reservable || self.no_reservable).then_some(self.reservable);
+        ReservationRulesChange {
+            reservable,
+            user_peak,
+            user_average,
+            average_window,
+            notice,
+            shrink_grace,
+            enforcement_window,
+        }
+    }
 }
 
 fn queue_name(name: &str) -> Result<String, ParseError> {
@@ -85,9 +135,26 @@ impl QueueCommand {
     pub async fn run(self, target: &Target) -> Outcome {
         let client = target.client()?;
         match self {
-            Self::Set(SetArgs { name, share, max_time, limit, user_limit, evict, no_evict, format }) => {
+            Self::Set(SetArgs {
+                name,
+                share,
+                max_time,
+                limit,
+                user_limit,
+                evict,
+                no_evict,
+                format,
+                reservations,
+            }) => {
                 let evict = (evict || no_evict).then_some(evict);
-                let change = QueueChange { share, max_time, limit, user_limit, evict };
+                let change = QueueChange {
+                    share,
+                    max_time,
+                    limit,
+                    user_limit,
+                    evict,
+                    reservations: reservations.change(),
+                };
                 let queue = client.set_queue(&name, &change).await?;
                 format.confirm(&queue, show::sharing::terms(&queue))?;
             }

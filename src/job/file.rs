@@ -44,7 +44,8 @@ fn complete(spec: &mut JobSpec) -> Result<(), SpecError> {
     spec.check()
 }
 
-fn report(file: &str, text: &str, fault: Fault) -> BadInput {
+/// The error for a `fault` in the `text` of a file, with its line.
+pub fn report(file: &str, text: &str, fault: Fault) -> BadInput {
     let message = printable(&fault.message);
     let Some(offset) = fault.offset else { return BadInput(format!("{file}: {message}")) };
     let (before, after) = text.split_at(text.floor_char_boundary(offset));

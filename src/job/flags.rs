@@ -7,8 +7,8 @@ use clap::{
     builder::{OsStringValueParser, TypedValueParser},
 };
 use muster_model::{
-    Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, Signal, Size, Span,
-    SpecError, TaskArray, check_resource_name,
+    Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, ReservationId, Signal,
+    Size, Span, SpecError, TaskArray, check_resource_name,
 };
 
 use crate::exit::BadInput;
@@ -25,6 +25,9 @@ pub struct JobFlags {
     /// The queue to wait in [default: default]
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
+    /// Wait for this reservation, and run in it
+    #[arg(long, value_name = "ID")]
+    reservation: Option<ReservationId>,
     /// Start nothing until `muster release`
     #[arg(long)]
     hold: bool,
@@ -148,7 +151,8 @@ pub fn resource(text: &str) -> Result<(String, Amount), ParseError> {
     Ok((name, amount.parse()?))
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+/// Reads the value of a `--requires`.
+pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, as in arch=x86_64")?;
     Ok((key.into(), value.into()))
 }
@@ -176,6 +180,7 @@ impl JobFlags {
         spec.name = self.name.or(spec.name.take());
         spec.priority = self.priority.unwrap_or(spec.priority);
         spec.queue = self.queue.or(spec.queue.take());
+        spec.reservation = self.reservation.or(spec.reservation.take());
         spec.hold = self.hold.then_some(true).or(spec.hold);
         spec.restarts = self.restarts.or(spec.restarts);
         spec.cwd = self.cwd.map(OsText::from).or(spec.cwd.take());

@@ -4,7 +4,7 @@ use std::{fmt, path::Path};
 
 use serde::{
     Deserializer,
-    de::{self, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 
 /// The syntax of a job file.
@@ -65,7 +65,7 @@ fn json_fault(text: &str, error: &serde_json::Error) -> Fault {
     Fault { offset: Some((line_start + column).saturating_sub(1)), message }
 }
 
-/// Walks down tables along a path of keys, and fails at the last one.
+/// Walks down tables along a path of keys, and lists by numbers from 1, and fails at the last key.
 #[derive(Clone, Copy)]
 struct FailAt<'a>(&'a [String]);
 
@@ -73,7 +73,7 @@ impl<'de> DeserializeSeed<'de> for FailAt<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, table: D) -> Result<(), D::Error> {
-        table.deserialize_map(self)
+        table.deserialize_any(self)
     }
 }
 
@@ -82,6 +82,17 @@ impl<'de> Visitor<'de> for FailAt<'_> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a table")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let Some((Ok(number), rest)) =
+            self.0.split_first().map(|(first, rest)| (first.parse::<usize>(), rest))
+        else {
+            return Err(de::Error::custom("found"));
+        };
+        (1..number).try_for_each(|_| list.next_element::<IgnoredAny>().map(drop))?;
+        list.next_element_seed(FailAt(rest))?;
+        Err(de::Error::custom("found"))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<(), A::Error> {

@@ -5,7 +5,7 @@ mod flags;
 pub mod input;
 mod locate;
 mod submitter;
-mod suggest;
+pub mod suggest;
 
 use std::{ffi::OsString, path::Path};
 
@@ -13,7 +13,11 @@ use clap::{Args, ValueHint};
 use muster_model::{Command, GroupSpec, Groups, JobSpec, OsText};
 
 use self::flags::{GroupFlags, JobFlags};
-pub use self::flags::{resource, table_of};
+pub use self::{
+    file::report,
+    flags::{label, resource, table_of},
+    locate::{Fault, Format},
+};
 use crate::exit::BadInput;
 
 #[derive(Args)]

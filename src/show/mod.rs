@@ -9,6 +9,7 @@ mod words;
 mod gang;
 pub mod job;
 pub mod node;
+pub mod reservation;
 pub mod sharing;
 pub mod status;
 pub mod why;

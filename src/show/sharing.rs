@@ -2,7 +2,7 @@
 
 use muster_model::{
     Usage,
-    api::{QueueView, UsageReport, UserView},
+    api::{QueueView, ReservationRules, UsageReport, UserView},
 };
 
 use super::{
@@ -59,6 +59,10 @@ fn rules(queue: &QueueView) -> Option<String> {
         resources(&queue.limit).map(|limit| format!("limit {limit}")),
         resources(&queue.user_limit).map(|limit| format!("user limit {limit}")),
         queue.evict.then(|| "evicts by priority".into()),
+        queue.reservations.reservable.then(|| {
+            let ReservationRules { user_peak, user_average, average_window, .. } = queue.reservations;
+            format!("reservable, {user_peak} for each user and {user_average} over {average_window}")
+        }),
     ];
     rules.into_iter().flatten().reduce(|list, next| format!("{list}; {next}"))
 }

@@ -114,9 +114,9 @@ pub fn tasks(counts: &TaskCounts) -> String {
 pub fn colour(state: &str) -> Style {
     match state {
         "succeeded" | "ready" => Style::new().green(),
-        "running" => Style::new().cyan(),
+        "running" | "active" => Style::new().cyan(),
         "cancelled" | "draining" | "held" | "evicted" => Style::new().yellow(),
-        "failed" | "timed_out" | "out_of_memory" | "lost" | "quarantined" => Style::new().red(),
+        "failed" | "timed_out" | "out_of_memory" | "lost" | "quarantined" | "suspended" => Style::new().red(),
         _ => Style::new(),
     }
 }

@@ -15,6 +15,7 @@ mod data_folder;
 mod discovery;
 mod error;
 mod member;
+mod reservations;
 mod route;
 
 pub use backoff::Backoff;

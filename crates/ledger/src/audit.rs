@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::{Amount, Dependencies, GroupId, Resources};
+use muster_model::{Amount, Dependencies, GroupId, Resources, api::ReservationState};
 
-use crate::{AccountId, Job, Lane, Ledger, Node, Phase, Presence, index::Indexes};
+use crate::{AccountId, Booking, Job, Lane, Ledger, Node, Phase, Presence, index::Indexes};
 
 /// The tasks that nodes hold tickets for, by group and position: whether each is running.
 type Granted = BTreeMap<(GroupId, u32), bool>;
@@ -30,7 +30,28 @@ impl Ledger {
             }
         }
         self.audit_accounts();
+        self.audit_bookings();
         assert!(granted.is_empty(), "every ticket is for a granted task: {granted:?}");
+    }
+
+    fn audit_bookings(&self) {
+        let mut places = BTreeSet::new();
+        for booking in self.bookings() {
+            assert!(booking.accepted <= self.bookings_accepted() && places.insert(booking.accepted));
+            assert!(
+                booking.has_ended() || !self.queue(booking.account.queue).removed,
+                "a booking has a queue"
+            );
+            assert!(booking.slots.iter().all(|slot| slot.tasks > 0 && !slot.during.is_empty()));
+        }
+        for job in self.jobs(..) {
+            let booking = job.booking.as_ref().map(|id| self.booking(id).expect("a job's booking exists"));
+            let is_its_own =
+                |it: &Booking| it.admits(job.owner) && it.account.queue == job.queue && !it.has_ended();
+            assert!(booking.is_none_or(is_its_own), "a job is only in a booking that it may use");
+            let is_shut = booking.is_some_and(|booking| booking.state != ReservationState::Active);
+            assert_eq!(job.awaits_booking, is_shut, "a job waits while its booking holds nothing");
+        }
     }
 
     fn audit_accounts(&self) {

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
-    Order, OsText, Resources, Span, StopReason, Tickets, Timestamp, UserId,
+    Order, OsText, ReservationId, ReservationSpec, Resources, Span, StopReason, Tickets, Timestamp, UserId,
     api::{JobChange, QueueChange},
     gang::{Deed, GangAttempt, News, Summons},
     service::Sign,
     wire::{Finished, Hello},
 };
 
-use crate::{Deployment, Hold, Job, Quarantine, SlotChange, Victims};
+use crate::{Deployment, Hold, Job, Move, Proposal, Quarantine, SlotChange, Victims};
 
 /// A change to the ledger. Whether its sender may make it is checked before it is logged.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -232,6 +232,42 @@ pub enum Command {
     /// Rolls a new version of a service out. The submission's owner and key play no part.
     #[n(64)]
     Update(#[n(0)] JobId, #[n(1)] Box<Submission>),
+
+    /// Accepts a reservation, or swaps one for its update, if it still fits.
+    #[n(80)]
+    Book(#[n(0)] Box<Proposal>),
+    /// Gives a booking the name and the users of a spec that asks for the same capacity.
+    #[n(81)]
+    Relabel(#[n(0)] ReservationId, #[n(1)] Box<ReservationSpec>),
+    /// Deletes a booking. Its jobs carry on as ordinary ones.
+    #[n(82)]
+    Unbook(#[n(0)] ReservationId),
+    /// Opens, closes, ends and forgets the bookings that are due.
+    #[n(83)]
+    Tick,
+    /// Gives bookings other nodes or another standing: all of them, or none.
+    #[n(84)]
+    Rearrange {
+        /// How many bookings had been accepted when this was planned. Any more make it void.
+        #[n(0)]
+        accepted: u64,
+        /// The changes.
+        #[n(1)]
+        moves: Vec<Move>,
+    },
+    /// Stops attempts that hold what is booked for a job.
+    #[n(85)]
+    Reclaim {
+        /// The job.
+        #[n(0)]
+        job: JobId,
+        /// The attempts. One member of a gang stands for all.
+        #[n(1)]
+        victims: Victims,
+        /// Whether they have run past a booking of their own, so that there is no time for their grace.
+        #[n(2)]
+        overstayed: bool,
+    },
 }
 
 /// A job to accept.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use muster_model::{Digest, GroupId, JobId, NodeId, Resources, Timestamp, UserId};
 
-use crate::{Job, Lane, Node, Presence, State, Tombstone, Waiting};
+use crate::{Calendar, Job, Lane, Node, Presence, State, Tombstone, Waiting, booking::Agenda};
 
 /// Sums by key, in which a zero has no entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub(crate) struct Sums<K>(pub BTreeMap<K, u64>);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Indexes {
     pub waiting: Waiting,
+    pub calendar: Calendar,
+    pub agenda: Agenda,
     /// What the nodes that are not lost offer together.
     pub capacity: Resources,
     pub quarantined: BTreeSet<NodeId>,
@@ -77,6 +79,10 @@ impl Indexes {
             indexes.remember(id, tombstone.key, tombstone.environment);
             indexes.add_finished(id, tombstone);
         }
+        for booking in state.bookings.by_id.values() {
+            indexes.calendar.add(booking);
+            indexes.agenda.add(booking);
+        }
         for (&id, node) in &state.nodes {
             indexes.add_names(id, node);
             indexes.add_standing(id, node);
@@ -94,11 +100,13 @@ impl Indexes {
 
     pub fn add_live(&mut self, job: &Job) {
         self.live_jobs.add(job.owner, 1);
+        self.agenda.add_job(job);
         self.followers.extend(job.awaited.iter().map(|&awaited| (awaited, job.id)));
     }
 
     pub fn remove_live(&mut self, job: &Job) {
         self.live_jobs.subtract(job.owner, 1);
+        self.agenda.remove_job(job);
         for &awaited in &job.awaited {
             self.followers.remove(&(awaited, job.id));
         }

@@ -52,6 +52,9 @@ pub struct Running {
     /// The job that it is being stopped for.
     #[n(2)]
     pub evicted_for: Option<JobId>,
+    /// When that was ordered.
+    #[n(3)]
+    pub evicted_at: Option<Timestamp>,
 }
 
 /// Consecutive tickets for consecutive tasks of a group.
@@ -187,6 +190,11 @@ impl Lane {
         self.queue.iter().map(|held| (held.group, held.tickets.count))
     }
 
+    /// Whether any of its attempts is being evicted, so that a successor would take the room that is wanted.
+    pub fn is_being_cleared(&self) -> bool {
+        self.running.iter().any(|running| running.evicted_for.is_some())
+    }
+
     /// Whether it has successors that have not been asked for back.
     pub fn has_successors_to_recall(&self) -> bool {
         self.queue.back().is_some_and(|last| last.tickets.end() > self.recalled_below)
@@ -208,14 +216,15 @@ impl Lane {
             // Most lanes never have a successor, and a large cluster has very many.
             self.queue = VecDeque::new();
         }
-        self.running.push_back(Running { held, since: now, evicted_for: None });
+        self.running.push_back(Running { held, since: now, evicted_for: None, evicted_at: None });
         Some(held.group)
     }
 
     /// Notes that those of `tickets` that run here are being stopped for `job`.
-    pub(crate) fn evict(&mut self, tickets: &BTreeSet<Ticket>, job: JobId) {
+    pub(crate) fn evict(&mut self, tickets: &BTreeSet<Ticket>, job: JobId, now: Timestamp) {
         for running in self.running.iter_mut().filter(|running| tickets.contains(&running.ticket())) {
             running.evicted_for = Some(job);
+            running.evicted_at.get_or_insert(now);
         }
     }
 

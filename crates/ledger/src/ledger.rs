@@ -11,7 +11,7 @@ use muster_model::{
 
 use crate::{
     Access, Account, AccountId, Class, Job, Node, Placement, Queue, Retention, Running, Seat, Tombstone,
-    Waiting, index::Indexes,
+    Waiting, booking::Bookings, index::Indexes,
 };
 
 /// Every fact that matters to the cluster.
@@ -52,6 +52,8 @@ pub struct State {
     pub(crate) promises: BTreeMap<JobId, Vec<Placement>>,
     #[n(12)]
     pub(crate) overdue_start: Timestamp,
+    #[n(13)]
+    pub(crate) bookings: Bookings,
 }
 
 /// The cluster's identity and its servers.

@@ -8,6 +8,7 @@ mod access;
 mod account;
 mod apply;
 mod audit;
+mod booking;
 mod command;
 mod draft;
 mod effects;
@@ -26,6 +27,10 @@ mod waiting;
 
 pub use access::{Access, Credential, Holder, Invitation, Mandate, User};
 pub use account::{Account, AccountId, HALF_LIFE, Holding, Sample};
+pub use booking::{
+    Booking, Calendar, Displace, Move, Occupant, Outlook, Proposal, Recurrence, STOP_MARGIN, Scope, Slot,
+    Standing,
+};
 pub use command::{Command, Eviction, Guest, Placement, Registration, Reply, Retention, Seat, Submission};
 pub use draft::{Draft, Victims};
 pub use effects::{Effects, Record};

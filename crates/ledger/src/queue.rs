@@ -3,7 +3,7 @@
 use minicbor::{Decode, Encode};
 use muster_model::{
     Amount, QueueId, Resources, Span,
-    api::{DEFAULT_QUEUE, Problem, ProblemCode},
+    api::{DEFAULT_QUEUE, Problem, ProblemCode, ReservationRules},
 };
 
 use crate::{Holding, Ledger};
@@ -35,6 +35,9 @@ pub struct Queue {
     /// Whether it was removed. It stays for its record of usage.
     #[n(7)]
     pub removed: bool,
+    /// What it allows of reservations.
+    #[n(8)]
+    pub reservations: ReservationRules,
 }
 
 impl Queue {
@@ -42,7 +45,8 @@ impl Queue {
     pub const DEFAULT: QueueId = QueueId(0);
 
     pub(crate) fn first() -> Self {
-        Self { name: DEFAULT_QUEUE.into(), share: Amount::ONE, ..Self::default() }
+        let reservations = ReservationRules { reservable: true, ..ReservationRules::default() };
+        Self { name: DEFAULT_QUEUE.into(), share: Amount::ONE, reservations, ..Self::default() }
     }
 
     /// The time limit that a group gets if it asks for `time`.

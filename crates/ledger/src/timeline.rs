@@ -1,4 +1,6 @@
-//! What is held over time, as one step function. Backfill and start-time estimates both plan on it.
+//! What is held over time, as one step function. Backfill, bookings and start-time estimates all plan on it.
+
+mod spans;
 
 use std::ops::Range;
 

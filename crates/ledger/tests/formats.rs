@@ -5,8 +5,8 @@ use std::fmt::Debug;
 
 use minicbor::{Decode, Encode};
 use muster_ledger::{
-    Command, Deployment, Effects, Eviction, Guest, Hold, Ledger, Placement, Plot, Quarantine, Record,
-    Retention, Seat, SlotChange, Submission, TaskId,
+    Command, Deployment, Effects, Eviction, Guest, Hold, Ledger, Move, Placement, Plot, Proposal, Quarantine,
+    Record, Recurrence, Retention, Seat, Slot, SlotChange, Standing, Submission, TaskId,
 };
 use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
@@ -156,6 +156,37 @@ fn news() -> Vec<News> {
     ]
 }
 
+fn proposal() -> Proposal {
+    let spec = json(
+        r#"{"name": "n", "queue": "default", "arrival": "1970-01-02T00:00:00Z", "deadline": "1970-01-02T01:00:00Z",
+        "order": "order-no-gap", "prefer": "late", "repeat": "1d", "time_zone": "UTC", "users": ["bob"],
+        "stages": [{"count": 1, "gang": 1, "cpus": 0.5, "memory": "1M", "resources": {"licence": 0}, "requires": {"rack": "r"},
+        "whole_node": false, "duration": 1}]}"#,
+    );
+    let (period, each) = (Span::seconds(86_400), Resources::new(Cpus(500), Size::MIB));
+    let start = Timestamp(0) + period;
+    Proposal {
+        id: "r".parse().unwrap(),
+        by: UserId(0),
+        spec,
+        replaces: None,
+        planned: Timestamp(1),
+        slots: vec![Slot {
+            during: start..start + Span::seconds(1),
+            stage: 0,
+            node: Some(NodeId(1)),
+            each,
+            tasks: 1,
+        }],
+        recurrence: Some(Recurrence { start, period, shifts: vec![(9, -3_600)] }),
+    }
+}
+
+fn rearrange(standing: Standing) -> Command {
+    let Proposal { id, slots, .. } = proposal();
+    Command::Rearrange { accepted: 1, moves: vec![Move { id, slots, standing }] }
+}
+
 /// One of each command, in an order that leaves one of each kind of thing in the ledger.
 fn commands() -> Vec<Command> {
     let invite = |pass, guest| Command::Invite {
@@ -203,7 +234,8 @@ fn commands() -> Vec<Command> {
         Command::SetQueue(
             "q".into(),
             json(
-                r#"{"share": 0.5, "max_time": 60, "limit": {"cpus": 9}, "user_limit": {"gpu": 1}, "evict": true}"#,
+                r#"{"share": 0.5, "max_time": 60, "limit": {"cpus": 9}, "user_limit": {"gpu": 1}, "evict": true,
+                "reservations": {"reservable": true, "user_peak": 1, "user_average": 1, "average_window": 1, "notice": 2, "shrink_grace": 3, "enforcement_window": 4}}"#,
             ),
         ),
         Command::SetQueue("old".into(), json("{}")),
@@ -224,6 +256,20 @@ fn commands() -> Vec<Command> {
             victims: [(NodeId(1), [Ticket(2)].into())].into(),
             placements: vec![placement(3, 1)],
         }),
+        Command::Book(proposal().into()),
+        Command::Relabel(proposal().id, proposal().spec.into()),
+        submit(None, JobSpec { reservation: Some(proposal().id), ..spec() }),
+        Command::Tick,
+        rearrange(Standing::Whole),
+        rearrange(Standing::Suspended("why".into())),
+        rearrange(Standing::Short(Timestamp(1))),
+        Command::Reclaim {
+            job: JobId(1),
+            victims: [(NodeId(2), [Ticket(1)].into())].into(),
+            overstayed: true,
+        },
+        Command::Book(Proposal { id: "gone".parse().unwrap(), ..proposal() }.into()),
+        Command::Unbook("gone".parse().unwrap()),
         Command::Quarantine(NodeId(1), Some(Quarantine { until: Timestamp(5), reason: "why".into() })),
         Command::Purge(Retention { age: Span::seconds(1), jobs: 2, attempts: 3 }),
         Command::Drain(NodeId(1), true),

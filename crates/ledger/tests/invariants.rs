@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use muster_ledger::{
-    Command, Effects, Eviction, Guest, Hold, Job, Ledger, Placement, Quarantine, Record, Retention, State,
-    Submission,
+    Command, Effects, Eviction, Guest, Hold, Job, Ledger, Move, Placement, Proposal, Quarantine, Record,
+    Recurrence, Retention, Slot, Standing, State, Submission,
 };
 use muster_model::{
     Amount, AttemptState, Cpus, CredentialId, Device, Digest, Ending, GroupId, GroupSpec, Groups, JobId,
-    JobKind, JobSpec, LaneId, NodeId, Order, OsText, Resource, Resources, Size, Span, Tickets, Timestamp,
-    UserId, api, codec,
+    JobKind, JobSpec, LaneId, NodeId, Order, OsText, ReservationId, ReservationSpec, Resource, Resources,
+    Size, Span, Stage, Tickets, Timestamp, UserId, api, codec,
     wire::{Finished, Hello, Uptime},
 };
 
@@ -37,6 +37,10 @@ struct Trial {
 
 fn secret(number: u8) -> Digest {
     Digest::of(&[number])
+}
+
+fn some_reservation(random: &mut Rng) -> ReservationId {
+    ReservationId::of([random.u8(..3); 6])
 }
 
 impl Trial {
@@ -75,7 +79,7 @@ impl Trial {
 
     fn apply(&mut self, command: Command) {
         // Leaders' clocks differ, so times are not quite in order.
-        let time = Timestamp(self.log.len() as u64 * 1_000 + self.random.u64(..3_000));
+        let time = Timestamp(self.log.len() as u64 * 10_000 + self.random.u64(..30_000));
         self.log.push((time, codec::encode(&command)));
         let (before, mut effects) = (self.ledger.clone(), Effects::default());
         let rejected = self.ledger.apply(time, command, &mut effects).is_err();
@@ -203,6 +207,7 @@ impl Trial {
             restarts: is_gang.then(|| self.random.u16(..3)),
             ends_with: self.sometimes(3, |_| "g0".into()).filter(|_| is_gang),
             queue: self.sometimes(5, |_| "q".into()),
+            reservation: self.sometimes(6, some_reservation),
             groups,
             after,
             priority: self.random.i32(..3),
@@ -302,6 +307,68 @@ impl Trial {
         }
     }
 
+    fn proposal(&mut self) -> Proposal {
+        let (id, planned, second) =
+            (some_reservation(&mut self.random), self.ledger.time(), Span::seconds(1));
+        let stage = Stage { count: Some(self.random.u32(..3)), duration: second, ..Stage::default() };
+        let mut spec = ReservationSpec {
+            deadline: planned + Span::seconds(2),
+            repeat: self.sometimes(3, |random| Span::seconds(random.u64(..3))),
+            users: Vec::from_iter(self.sometimes(2, |_| "other".into())),
+            ..ReservationSpec::default()
+        };
+        let (start, each) = (spec.window(planned).start, stage.shape().request);
+        let slot = Slot {
+            during: start..start + second,
+            stage: self.random.u32(..9) / 8,
+            node: Some(self.some_node()),
+            each,
+            tasks: stage.tasks(),
+        };
+        let shifts = Vec::from_iter(self.sometimes(4, |random| (random.u64(..3), random.i32(-2..2))));
+        let recurrence = spec.repeat.map(|period| Recurrence { start, period, shifts });
+        spec.stages.push(stage);
+        let replaces = self.ledger.booking(&id).ok().map(|old| old.accepted);
+        Proposal {
+            id,
+            by: UserId(self.random.u32(..3) / 2),
+            spec,
+            replaces,
+            planned,
+            slots: vec![slot],
+            recurrence,
+        }
+    }
+
+    fn change_of_bookings(&mut self) -> Command {
+        let proposal = self.proposal();
+        let (id, old) = (proposal.id.clone(), self.ledger.booking(&proposal.id).ok().cloned());
+        match (self.random.u8(..12), old) {
+            (0, _) => Command::Unbook(id),
+            (1, Some(old)) => {
+                Command::Relabel(id, ReservationSpec { users: proposal.spec.users, ..old.spec }.into())
+            }
+            (2 | 3, Some(old)) => {
+                let node = self.sometimes(2, |random| NodeId(random.u32(..5)));
+                let slots = if self.random.bool() { old.slots } else { proposal.slots };
+                let slots = slots.into_iter().map(|slot| Slot { node, ..slot }).collect();
+                let standing =
+                    self.sometimes(2, |_| Standing::Suspended(String::new())).unwrap_or(Standing::Whole);
+                Command::Rearrange {
+                    accepted: self.ledger.bookings_accepted(),
+                    moves: vec![Move { id, slots, standing }],
+                }
+            }
+            (4, _) => {
+                let (node, _, tickets) = self.some_grant();
+                let victims = [(node, [tickets.first].into())].into();
+                Command::Reclaim { job: self.some_job(), victims, overstayed: self.random.bool() }
+            }
+            (5..9, _) => Command::Tick,
+            _ => Command::Book(proposal.into()),
+        }
+    }
+
     fn some_grant(&mut self) -> (NodeId, LaneId, Tickets) {
         let recent = &self.granted[self.granted.len().saturating_sub(8)..];
         let none = (NodeId(1), LaneId(1), Tickets::one(Default::default()));
@@ -365,7 +432,8 @@ impl Trial {
     }
 
     fn command(&mut self) -> Command {
-        match self.random.u32(..1000) {
+        match self.random.u32(..1100) {
+            1000.. => self.change_of_bookings(),
             0..70 => self.submission(),
             70..110 => self.change_of_policy(),
             110..400 => self.placement(),
@@ -380,7 +448,7 @@ impl Trial {
             940..950 => Command::Disconnect(self.some_node()),
             950..965 => Command::Lose(self.some_node()),
             965..980 => Command::Drain(self.some_node(), self.random.u8(..4) == 0),
-            980..990 => Command::Purge(Retention { age: Span::millis(100), jobs: 3, attempts: 40 }),
+            980..990 => Command::Purge(Retention { age: Span::seconds(1), jobs: 3, attempts: 40 }),
             990..992 => Command::Lead,
             992 => Command::Restore { token: secret(99), age: Span(1) },
             993..996 => Command::Release(None, Hold::Admin),
@@ -395,6 +463,7 @@ impl Trial {
 fn invariants_hold_and_any_replay_gives_the_live_state() {
     let (mut succeeded, mut gangs, mut evictions) = (0, 0, 0);
     let mut services = 0;
+    let mut bookings = 0;
     for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(80, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut trial = Trial::new(seed);
@@ -407,6 +476,7 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
         services += trial.services.len();
         (gangs, evictions) = (gangs + trial.gangs.len(), evictions + trial.evictions);
 
+        bookings += trial.ledger.bookings_accepted();
         let snapshot_at = trial.random.usize(..trial.log.len());
         let mut replica = Ledger::default();
         for (index, (time, command)) in trial.log.iter().enumerate() {
@@ -417,6 +487,7 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
         }
         assert_eq!(replica, trial.ledger);
     }
+    assert!(bookings > 50, "only {bookings} bookings were accepted");
     assert!(succeeded > 500, "the streams must get real work done, but only {succeeded} tasks succeeded");
     assert!(services > 40, "only {services} services started");
     assert!(gangs > 20 && evictions > 0, "only {gangs} gangs started, and {evictions} attempts were evicted");

@@ -62,6 +62,9 @@ pub enum StopReason {
     /// Its service has shrunk, or must leave the node.
     #[n(6)]
     Removed,
+    /// Its reservation is over, and the next has begun.
+    #[n(7)]
+    Overstayed,
 }
 
 impl StopReason {
@@ -69,7 +72,7 @@ impl StopReason {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Cancelled => "cancelled",
-            Self::Evicted => "evicted",
+            Self::Evicted | Self::Overstayed => "evicted",
             Self::GangFailed => "gang_failed",
             Self::GangFinished => "gang_finished",
             Self::Replaced => "replaced",

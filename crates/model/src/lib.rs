@@ -35,8 +35,8 @@ pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
 pub use signal::Signal;
 pub use spec::{
-    Command, Dependencies, Environment, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Region, Scope,
-    Shape, SpecError, WorkerSpec,
+    Command, Dependencies, Environment, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Preference, Region,
+    ReservationId, ReservationSpec, Scope, Shape, SpecError, Stage, StageOrder, WorkerSpec,
 };
 pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;

@@ -95,3 +95,19 @@ pub const SEARCH_BUDGET: u32 = 1_000_000;
 pub const SLOTS_PER_NODE: u32 = 4_096;
 /// What an agent says of its services' processes in one message.
 pub const SIGNS_PER_MESSAGE: usize = 1_024;
+/// Stages of one reservation.
+pub const STAGES: usize = 100;
+/// Users that one reservation names.
+pub const RESERVATION_USERS: usize = 100;
+/// Pieces of one reservation, each on one node for one time.
+pub const RESERVATION_SLOTS: usize = 10_000;
+/// Reservations of one user in one queue that have not ended.
+pub const RESERVATIONS_PER_USER: u64 = 100_000;
+/// How far ahead a reservation's deadline may be.
+pub const RESERVATION_HORIZON: crate::Span = crate::Span::seconds(3_660 * 86_400);
+/// The longest period at which a reservation repeats.
+pub const RESERVATION_PERIOD: crate::Span = crate::Span::seconds(28 * 86_400);
+/// How long a reservation is kept after its end, and so the longest time that an average is taken over.
+pub const RESERVATION_KEPT: crate::Span = crate::Span::seconds(31 * 86_400);
+/// The grace of a task that has run past its own reservation into the next.
+pub const OVERSTAY_GRACE: crate::Span = crate::Span::millis(250);

@@ -33,6 +33,10 @@ pub(crate) fn in_turn<'a>(
     let mut awaited = Awaited::default();
     while !round.is_full() && !round.effort.is_exhausted() {
         let turn = turns.next(&round.draft)?;
+        if round.promises.has_served(turn.claim.job.id) {
+            turns.conclude(Outcome::Placed(turn.claim.tasks));
+            continue;
+        }
         let is_allowed = awaited.allows(round, &turn.claim);
         if stops(&turn.claim) {
             return is_allowed.then_some(turn);

@@ -177,8 +177,12 @@ impl<'a> Round<'a> {
         self.plans.tried += 1;
         let parts = Part::all_of(claim.job, claim.group.number);
         let shunned = crate::allocate::shunned(self, vacancies, &claim);
-        let is_free =
-            |id| !self.plans.served.contains_key(&id) && !shunned.contains(&id) && vacancies.is_open(id);
+        let is_free = |id| {
+            !self.plans.served.contains_key(&id)
+                && !shunned.contains(&id)
+                && vacancies.is_open(id)
+                && !self.is_booked_against(&claim, id)
+        };
         let mut nodes = gang::enough_nodes(
             ledger,
             vacancies,
@@ -253,6 +257,7 @@ impl<'a> Round<'a> {
     /// The room on a node that the claim of `turn` can take without delaying those before it.
     pub fn usable(&mut self, turn: &Turn<'a>, id: NodeId, node: &Node) -> Room {
         let mut room = self.draft.room(id, node).clone();
+        self.keep_booked((turn.claim.job, turn.claim.group.number), (id, node), &mut room);
         let whole = || node.room_with(|_| 0).free;
         if let Some(plan) = self.plans.served.get(&id) {
             let (planned, timeline) = (&self.blocked[plan.claim], &self.plans.timelines[&id]);
@@ -271,9 +276,8 @@ impl<'a> Round<'a> {
             .filter(|(_, is_planned)| !is_planned)
             .map(|&(at, _)| self.blocked[at].claim);
         let seniors: Vec<_> = unplanned
-            .filter(|it| {
-                it.is_senior_to(claim.class, claim.limit, claim.group) && !it.job.shunned.contains(&id)
-            })
+            .filter(|it| it.is_senior_to(claim.class, claim.limit, claim.group))
+            .filter(|it| !it.job.shunned.contains(&id) && !self.is_booked_against(it, id))
             .collect();
         self.effort.spend(own.map_or(0, |own| own.len() / 16));
         for senior in seniors {

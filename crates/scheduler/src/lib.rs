@@ -1,6 +1,7 @@
 //! Muster's policy: it reads the ledger and proposes commands, which the ledger checks again.
 //!
-//! In a *round*, waiting groups take `turns` in the order of their `rank`, each as a `claim`:
+//! In a *round*, each `booking` first gets what it was promised. Then waiting groups take `turns`
+//! in the order of their `rank`, each as a `claim`:
 //! 1. `allocate` starts what fits in the `vacancies`, a `gang` or a `service` whole or not at all;
 //! 2. what does not fit may `evict`, if it has the right, or else is blocked;
 //! 3. `backfill` plans the best blocked claims on the timeline, by each task's `estimate`d length,
@@ -14,6 +15,7 @@
 
 mod allocate;
 mod backfill;
+mod booking;
 mod claim;
 mod estimate;
 mod evict;
@@ -33,8 +35,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_ledger::{Command, Ledger};
 use muster_model::{GroupId, NodeId, Timestamp};
 
-use crate::{pace::Pace, round::Round, vacancies::Vacancies};
+use crate::{booking::Keeper, pace::Pace, round::Round, vacancies::Vacancies};
 pub use crate::{
+    booking::{Admission, Planner, Request, admit, scale},
     quarantine::QuarantineRules,
     rank::{Policy, usage_share},
     why::{never_fits, why},
@@ -51,14 +54,24 @@ pub struct Scheduler {
     /// Nodes that the last round changed in `vacancies`, ahead of the ledger.
     touched: Vec<NodeId>,
     pace: Pace,
+    keeper: Keeper,
     wake_at: Option<Timestamp>,
 }
 
 impl Scheduler {
     /// A scheduler that knows the nodes as they are in `ledger`.
     pub fn new(ledger: &Ledger, policy: Policy, quarantine: QuarantineRules) -> Self {
-        let (planned, touched, pace) = Default::default();
-        Self { policy, quarantine, vacancies: Vacancies::of(ledger), planned, touched, pace, wake_at: None }
+        let (planned, touched, pace, keeper) = Default::default();
+        Self {
+            policy,
+            quarantine,
+            vacancies: Vacancies::of(ledger),
+            planned,
+            touched,
+            pace,
+            keeper,
+            wake_at: None,
+        }
     }
 
     /// Decides what should happen next. `changed` names the nodes that have changed since the last
@@ -71,7 +84,11 @@ impl Scheduler {
         let planned = std::mem::take(&mut self.planned);
         let mut round = Round::new(ledger, now, self.policy, self.pace.effort(now), planned);
         quarantine::admit(&mut round, &mut self.vacancies, &self.quarantine, changed);
-        allocate::in_turn(&mut round, &mut self.vacancies, |_| false);
+        self.keeper.attend(&mut round, &mut self.vacancies);
+        // What may be lent is known once bookings have moved, and the next round follows at once.
+        if !round.promises.has_rearranged {
+            allocate::in_turn(&mut round, &mut self.vacancies, |_| false);
+        }
         successors::top_up(&mut round, &mut self.vacancies, changed);
         successors::recall_misplaced(&mut round, &self.vacancies);
         quarantine::release(&mut round, &mut self.vacancies);

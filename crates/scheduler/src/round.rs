@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_ledger::{Class, Command, Draft, Job, Ledger, Node, Placement};
 use muster_model::{GroupId, JobId, NodeId, Timestamp};
 
-use crate::{backfill::Plans, evict::Evictions, pace::Effort, rank::Policy, turns::Turn};
+use crate::{backfill::Plans, booking::Promises, evict::Evictions, pace::Effort, rank::Policy, turns::Turn};
 
 /// Few enough that their jobs are still in the cache when the ledger checks them. What is left
 /// waits for the next round, which follows at once.
@@ -27,6 +27,7 @@ pub(crate) struct Round<'a> {
     /// The services among them whose search ran out of budget.
     pub undecided: BTreeSet<JobId>,
     pub plans: Plans,
+    pub promises: Promises,
     pub evictions: Evictions<'a>,
     pub effort: Effort,
     pub commands: Vec<Command>,
@@ -60,6 +61,7 @@ impl<'a> Round<'a> {
             hopeless: BTreeSet::new(),
             undecided: BTreeSet::new(),
             plans: Plans::after(planned),
+            promises: Promises::default(),
             evictions: Evictions::default(),
             effort,
             commands: Vec::new(),

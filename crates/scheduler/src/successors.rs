@@ -34,7 +34,7 @@ pub(crate) fn top_up(round: &mut Round<'_>, vacancies: &mut Vacancies, changed: 
     let mut sources = None;
     for (id, node) in nodes.filter(|(_, node)| node.is_open()) {
         for (&lane_id, lane) in &node.lanes {
-            if lane.class.queueable && !is_stalled(round, lane) {
+            if lane.class.queueable && !is_stalled(round, lane) && !is_being_cleared(round, id, lane) {
                 let sources = sources.get_or_insert_with(|| {
                     let gangs = round.blocked.iter().map(|turn| &turn.claim).filter(|claim| claim.is_gang());
                     let hopeless = gangs.filter(|gang| round.is_hopeless(vacancies, gang));
@@ -153,6 +153,11 @@ pub(crate) fn recall_misplaced(round: &mut Round<'_>, vacancies: &Vacancies) {
     }
 }
 
+/// Whether a successor could take over an allocation that is wanted for other work.
+fn is_being_cleared(round: &Round<'_>, node: NodeId, lane: &Lane) -> bool {
+    lane.is_being_cleared() || round.promises.clears(node)
+}
+
 /// Whether every task that a lane runs has turned out to be long, so that its queue is not moving.
 fn is_stalled(round: &Round<'_>, lane: &Lane) -> bool {
     lane.running().all(|running| round.now - running.since >= LONG)
@@ -164,7 +169,9 @@ fn has_idle_room(round: &Round<'_>, vacancies: &Vacancies, lane: &Lane) -> bool 
     let job = lane.successors().next().and_then(|(group, _)| ledger.job(group.job));
     let is_idle = |id| {
         ledger.node(id).is_some_and(|node| {
-            round.draft.fit(class, id, node).is_ok() && rivals(round, node, class).next().is_none()
+            round.draft.fit(class, id, node).is_ok()
+                && !round.promises.wants(id)
+                && rivals(round, node, class).next().is_none()
         })
     };
     round.blocked.iter().all(|turn| **turn.claim.class != *class)

@@ -46,6 +46,8 @@ pub(crate) struct Context {
     pub read_channels: ReadChannels,
     /// Held during a change to the servers or their keys.
     pub changing: Mutex<()>,
+    /// Held while a reservation is planned and committed.
+    pub booking: Mutex<()>,
     /// Held while looking into whether the leader has died.
     pub suspecting: Mutex<()>,
     pub receiving_snapshot: Mutex<()>,

@@ -154,6 +154,7 @@ async fn assemble(
         census: Default::default(),
         read_channels: Default::default(),
         changing: Default::default(),
+        booking: Default::default(),
         suspecting: Default::default(),
         receiving_snapshot: Default::default(),
     })

@@ -118,6 +118,7 @@ impl Ledger {
         self.change_user(id, Some(false), None)?;
         self.state.access.users[id.0 as usize].removed = true;
         self.state.access.credentials.retain(|_, credential| credential.holder != Holder::User(id));
+        self.unbook_all_of(id, effects)?;
         let jobs: Vec<_> = self.jobs(..).filter(|job| job.owner == id).map(|job| job.id).collect();
         jobs.into_iter().try_for_each(|job| self.cancel(job, effects))
     }

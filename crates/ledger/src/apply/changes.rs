@@ -76,6 +76,7 @@ impl Ledger {
         let mut spec = changed(job, change)?;
         let is_reconsidered = change.queue.is_some() || change.time.is_some();
         let queue = if is_reconsidered { self.enter_queue(&mut spec)? } else { job.queue };
+        self.keep_bookings_from(job, &spec)?;
         if queue != job.queue && job.is_on_nodes() {
             return Err(ProblemCode::Conflict
                 .because(format!("job {id} has tasks running, so its queue cannot change")));

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use muster_model::{JobId, Order, StopReason, Tickets};
 
-use crate::{Draft, Effects, Eviction, Lane, Ledger, Placement, Presence, Victims};
+use crate::{Draft, Effects, Eviction, Job, Lane, Ledger, Placement, Presence, Victims};
 
 impl Ledger {
     /// Does nothing unless every victim may be evicted and the placements will then fit.
     pub(super) fn evict(&mut self, Eviction { victims, placements }: Eviction, effects: &mut Effects) {
         let Some(job) = placements.first().map(|placement| placement.group.job) else { return };
-        let Some(victims) = self.check_victims(&victims).filter(|_| !self.state.promises.contains_key(&job))
+        let Some(victims) = self
+            .check_victims(&victims, Job::may_be_evicted)
+            .filter(|_| !self.state.promises.contains_key(&job))
         else {
             return;
         };
@@ -28,28 +30,38 @@ impl Ledger {
         placements: Vec<Placement>,
         effects: &mut Effects,
     ) {
+        self.stop_victims(victims, job, StopReason::Evicted, effects);
+        self.promise(job, &placements, true, effects);
+        self.state.promises.insert(job, placements);
+    }
+
+    pub(super) fn stop_victims(
+        &mut self,
+        victims: Victims,
+        job: JobId,
+        reason: StopReason,
+        effects: &mut Effects,
+    ) {
         for (node, tickets) in victims {
             // A successor would take over the allocation that is to be freed.
             let has_victim = |lane: &Lane| lane.running().any(|running| tickets.contains(&running.ticket()));
             self.recall(node, |_, lane| has_victim(lane), effects);
             self.change_node(node, effects, |change| {
-                change.node.lanes.values_mut().for_each(|lane| lane.evict(&tickets, job));
+                change.node.lanes.values_mut().for_each(|lane| lane.evict(&tickets, job, change.now));
                 change.evict_processes(&tickets);
             });
             let tickets = tickets.into_iter().map(Tickets::one).collect();
-            effects.orders.push((node, Order::Stop(tickets, StopReason::Evicted)));
+            effects.orders.push((node, Order::Stop(tickets, reason)));
         }
-        self.promise(job, &placements, true, effects);
-        self.state.promises.insert(job, placements);
     }
 
     /// The victims by node, with all else that their gangs and services run.
-    pub(super) fn check_victims(&self, named: &Victims) -> Option<Victims> {
+    pub(super) fn check_victims(&self, named: &Victims, yields: fn(&Job, u32) -> bool) -> Option<Victims> {
         let (mut victims, mut gangs) = (Victims::new(), BTreeSet::new());
         for (id, ticket) in named.iter().flat_map(|(&id, on)| on.iter().map(move |&ticket| (id, ticket))) {
             let mut running = self.node(id)?.lanes.values().flat_map(Lane::running);
             let group = running.find(|it| it.ticket() == ticket && it.evicted_for.is_none())?.group();
-            let job = self.job(group.job).filter(|job| job.may_be_evicted(group.number))?;
+            let job = self.job(group.job).filter(|job| yields(job, group.number))?;
             gangs.extend(job.is_one_piece().then_some(job.id));
             victims.entry(id).or_default().insert(ticket);
         }

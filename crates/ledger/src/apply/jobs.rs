@@ -29,6 +29,7 @@ impl Ledger {
         for &other in &spec.after {
             self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
         }
+        let awaits_booking = self.enter_booking(owner, &mut spec)?;
         let queue = self.enter_queue(&mut spec)?;
         if !self.has_environment(&environment) {
             let Some(bytes) = environment_bytes else { return Ok(Reply::Outdated) };
@@ -39,7 +40,7 @@ impl Ledger {
         let id = JobId(self.state.jobs_made);
         let recipe = Recipe { spec, environment, account, edition: 0 };
         let mut job = Job::new(id, owner, recipe, dependencies, self.time());
-        (job.key, job.queue) = (key, queue);
+        (job.key, job.queue, job.awaits_booking) = (key, queue, awaits_booking);
         self.indexes.remember(id, key, environment);
         self.admit(job, effects);
         Ok(Reply::Job(id))
@@ -177,6 +178,7 @@ impl Ledger {
         }
         let tombstone = job.tombstone(self.time());
         self.indexes.remove_live(&job);
+        (job.booking, job.awaits_booking) = (None, false);
         self.indexes.add_finished(id, &tombstone);
         self.state.finished.insert(id, tombstone);
         let summary = self.summary(&job).into();

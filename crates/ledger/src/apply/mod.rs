@@ -1,6 +1,8 @@
 //! Applying commands. Each checks all that could reject it before it changes anything.
 
 mod access;
+mod booked_jobs;
+mod bookings;
 mod changes;
 mod cluster;
 mod evictions;
@@ -28,7 +30,9 @@ impl Ledger {
         effects: &mut Effects,
     ) -> Result<Reply, Problem> {
         self.state.time = self.state.time.max(time);
+        let is_upheaval = command.is_upheaval();
         let reply = self.dispatch(command, effects)?;
+        self.state.bookings.upheavals += u64::from(is_upheaval);
         self.keep_promises(effects);
         Ok(reply)
     }
@@ -102,6 +106,13 @@ impl Ledger {
             Command::Signs(node, signs) => self.hear_processes(node, signs, effects),
             Command::Scale(job, counts) => self.scale(job, &counts, effects)?,
             Command::Update(job, submission) => return self.update(job, *submission, effects),
+
+            Command::Book(proposal) => return self.book(*proposal, effects),
+            Command::Relabel(id, spec) => return self.relabel(&id, *spec, effects),
+            Command::Unbook(id) => self.unbook(&id, effects)?,
+            Command::Tick => self.tick(effects),
+            Command::Rearrange { accepted, moves } => self.rearrange(accepted, moves, effects),
+            Command::Reclaim { job, victims, overstayed } => self.reclaim(job, &victims, overstayed, effects),
         }
         Ok(Reply::Done)
     }

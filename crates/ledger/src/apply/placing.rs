@@ -1,10 +1,10 @@
 //! The scheduler's proposals, checked again: for some tasks, for a whole set, or for successors.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use muster_model::{GroupId, LaneId, Ticket};
 
-use crate::{Berth, Class, Draft, Effects, Ledger, Node, Placement};
+use crate::{Berth, Class, Draft, Effects, Ledger, Node, Placement, Scope};
 
 impl Ledger {
     /// Places as many of the tasks as still fit.
@@ -13,7 +13,8 @@ impl Ledger {
         else {
             return;
         };
-        let tasks = Draft::new(self).fit(&class, proposal.node, node).unwrap_or(0).min(wanted);
+        let fits = node.is_open().then(|| self.room_for(proposal, &class, &Draft::new(self))).flatten();
+        let tasks = fits.unwrap_or(0).min(wanted);
         if tasks > 0 {
             self.allocate(class, Placement { tasks, ..proposal }, effects);
         }
@@ -55,10 +56,7 @@ impl Ledger {
                 .checked_add(placement.tasks)
                 .filter(|&all| all <= job.placeable(placement.group.number))?;
             let is_open = node.is_open() || (promised && node.closure() == Some(crate::Closure::Clearing));
-            node.admits(&class).ok().filter(|()| is_open)?;
-            let room = node.holds(&class.shape, draft.room(placement.node, node)).ok()?;
-            let allowed = draft.allowance(class.account, node.charge(&class.shape)).ok()?;
-            (placement.tasks <= room.min(allowed)).then_some(())?;
+            (is_open && placement.tasks <= self.room_for(placement, &class, draft)?).then_some(())?;
             draft.take(&class, placement.node, node, placement.tasks);
             Some(class)
         };
@@ -70,10 +68,30 @@ impl Ledger {
         (job.gang.is_none() || (0..job.groups.len() as u32).all(has_enough)).then_some(classes)
     }
 
+    /// How many tasks the node of a placement has room for, within the limits and beside what is booked.
+    fn room_for(
+        &self,
+        Placement { node: id, group, .. }: Placement,
+        class: &Class,
+        draft: &Draft<'_>,
+    ) -> Option<u32> {
+        let (job, node) = (self.job(group.job)?, self.node(id).filter(|node| node.admits(class).is_ok())?);
+        let mut room = Cow::Borrowed(draft.room(id, node));
+        if self.is_seated(job, id) {
+            return node.holds(&class.shape, &room).ok();
+        }
+        if self.calendar().has(Scope::Node(id)) {
+            draft.keep_booked((job, group.number), (id, node), self.time(), room.to_mut());
+        }
+        let allowed = draft.allowance(class.account, node.charge(&class.shape)).ok()?;
+        Some(node.holds(&class.shape, &room).ok()?.min(allowed))
+    }
+
     /// Queues as many of the tasks behind a lane as still wait.
     pub(super) fn enqueue(&mut self, lane: LaneId, proposal: Placement, effects: &mut Effects) {
         let Some((class, node, tasks)) = self.parties(proposal) else { return };
-        let is_its_lane = node.lanes.get(&lane).is_some_and(|lane| lane.class == class);
+        let is_its_lane =
+            node.lanes.get(&lane).is_some_and(|lane| lane.class == class && !lane.is_being_cleared());
         if is_its_lane
             && class.queueable
             && node.fit_ever(&class).is_ok()

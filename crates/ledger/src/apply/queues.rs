@@ -19,6 +19,9 @@ impl Ledger {
             return Err(ProblemCode::TooLarge
                 .because(format!("a cluster may have {} queues at most", limits::QUEUES)));
         }
+        let rules = at.map(|at| self.state.queues[at].reservations).unwrap_or_default();
+        let rules =
+            rules.changed(change.reservations).map_err(|fault| ProblemCode::Invalid.because(fault))?;
         let old_share = at.map_or(Amount(0), |at| self.state.queues[at].share);
         let left_over = change.share.map(|share| self.left_after(&name, old_share, share)).transpose()?;
 
@@ -28,13 +31,14 @@ impl Ledger {
             queues.push(Queue { name, ..Queue::default() });
             queues.len() - 1
         });
-        let QueueChange { share, max_time, limit, user_limit, evict } = change;
+        let QueueChange { share, max_time, limit, user_limit, evict, .. } = change;
         let queue = &mut queues[at];
         queue.share = share.unwrap_or(queue.share);
         queue.max_time = max_time.or(queue.max_time).filter(|&time| time > Span(0));
         queue.limit = limit.unwrap_or_else(|| queue.limit.clone());
         queue.user_limit = user_limit.unwrap_or_else(|| queue.user_limit.clone());
         queue.evict = evict.unwrap_or(queue.evict);
+        queue.reservations = rules;
         queue.removed = false;
         Ok(())
     }
@@ -61,6 +65,10 @@ impl Ledger {
         if let Some(job) = self.jobs(..).find(|job| job.queue == id) {
             let fault =
                 format!("queue {name} has unfinished jobs, such as {}; move or cancel them first", job.id);
+            return Err(ProblemCode::Conflict.because(fault));
+        }
+        if let Some(booking) = self.bookings().find(|it| it.account.queue == id && !it.has_ended()) {
+            let fault = format!("queue {name} has reservations, such as {}; delete them first", booking.id);
             return Err(ProblemCode::Conflict.because(fault));
         }
         let queue = &mut self.state.queues[id.0 as usize];

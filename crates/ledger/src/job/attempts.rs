@@ -77,7 +77,7 @@ impl Job {
         let spec = self.group_spec(group);
         let tries_again = match (ending.state, blame) {
             (AttemptState::Succeeded, _) => false,
-            (AttemptState::Evicted, _) => true,
+            (AttemptState::Evicted, _) => spec.may_rerun() || self.cancelled,
             (AttemptState::Failed | AttemptState::TimedOut | AttemptState::OutOfMemory, Blame::Task) => {
                 task.failures = task.failures.saturating_add(1);
                 task.failures <= spec.retries.unwrap_or(0)

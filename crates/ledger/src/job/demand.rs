@@ -50,6 +50,7 @@ impl Job {
         let is_kept_back = self.held.is_some()
             || self.promised
             || self.service.as_ref().is_some_and(|service| service.is_being_evicted())
+            || self.awaits_booking
             || self.gang.as_ref().is_some_and(|gang| gang.is_under_way());
         let Some(progress) = self.groups.get(group as usize).filter(|_| !is_kept_back) else { return 0 };
         if self.service.is_some() {

@@ -236,7 +236,7 @@ impl Job {
                 Some(State::Succeeded)
             }
             _ if self.cancelled => Some(State::Cancelled),
-            Some(StopReason::Evicted) => None,
+            Some(StopReason::Evicted) if may_rerun => None,
             Some(StopReason::GangFailed) if may_restart => {
                 gang.restarts += 1;
                 None

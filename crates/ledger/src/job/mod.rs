@@ -13,7 +13,8 @@ use std::{collections::BTreeSet, ops::Range};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Dependencies, Digest, Ending, GroupSpec, JobId, NodeId, QueueId, Recipe, Size, Span, Timestamp, UserId,
+    Dependencies, Digest, Ending, GroupSpec, JobId, NodeId, QueueId, Recipe, ReservationId, Size, Span,
+    Timestamp, UserId,
     api::{State, TaskCounts},
     codec::Shared,
 };
@@ -105,6 +106,12 @@ pub struct Job {
     /// Present if it is a service.
     #[n(25)]
     pub service: Option<Box<Service>>,
+    /// The booking that it waits for or runs in, until that is over.
+    #[n(26)]
+    pub booking: Option<ReservationId>,
+    /// Whether that holds nothing just now.
+    #[n(27)]
+    pub awaits_booking: bool,
     /// Whether the command being applied has yet to have its attempts stopped.
     #[cbor(skip)]
     pub(crate) must_stop: bool,
@@ -242,6 +249,8 @@ impl Job {
                 .is_gang()
                 .then(|| Gang { layout: gang::layout(&recipe.spec), ..Gang::default() }.into()),
             service: recipe.spec.is_service().then(Box::default),
+            booking: recipe.spec.reservation.clone(),
+            awaits_booking: false,
             id,
             owner,
             recipe: recipe.into(),

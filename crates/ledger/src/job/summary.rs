@@ -38,6 +38,9 @@ impl Job {
             _ if self.held.is_some() => self.held.map(|hold| hold.explain().into()),
             Some(job) if self.awaited.len() == 1 => Some(format!("it waits for job {job}")),
             Some(job) => Some(format!("it waits for job {job} and {} more", self.awaited.len() - 1)),
+            None if self.awaits_booking => {
+                self.booking.as_ref().map(|id| format!("it waits for reservation {id}"))
+            }
             None => self.gang.as_ref().and_then(|gang| gang.explain()),
         };
         JobSummary {

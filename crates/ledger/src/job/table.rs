@@ -59,7 +59,7 @@ impl Cause {
     pub(super) fn of(reason: StopReason) -> Self {
         match reason {
             StopReason::Cancelled => Self::Request,
-            StopReason::Evicted | StopReason::GangFailed => Self::GangFailed,
+            StopReason::Evicted | StopReason::Overstayed | StopReason::GangFailed => Self::GangFailed,
             StopReason::GangFinished => Self::GangFinished,
             StopReason::Replaced | StopReason::Unhealthy | StopReason::Removed => Self::ScaledDown,
         }

@@ -284,6 +284,7 @@ impl AgentLink {
         match self.stop_reason(ticket) {
             None => DISOWNED_GRACE,
             Some(StopReason::Evicted) => limits::EVICTION_GRACE,
+            Some(StopReason::Overstayed) => limits::OVERSTAY_GRACE,
             Some(_) => Span(u64::MAX),
         }
     }

@@ -4,6 +4,7 @@ mod access;
 mod cluster;
 mod gangs;
 mod jobs;
+mod reservations;
 mod servers;
 mod services;
 mod sharing;
@@ -12,7 +13,9 @@ mod why;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::{access::*, cluster::*, gangs::*, jobs::*, servers::*, services::*, sharing::*, why::*};
+pub use self::{
+    access::*, cluster::*, gangs::*, jobs::*, reservations::*, servers::*, services::*, sharing::*, why::*,
+};
 
 /// Names of Muster's own HTTP headers.
 pub mod header {

@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::JobTotals;
+use super::{JobTotals, ReservationRules, ReservationRulesChange};
 use crate::{Amount, Cpus, Resources, Size, Span, Timestamp, Usage};
 
 /// The queue that every cluster has, and that has whatever share the others leave.
@@ -33,6 +33,8 @@ pub struct QueueView {
     pub user_limit: Resources,
     /// Whether its jobs evict those in it of lower priority.
     pub evict: bool,
+    /// What it allows of reservations.
+    pub reservations: ReservationRules,
     /// Its unfinished jobs, in sum.
     pub jobs: JobTotals,
 }
@@ -56,6 +58,10 @@ pub struct QueueChange {
     /// Whether its jobs evict those in it of lower priority.
     #[n(4)]
     pub evict: Option<bool>,
+    /// What it allows of reservations.
+    #[n(5)]
+    #[serde(default)]
+    pub reservations: ReservationRulesChange,
 }
 
 /// Changes to an unfinished job. What is absent stays.

@@ -59,7 +59,7 @@ pub struct NodeCount {
     pub count: u32,
     /// When they have room.
     pub fits: Fits,
-    /// One word for programs: `fits`, `kept`, `shunned`, `limit`, `owner`, `label`, `cpus`, `memory`, a resource's name,
+    /// One word for programs: `fits`, `kept`, `booked`, `shunned`, `limit`, `owner`, `label`, `cpus`, `memory`, a resource's name,
     /// `cores`, `busy`, `slots`, `max_memory`, `max_per_node`, `apart`, `clearing`, `draining`, `quarantined`, `disconnected` or `lost`.
     pub reason: String,
     /// The same for people, with the figures.

@@ -107,6 +107,9 @@ impl JobSpec {
             .iter()
             .try_for_each(|queue| check_name("queue", queue))
             .map_err(|fault| ("queue", fault.0))?;
+        require(self.reservation.is_none() || !self.is_service(), "reservation", || {
+            "a service cannot run in a reservation; give its owner a guarantee".into()
+        })?;
         check_strings("cwd", &self.cwd)?;
         require(self.cwd.as_ref().is_none_or(|cwd| cwd.0.starts_with(b"/")), "cwd", || {
             "the job's folder must be an absolute path".into()
@@ -129,7 +132,7 @@ impl GroupSpec {
         self.check_shape()
     }
 
-    fn check_shape(&self) -> Checked {
+    pub(super) fn check_shape(&self) -> Checked {
         let request = self.request();
         request.check().map_err(|fault| ("resources", fault.0))?;
         check_labels(&self.requires).map_err(|fault| ("requires", fault.0))?;
@@ -146,7 +149,7 @@ impl GroupSpec {
         })
     }
 
-    fn check_numbers(&self, may_be_empty: bool) -> Checked {
+    pub(super) fn check_numbers(&self, may_be_empty: bool) -> Checked {
         let given = [
             ("array", self.array.is_some()),
             ("count", self.count.is_some()),

@@ -5,6 +5,7 @@ mod check_service;
 mod dependencies;
 mod forms;
 mod gang;
+mod reservation;
 mod service;
 mod shape;
 
@@ -20,6 +21,7 @@ use utoipa::ToSchema;
 pub use self::{
     check::SpecError,
     dependencies::Dependencies,
+    reservation::{Preference, ReservationId, ReservationSpec, Stage, StageOrder},
     service::{HealthCheck, Region, Scope, WorkerSpec},
     shape::Shape,
 };
@@ -97,6 +99,10 @@ pub struct JobSpec {
     #[n(16)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub update_batch: Option<u32>,
+    /// The reservation that it waits for and runs in.
+    #[n(17)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<ReservationId>,
 }
 
 /// How a job's tasks are run.

@@ -45,7 +45,7 @@ pub(crate) fn make_room<'a>(
         // An elastic gang may take room from others only for the members that it cannot do without.
         parts.iter_mut().for_each(|part| part.most = part.fewest);
     }
-    let Eviction { victims, placements } = Search::new(round, &rights, &parts).run(&parts)?;
+    let Eviction { victims, placements } = Search::new(round, claim, &rights, &parts).run(&parts)?;
     if victims.is_empty() {
         return None;
     }

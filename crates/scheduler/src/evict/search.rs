@@ -8,7 +8,11 @@ use muster_ledger::{Eviction, Lane, Node, Placement, Room, Victims};
 use muster_model::{JobId, LaneId, NodeId, Resources, Shape, Ticket};
 
 use super::{may_be_cleared, rights::Rights};
-use crate::{claim::Part, estimate::seconds, round::Round};
+use crate::{
+    claim::{Claim, Part},
+    estimate::seconds,
+    round::Round,
+};
 
 #[derive(Debug)]
 pub(super) struct Search<'r, 'a> {
@@ -36,7 +40,7 @@ pub(super) struct Candidate {
 type Step = (u64, Vec<usize>);
 
 impl<'r, 'a> Search<'r, 'a> {
-    pub fn new(round: &'r mut Round<'a>, rights: &'r Rights<'a>, parts: &[Part]) -> Self {
+    pub fn new(round: &'r mut Round<'a>, claim: &Claim<'_>, rights: &'r Rights<'a>, parts: &[Part]) -> Self {
         round.load_promises();
         let (ledger, protected) = (round.ledger, rights.protected(round));
         let able =
@@ -44,7 +48,11 @@ impl<'r, 'a> Search<'r, 'a> {
         let mut gang_costs = BTreeMap::new();
         let mut nodes = BTreeMap::new();
         for (id, node) in ledger.nodes().filter(|(_, node)| able(node)) {
+            if round.promises.wants(id) || round.is_booked_against(claim, id) {
+                continue;
+            }
             let mut candidates = BTreeMap::<_, Candidate>::new();
+            let booked = round.booked_on(id, node);
             for ((&lane_id, lane), running) in
                 node.lanes.iter().flat_map(|lane| lane.1.running().map(move |it| (lane, it)))
             {
@@ -53,6 +61,7 @@ impl<'r, 'a> Search<'r, 'a> {
                 };
                 if rights.reach(lane, job, running)
                     && !protected.contains(&ticket)
+                    && !booked.contains(&ticket)
                     && !round.is_doomed(id, ticket)
                 {
                     let gang = job.is_one_piece().then_some(job.id);

@@ -20,7 +20,7 @@ pub(super) fn make_room<'a>(
         return None;
     }
     let demand = Demand::of(round.ledger, job);
-    let search = Search::new(round, rights, &Part::all_of(job, 0));
+    let search = Search::new(round, &turn.claim, rights, &Part::all_of(job, 0));
     let mut chosen = search.cheapest_first(job.id);
     let lay_out = |chosen: &[Victims]| demand.lay_out(&search.spots_without(&union(chosen)), true).ok();
     lay_out(&chosen)?;

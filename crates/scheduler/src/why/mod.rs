@@ -1,5 +1,6 @@
 //! Explains what holds a job back, by asking the fit test and playing the scheduler's own round.
 
+mod booked;
 mod forecast;
 mod service;
 mod tally;
@@ -14,7 +15,7 @@ use muster_model::{
 
 use self::tally::{Answer, Tally};
 use crate::{
-    allocate,
+    allocate, booking,
     claim::Part,
     gang::{self, Spot},
     pace::Effort,
@@ -46,7 +47,8 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
     let is_in_line = (0..job.groups.len() as u32).any(|group| job.waits(group));
     let forecast = is_in_line.then(|| forecast::of(ledger, job.id, now)).flatten();
     let worst = groups.iter().find(|group| group.fits == Fits::Never).or(groups.first());
-    let reason = match (summary.reason, worst) {
+    let for_booking = booked::wait(ledger, job, now).filter(|_| job.held.is_none());
+    let reason = match (for_booking.or(summary.reason), worst) {
         (Some(reason), Some(group)) if job.service.is_some() && is_in_line => {
             format!("{reason}; {}", group.reason)
         }
@@ -71,7 +73,8 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
             .flat_map(|(_, lines)| lines.values())
             .map(Line::groups)
             .sum(),
-        expected_start: forecast::once_cleared(ledger, job, now).or(forecast.and_then(|it| it.start)),
+        expected_start: forecast::once_cleared(ledger, job, now)
+            .or_else(|| booked::expected_start(ledger, job, now, &groups, forecast.and_then(|it| it.start))),
         groups,
     }
 }
@@ -134,6 +137,7 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
     let (first, mut vacancies) =
         (job.class(if job.is_one_piece() { 0 } else { group }), Vacancies::of(ledger));
     let mut round = Round::new(ledger, now, Policy::Fair, Effort::thorough(), BTreeMap::new());
+    booking::serve(&mut round, &mut vacancies, |_| false);
     let is_its_turn = |claim: &crate::claim::Claim<'_>| **claim.class == first && claim.limit == limit;
     let turn = (job.placeable(group) > 0)
         .then(|| allocate::in_turn(&mut round, &mut vacancies, is_its_turn))
@@ -148,6 +152,7 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
             (Err(misfit), _) => Answer::Never(misfit),
             (_, Err(misfit)) => Answer::NotNow(misfit),
             _ if shunned.contains(&id) => Answer::Shunned,
+            _ if let Some(answer) = booked::answer(&round, (job, group), (id, node)) => answer,
             _ if node.holds(&class.shape, &usable).is_err() => Answer::Kept(kept_for(&round, id)),
             _ => Answer::Fits,
         });
@@ -162,6 +167,10 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
     let is_allowed = job.service.is_some() || gang::pack_within(ledger, allow, &mut parts, &spots).is_some();
     let (fits, reason) = if let Some(reason) = never_fits(ledger, job, group) {
         (Fits::Never, reason)
+    } else if let Some(reason) = booked::wait(ledger, job, now) {
+        (Fits::NotNow, reason)
+    } else if round.promises.has_served(job.id) {
+        (Fits::Now, "there is room in its reservation, and it is about to start".into())
     } else if let Some(reason) = out_of_line(job, group) {
         (if has_room && job.service.is_none() { Fits::Now } else { Fits::NotNow }, reason)
     } else if let Err(misfit) = round.draft.allowance(class.account, &least) {
@@ -186,6 +195,7 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
     } else {
         (Fits::NotNow, format!("no node has room for it now: {}", tally.in_words().unwrap_or_default()))
     };
+    let reason = if fits == Fits::NotNow { booked::preface(&round, job, group, reason) } else { reason };
     let pending = job.groups[group as usize].counts().pending;
     WhyGroup { name: job.group_name(group).into(), pending, fits, reason, nodes: tally.into_counts() }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_ledger::{Closure, Misfit, Shortfall};
 use muster_model::{
-    JobId,
+    JobId, Timestamp,
     api::{Fits, NodeCount},
 };
 
@@ -14,6 +14,8 @@ pub(super) enum Answer<'a> {
     Fits,
     /// It has room, which is kept for this job, or for the owner's own earlier work.
     Kept(Option<JobId>),
+    /// It has room, which is booked from this time on.
+    Booked(Timestamp),
     Shunned,
     NotNow(Misfit<'a>),
     Never(Misfit<'a>),
@@ -53,6 +55,7 @@ impl<'a> Answer<'a> {
     fn kind(self) -> (&'a str, &'a str) {
         match (self, self.misfit()) {
             (Self::Kept(_), _) => ("kept", ""),
+            (Self::Booked(_), _) => ("booked", ""),
             (Self::Shunned, _) => ("shunned", ""),
             (_, None) => ("fits", ""),
             (_, Some(Misfit::Owner)) => ("owner", ""),
@@ -78,6 +81,10 @@ impl<'a> Answer<'a> {
         match (self, self.misfit()) {
             (Self::Kept(Some(job)), _) => format!("room is kept for job {job}, which is ahead of it"),
             (Self::Kept(None), _) => "room is kept for work that is ahead of it".into(),
+            (Self::Booked(time), _) => format!(
+                "room is booked for a reservation from {:.0}, and a task could neither end nor be evicted by then",
+                time.civil()
+            ),
             (Self::Shunned, _) => "failed this job's tasks".into(),
             (_, None) => "room for a task".into(),
             (_, Some(Misfit::Owner)) => "not open to this user's jobs".into(),

@@ -12,6 +12,7 @@ mod logs;
 mod nodes;
 mod queues;
 mod relay;
+mod reservations;
 mod servers;
 mod services;
 mod status;
@@ -99,6 +100,8 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(services::peers))
         .routes(routes!(queues::queues))
         .routes(routes!(queues::set_queue, queues::remove_queue))
+        .routes(routes!(reservations::list))
+        .routes(routes!(reservations::show, reservations::create, reservations::update, reservations::delete))
         .routes(routes!(usage::usage))
         .routes(routes!(tasks::tasks))
         .routes(routes!(logs::logs))
@@ -131,8 +134,9 @@ async fn document() -> impl IntoResponse {
             .content("application/json", problem)
             .build();
         for item in document.paths.paths.values_mut() {
-            for operation in
-                [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+            for operation in [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete]
+                .into_iter()
+                .flatten()
             {
                 operation.responses.responses.insert("default".into(), failure.clone().into());
             }

@@ -29,6 +29,7 @@ fn queue_views(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item = QueueVie
         limit: queue.limit.clone(),
         user_limit: queue.user_limit.clone(),
         evict: queue.evict,
+        reservations: queue.reservations,
         jobs: totals.remove(&id).unwrap_or_default(),
     })
 }

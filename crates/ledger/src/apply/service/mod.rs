@@ -32,7 +32,7 @@ impl Ledger {
         if victims.is_empty() {
             return drop(self.start_plots(deployment.job, deployment.plots, false, effects));
         }
-        let Some(victims) = self.check_victims(victims) else { return };
+        let Some(victims) = self.check_victims(victims, crate::Job::may_be_evicted) else { return };
         let placements = deployment.placements();
         if Draft::without(self, &victims, &placements).take_plots(&Blueprint::of(job), plots, true).is_ok() {
             if let Some(service) =

@@ -1,0 +1,65 @@
+//! What bookings have to do with a job's wait: its own, or another's that keeps it out.
+
+use muster_ledger::{Booking, Job, Ledger, Node, Standing};
+use muster_model::{NodeId, Timestamp, api::WhyGroup};
+
+use super::tally::Answer;
+use crate::round::Round;
+
+fn awaited<'a>(ledger: &'a Ledger, job: &Job) -> Option<&'a Booking> {
+    ledger.booking(job.booking.as_ref().filter(|_| job.awaits_booking)?).ok()
+}
+
+/// Why a job is out of line, if it is for its booking.
+pub(super) fn wait(ledger: &Ledger, job: &Job, now: Timestamp) -> Option<String> {
+    let booking = awaited(ledger, job)?;
+    Some(match &booking.standing {
+        Standing::Suspended(reason) => {
+            format!("it waits for reservation {}, which is suspended: {reason}", booking.id)
+        }
+        _ => {
+            let start = booking.next_start(now).unwrap_or(now).civil();
+            format!("it waits for reservation {}, which starts at {start:.0}", booking.id)
+        }
+    })
+}
+
+/// A `reason` for waiting, after what the job's active booking has to do with it.
+pub(super) fn preface(round: &Round<'_>, job: &Job, group: u32, reason: String) -> String {
+    match job.booking.as_ref().filter(|_| job.placeable(group) > 0) {
+        Some(id) if round.promises.has_room_for(job.id) => {
+            format!("work that borrowed from reservation {id} is being evicted to make room for it")
+        }
+        Some(id) => format!("reservation {id} has no room left that it fits in, and beyond that {reason}"),
+        None => reason,
+    }
+}
+
+/// A node's answer, if it has room for a task but for what is booked.
+pub(super) fn answer<'a>(
+    round: &Round<'_>,
+    (job, group): (&Job, u32),
+    (id, node): (NodeId, &Node),
+) -> Option<Answer<'a>> {
+    let (shape, mut room) = (job.group_spec(group).shape(), round.draft.room(id, node).clone());
+    node.holds(&shape, &room).ok()?;
+    round.keep_booked((job, group), (id, node), &mut room);
+    node.holds(&shape, &room).is_err().then(|| round.next_booked(id).map(Answer::Booked))?
+}
+
+/// When a job should start, given a `forecast` that knows nothing of bookings.
+pub(super) fn expected_start(
+    ledger: &Ledger,
+    job: &Job,
+    now: Timestamp,
+    groups: &[WhyGroup],
+    forecast: Option<Timestamp>,
+) -> Option<Timestamp> {
+    let is_kept_out = groups.first().is_some_and(|group| {
+        group.nodes.iter().any(|nodes| nodes.reason == "booked") && group.fits != muster_model::api::Fits::Now
+    });
+    match awaited(ledger, job) {
+        Some(booking) => booking.next_start(now).filter(|_| !booking.is_suspended() && job.held.is_none()),
+        None => forecast.filter(|_| !is_kept_out),
+    }
+}
