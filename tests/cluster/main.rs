@@ -45,6 +45,7 @@ mod power_cuts;
 mod process_trees;
 mod quarantine;
 mod queues;
+mod reservations;
 mod resources;
 mod retention;
 mod server_faults;

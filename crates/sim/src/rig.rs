@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use muster_ledger::{Command, Effects, Guest, Ledger, Record, Reply, Submission};
+use muster_ledger::{Booking, Command, Effects, Guest, Ledger, Record, Reply, Submission};
 use muster_model::{
-    Assignment, AttemptState, Digest, Ending, JobId, JobSpec, LaneId, NodeId, Order, OsText, Span, Ticket,
-    Tickets, Timestamp, UserId,
+    Assignment, AttemptState, Digest, Ending, JobId, JobSpec, LaneId, NodeId, Order, OsText, Span,
+    StopReason, Ticket, Tickets, Timestamp, UserId,
     api::Problem,
+    limits,
     wire::{Finished, Hello, Uptime},
 };
-use muster_scheduler::{Policy, QuarantineRules, Scheduler};
+use muster_scheduler::{Admission, Policy, QuarantineRules, Request, Scheduler};
 
 /// A scheduler that proposes for this many rounds at one instant is going round in circles.
 const ROUNDS_AT_ONCE: usize = 100_000;
@@ -23,6 +24,8 @@ pub struct Rig {
     pub records: Vec<Record>,
     /// Whether to check every invariant after every command.
     pub audits: bool,
+    /// Whether an attempt that is stopped takes all of its grace to end.
+    pub is_stubborn: bool,
     now: Timestamp,
     scheduler: Scheduler,
     changed: BTreeSet<NodeId>,
@@ -65,6 +68,7 @@ impl Rig {
             ledger,
             records,
             audits: false,
+            is_stubborn: false,
             now,
             scheduler,
             changed,
@@ -110,6 +114,14 @@ impl Rig {
         };
         self.lengths.insert(id, length);
         Ok(id)
+    }
+
+    /// Has a reservation planned, and books it.
+    pub fn reserve(&mut self, request: &Request) -> Result<Booking, Problem> {
+        let Admission { booking, command } = muster_scheduler::admit(&self.ledger, request, self.now)?;
+        let reply = command.map(|command| self.apply(command)).transpose()?;
+        assert_ne!(reply, Some(Reply::Outdated), "nothing has changed since it was planned");
+        Ok(booking)
     }
 
     /// Applies one command. Nothing is scheduled until [`Self::settle`].
@@ -196,18 +208,30 @@ impl Rig {
         match order {
             Order::Run(assignment) => self.enqueue(node, &assignment),
             Order::Recall(tickets) => self.give_back(node, &tickets),
-            Order::Stop(tickets, _) => {
+            Order::Stop(tickets, reason) => {
                 self.give_back(node, &tickets);
                 let is_named = |ticket| tickets.iter().any(|tickets| tickets.contains(ticket));
                 let stopped = self.endings.extract_if(.., |&(_, _, ticket), _| is_named(ticket));
-                for ((.., ticket), run) in stopped.collect::<Vec<_>>() {
-                    self.endings
-                        .insert((self.now, node, ticket), Run { state: AttemptState::Cancelled, ..run });
+                for ((end, _, ticket), run) in stopped.collect::<Vec<_>>() {
+                    let end = end.min(self.now + self.lingering(node, ticket, reason));
+                    self.endings.insert((end, node, ticket), Run { state: AttemptState::Cancelled, ..run });
                 }
             }
             Order::Dismiss(_) => self.endings.retain(|&(_, on, _), _| on != node),
             _ => {}
         }
+    }
+
+    /// How long an attempt takes to stop.
+    fn lingering(&self, node: NodeId, ticket: Ticket, reason: StopReason) -> Span {
+        let lanes =
+            self.ledger.node(node).filter(|_| self.is_stubborn).into_iter().flat_map(|it| it.lanes.values());
+        let group =
+            lanes.flat_map(|lane| lane.running()).find(|it| it.ticket() == ticket).map(|it| it.group());
+        let grace = group.and_then(|it| Some(self.ledger.job(it.job)?.group_spec(it.number).grace_period()));
+        let most =
+            if reason == StopReason::Overstayed { limits::OVERSTAY_GRACE } else { limits::EVICTION_GRACE };
+        grace.unwrap_or_default().min(most)
     }
 
     fn enqueue(

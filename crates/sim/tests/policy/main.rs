@@ -8,6 +8,7 @@ mod placement;
 mod properties;
 mod quarantine;
 mod replay;
+mod reservations;
 mod scene;
 mod services;
 mod shares;

@@ -86,7 +86,8 @@ impl Scene {
     pub fn job_taking(&mut self, owner: &str, length: Span, mut keys: Value) -> JobId {
         if keys.get("groups").is_none() {
             let group = keys.as_object_mut().unwrap();
-            let job = ["kind", "priority", "queue", "restarts"].map(|key| group.remove_entry(key));
+            let job =
+                ["kind", "priority", "queue", "reservation", "restarts"].map(|key| group.remove_entry(key));
             keys = Value::from_iter(
                 job.into_iter().flatten().chain([("groups".into(), json!({"main": group}))]),
             );
