@@ -3,6 +3,7 @@
 //! Each runs its contenders in turn on new clusters, several times over, and reports medians: a
 //! machine's speed drifts, so only ratios taken close together mean anything.
 
+mod bookings;
 mod fleet;
 mod gangs;
 mod one_server;
@@ -39,6 +40,8 @@ const USUAL: &[Case] = &[
     Case::new("traces", |_| async { policy::traces() }.boxed_local()),
     Case::new("placement", |_| async { policy::placement() }.boxed_local()),
     Case::new("services", |_| async { services::services() }.boxed_local()),
+    Case::new("admission", |_| async { bookings::admission() }.boxed_local()),
+    Case::new("booked-month", |_| async { bookings::month() }.boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 
