@@ -27,6 +27,8 @@ pub(crate) struct Indexes {
     pub node_tokens: BTreeMap<Digest, NodeId>,
     /// Unfinished jobs of each user.
     pub live_jobs: Sums<UserId>,
+    /// Unfinished services.
+    pub services: BTreeSet<JobId>,
     /// A job, and an unfinished one that awaits it.
     pub followers: BTreeSet<(JobId, JobId)>,
     /// The jobs, finished or not, that requests with these keys made.
@@ -100,12 +102,14 @@ impl Indexes {
 
     pub fn add_live(&mut self, job: &Job) {
         self.live_jobs.add(job.owner, 1);
+        self.services.extend(job.recipe.spec.is_service().then_some(job.id));
         self.agenda.add_job(job);
         self.followers.extend(job.awaited.iter().map(|&awaited| (awaited, job.id)));
     }
 
     pub fn remove_live(&mut self, job: &Job) {
         self.live_jobs.subtract(job.owner, 1);
+        self.services.remove(&job.id);
         self.agenda.remove_job(job);
         for &awaited in &job.awaited {
             self.followers.remove(&(awaited, job.id));

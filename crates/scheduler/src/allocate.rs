@@ -83,7 +83,7 @@ impl Awaited {
         let could_start = || crate::never_fits(round.ledger, claim.job, claim.group.number).is_none();
         let (user, resource): (_, Resource<'_>) = match round.draft.allowance(account, &least) {
             Ok(_) => return !claim.class.shape.whole_node || could_start(),
-            Err(_) if rules.allowance(&least, |_| (0, 0)).is_err() => return false,
+            Err(_) if !round.ledger.allows_beside_services(account, &least) => return false,
             Err(Misfit::QueueLimit(short)) => (None, short.resource),
             Err(Misfit::UserLimit(short)) => (Some(owner), short.resource),
             Err(_) => return false,

@@ -1,10 +1,27 @@
-//! A node's processes and slots.
+//! A node's processes and slots, and what services never give back.
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use muster_model::{JobId, Ticket};
+use muster_model::{JobId, LaneId, Resources, Ticket};
 
-use crate::{Lane, Node, Room};
+use crate::{AccountId, Lane, Ledger, Node, Room};
+
+impl Ledger {
+    /// Whether a queue's limits will ever leave an account that `amount`, while its services run on.
+    pub fn allows_beside_services(&self, account: AccountId, amount: &Resources) -> bool {
+        let (mut all, mut own) = (Resources::default(), Resources::default());
+        let services = self.indexes.services.iter().filter_map(|&id| self.job(id));
+        for job in services.filter(|job| job.queue == account.queue) {
+            let lanes =
+                job.processes().filter_map(|(ticket, it)| self.node(it.node)?.lanes.get(&LaneId(ticket.0)));
+            for lane in lanes.filter(|lane| lane.is_endless()) {
+                all.add(&lane.each, 1);
+                own.add(&lane.each, (job.owner == account.owner).into());
+            }
+        }
+        self.queue(account.queue).allowance(amount, |resource| (all.get(resource), own.get(resource))).is_ok()
+    }
+}
 
 impl Node {
     /// Its processes of services, with their lanes.

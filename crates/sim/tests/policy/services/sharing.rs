@@ -16,6 +16,18 @@ fn a_queues_limit_counts_what_workers_add() {
 }
 
 #[test]
+fn none_of_a_limit_is_kept_for_work_that_a_service_shuts_out() {
+    for limit in ["limit", "user_limit"] {
+        let mut scene = cluster(1, 4, "cpus=8");
+        scene.queue("small", json!({limit: {"cpus": 3}}));
+        let service = scene.service("ada", json!({"queue": "small", "groups": {"a": {"count": 2}}}));
+        scene.scale(service, "a", 4);
+        let [wide, narrow] = [2, 1].map(|cpus| scene.job("ada", 10, json!({"queue": "small", "cpus": cpus})));
+        assert_eq!(scene.running([service, wide, narrow]), [2, 0, 1]);
+    }
+}
+
+#[test]
 fn room_is_kept_for_a_waiting_service() {
     let mut scene = cluster(2, 4, "cpus=2");
     scene.job("ada", 100, json!({"time": 100}));
