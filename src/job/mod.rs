@@ -49,7 +49,10 @@ impl JobArgs {
         };
         self.job.apply(&mut spec);
         submitter::resolve_folder(&mut spec).map_err(flags::blame)?;
-        submitter::inherit(&mut spec.env, std::env::vars_os());
+        match spec.is_service() {
+            true => submitter::inherit(&mut spec.env, submitter::drop_fleeting(std::env::vars_os())),
+            false => submitter::inherit(&mut spec.env, std::env::vars_os()),
+        }
         spec.check().map_err(flags::blame)?;
         Ok(spec)
     }

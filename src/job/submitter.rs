@@ -49,6 +49,13 @@ pub fn inherit(env: &mut Environment, variables: impl Iterator<Item = (OsString,
     }
 }
 
+/// Drops what a shell changes from one command to the next, for which an update would replace every process.
+pub fn drop_fleeting(
+    variables: impl Iterator<Item = (OsString, OsString)>,
+) -> impl Iterator<Item = (OsString, OsString)> {
+    variables.filter(|(name, _)| !["_", "OLDPWD", "SHLVL"].iter().any(|it| name == it))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

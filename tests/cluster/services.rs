@@ -80,6 +80,8 @@ fn only_its_owner_changes_a_service_and_only_a_service_is_changed() {
     let stranger = cluster.add_user("eve");
     stranger.muster(&format!("scale {job} main=0")).fails(1, "job 1");
     stranger.muster(&format!("submit --service --update {job} -- true")).fails(1, "job 1");
+    let theirs = stranger.submit("--service --hold", "true");
+    cluster.muster(&format!("submit --service --update {theirs} -- true")).fails(1, "your environment");
     batch.muster("scale").arg("main=2").fails(2, "job 2 is not a service");
     cluster.muster(&format!("submit --update {job} -- true")).fails(2, "must be a service too");
     assert_eq!((service(&job).version, job.detail().summary.tasks.total()), (1, 1));
@@ -91,6 +93,9 @@ fn an_update_rolls_out_and_a_bad_one_is_stopped() {
     let job = cluster.submit_file(&web(STAY, ""));
     let first: [Pid; 3] = cluster.until_pids("pids");
     let update = |file: String| cluster.muster(&format!("submit --wait --update {job} -")).input(file);
+
+    update(web(STAY, "")).env("OLDPWD", "/elsewhere").env("_", "/bin/timeout").succeeds();
+    assert_eq!(service(&job).version, 1);
 
     update(web("echo $$ >> second; exec sleep 600", "")).succeeds();
     let second: [Pid; 3] = cluster.until_pids("second");

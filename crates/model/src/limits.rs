@@ -90,7 +90,7 @@ pub const REGIONS: usize = 16;
 /// Nodes that a service prefers, and likewise avoids.
 pub const NAMED_NODES: usize = 256;
 /// Placements of one task that a search under a service's constraints may try.
-pub const SEARCH_BUDGET: u32 = 1_000_000;
+pub const SEARCH_BUDGET: u32 = 100_000;
 /// Worker slots on one node.
 pub const SLOTS_PER_NODE: u32 = 4_096;
 /// What an agent says of its services' processes in one message.

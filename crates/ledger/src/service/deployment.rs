@@ -165,7 +165,7 @@ impl<'a> Blueprint<'a> {
         load: &mut Load,
         tasks: &[TaskId],
     ) -> Result<Charge, Problem> {
-        let (mut charge, regions_before) = (Charge::default(), site.regions.len());
+        let mut charge = Charge::default();
         for &task in tasks {
             if task.group as usize >= self.spec.groups.0.len() || !self.job.has(task) {
                 return Err(ProblemCode::NotFound.because(format!("job {} has no such task", self.job.id)));
@@ -177,11 +177,11 @@ impl<'a> Blueprint<'a> {
                 let (name, node) = (self.job.name_of(task), site.node.name());
                 refusal(format!("task {name} does not fit on node {node}"))
             })?;
+            charge.regions.extend(self.new_regions(site, task.group).cloned());
             let (amount, binding) = self.add(site, load, task.group);
             charge.amount.add(&amount, 1);
             charge.binding.merge(binding.unwrap_or_default());
         }
-        charge.regions.extend(site.regions[regions_before..].iter().copied().cloned());
         Ok(charge)
     }
 }

@@ -7,6 +7,7 @@ mod audit;
 mod deployment;
 mod packing;
 mod process;
+mod regions;
 mod slots;
 
 pub(crate) use self::{deployment::Charge, process::Fate};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_model::{Binding, GroupSpec, JobSpec, NodeId, Region, Resource, Resources, Scope, Shape};
 
+use super::regions::{Numbered, Numbering, Paid};
 use crate::{Class, Job, Misfit, Node, Room, Shortfall};
 
 /// One version of a service, made ready for fit tests.
@@ -14,6 +15,7 @@ pub struct Blueprint<'a> {
     /// The version's spec.
     pub spec: &'a JobSpec,
     groups: Vec<Terms<'a>>,
+    regions: Numbering<'a>,
     /// The processes that it has, by node.
     running: BTreeMap<NodeId, Vec<&'a super::Process>>,
 }
@@ -24,6 +26,8 @@ struct Terms<'a> {
     class: Class,
     /// The groups that it may not share a worker with, whichever of the two says so.
     apart: Vec<u32>,
+    worker_regions: Vec<Numbered<'a>>,
+    node_regions: Vec<Numbered<'a>>,
 }
 
 /// The tasks of one process.
@@ -33,6 +37,7 @@ pub struct Load {
     pub counts: BTreeMap<u32, u32>,
     /// What they ask for, with their worker-scope regions.
     asked: Resources,
+    regions: Paid,
 }
 
 /// A node, as one service sees it.
@@ -47,7 +52,7 @@ pub struct Site<'a> {
     /// How many tasks of each group it has here.
     pub counts: BTreeMap<u32, u32>,
     /// The node-scope regions that are paid for.
-    pub(super) regions: Vec<&'a Region>,
+    regions: Paid,
 }
 
 impl<'a> Blueprint<'a> {
@@ -58,14 +63,18 @@ impl<'a> Blueprint<'a> {
 
     pub(crate) fn of_version(job: &'a Job, spec: &'a JobSpec) -> Self {
         let own = job.class(0);
+        let mut regions = Numbering::default();
         let terms = |(_, spec): &'a (_, GroupSpec)| Terms {
             spec,
             class: Class { shape: spec.shape(), ..own.clone() },
             apart: Vec::new(),
+            worker_regions: spec.regions(Scope::Worker).map(|it| regions.number(it)).collect(),
+            node_regions: spec.regions(Scope::Node).map(|it| regions.number(it)).collect(),
         };
         let mut groups: Vec<_> = spec.groups.0.iter().map(terms).collect();
+        let numbers = BTreeMap::from_iter(spec.groups.0.iter().map(|(name, _)| name).zip(0u32..));
         for (number, (_, group)) in (0..).zip(&spec.groups.0) {
-            for other in group.apart_from.iter().flatten().filter_map(|name| spec.group_number(name)) {
+            for other in group.apart_from.iter().flatten().filter_map(|name| numbers.get(name).copied()) {
                 groups[number as usize].apart.push(other);
                 groups[other as usize].apart.push(number);
             }
@@ -76,7 +85,7 @@ impl<'a> Blueprint<'a> {
         }
         let mut running = BTreeMap::<_, Vec<_>>::new();
         job.processes().for_each(|(_, process)| running.entry(process.node).or_default().push(process));
-        Self { job, spec, groups, running }
+        Self { job, spec, groups, regions, running }
     }
 
     /// What a group's tasks ask of a node.
@@ -101,10 +110,10 @@ impl<'a> Blueprint<'a> {
 
     /// A node that has `room`, with what the service already runs there.
     pub fn site(&self, id: NodeId, node: &'a Node, room: Room) -> Site<'a> {
-        let mut site = Site { id, node, room, counts: BTreeMap::new(), regions: Vec::new() };
+        let mut site = Site { id, node, room, counts: BTreeMap::new(), regions: Paid::default() };
         for process in self.running.get(&id).into_iter().flatten() {
             process.members.iter().for_each(|member| *site.counts.entry(member.task.group).or_default() += 1);
-            site.regions.extend(&process.pays_for);
+            site.regions.add(&Vec::from_iter(process.pays_for.iter().filter_map(|it| self.regions.find(it))));
         }
         site
     }
@@ -152,11 +161,7 @@ impl<'a> Blueprint<'a> {
         let binding = site.node.take(&rise, 1, &mut site.room).pop();
         site.room.slots -= u32::from(self.spec.worker.is_some() && load.counts.is_empty());
         *site.counts.entry(group).or_default() += 1;
-        for region in self.groups[group as usize].spec.regions(Scope::Node) {
-            if !site.regions.contains(&region) {
-                site.regions.push(region);
-            }
-        }
+        site.regions.add(&self.groups[group as usize].node_regions);
         self.load(load, group);
         (site.node.charge(&rise).clone(), binding)
     }
@@ -165,30 +170,33 @@ impl<'a> Blueprint<'a> {
     pub(crate) fn load(&self, load: &mut Load, group: u32) {
         let request = self.request(load, group);
         load.asked.add(&request, 1);
+        load.regions.add(&self.groups[group as usize].worker_regions);
         *load.counts.entry(group).or_default() += 1;
     }
 
     /// What a task asks for, with the worker-scope regions that `load` does not have yet.
     fn request(&self, load: &Load, group: u32) -> Resources {
-        let Terms { spec, class, .. } = &self.groups[group as usize];
+        let Terms { class, worker_regions, .. } = &self.groups[group as usize];
         let mut request = class.shape.request.clone();
-        let regions_of = |&other: &u32| self.groups[other as usize].spec.regions(Scope::Worker);
-        for region in spec.regions(Scope::Worker) {
-            if !load.counts.keys().flat_map(regions_of).any(|present| present == region) {
-                request.memory.0 = request.memory.0.saturating_add(region.memory.0);
-            }
+        for region in load.regions.lacks(worker_regions) {
+            request.memory.0 = request.memory.0.saturating_add(region.memory.0);
         }
         request
     }
 
+    /// The node-scope regions that a task of `group` would bring to `site`.
+    pub(super) fn new_regions(&self, site: &Site<'_>, group: u32) -> impl Iterator<Item = &'a Region> {
+        site.regions.lacks(&self.groups[group as usize].node_regions)
+    }
+
     /// How much more a node holds with one more task. A worker below its least has paid for headroom.
     fn rise(&self, site: &Site<'_>, load: &Load, group: u32) -> Shape {
-        let Terms { spec, class, .. } = &self.groups[group as usize];
+        let class = self.class(group);
         let mut request = self.request(load, group);
         let least = self.spec.worker.as_ref().and_then(|worker| worker.min_cpus).map_or(0, |cpus| cpus.0);
         let before = if load.counts.is_empty() { 0 } else { load.asked.cpus.0.max(least) };
         request.cpus.0 = load.asked.cpus.0.saturating_add(request.cpus.0).max(least) - before;
-        for region in spec.regions(Scope::Node).filter(|region| !site.regions.contains(region)) {
+        for region in self.new_regions(site, group) {
             request.memory.0 = request.memory.0.saturating_add(region.memory.0);
         }
         Shape { request, whole_node: class.shape.whole_node, pinned: class.shape.pinned, ..Shape::default() }

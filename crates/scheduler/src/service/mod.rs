@@ -28,6 +28,9 @@ use crate::{
     vacancies::Vacancies,
 };
 
+/// A quick round lays out no more tasks than this, or one service that does not fit would slow every round.
+const QUICK_TASKS: usize = 256;
+
 /// Starts the tasks that the service of `turn` lacks. Returns how many that deals with, if they fit.
 pub(crate) fn start<'a>(round: &mut Round<'a>, vacancies: &mut Vacancies, turn: &Turn<'a>) -> Option<u32> {
     let (whole, job) = (Demand::of(round.ledger, turn.claim.job), turn.claim.job);
@@ -60,6 +63,10 @@ fn try_start<'a>(
         round.effort.spend(spots.len());
         return None;
     }
+    if demand.len() > QUICK_TASKS && !round.effort.allows_survey() {
+        round.undecided.extend([job.id]);
+        return None;
+    }
     round.plan_blocked(vacancies);
     spots.iter_mut().for_each(|spot| spot.room = round.usable(turn, spot.id, spot.node));
     let layout = demand.lay_out(&spots, round.effort.is_thorough()).map_err(|failure| {
@@ -69,7 +76,10 @@ fn try_start<'a>(
         round.undecided.extend((failure.impasse == Impasse::GaveUp).then_some(job.id));
     });
     let deployment = Deployment { job: job.id, plots: layout.ok()?.plots, victims: Victims::new() };
-    let held = round.draft.deploy(&demand.blueprint, &deployment.plots)?;
+    let Some(held) = round.draft.deploy(&demand.blueprint, &deployment.plots) else {
+        round.effort.spend(demand.len());
+        return None;
+    };
     for placement @ Placement { node, group, tasks } in deployment.placements() {
         round.placed.entry(node).or_default().push((job, group.number, tasks));
         round.hold_on_timeline(job, &demand.blueprint.class(group.number).shape.request, placement);

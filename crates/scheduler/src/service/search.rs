@@ -67,7 +67,6 @@ pub(super) struct Search<'d, 'r, 'a> {
 }
 
 /// A node with the processes that it is to get.
-#[derive(Clone)]
 struct Draft<'a> {
     site: Site<'a>,
     processes: Vec<(Load, Vec<TaskId>)>,
@@ -87,7 +86,10 @@ type Choice = (usize, usize);
 /// All that it takes to undo one placement.
 struct Step<'a> {
     choice: Choice,
-    draft: Option<Draft<'a>>,
+    /// The spot and what it held, if it was in use.
+    draft: Option<(Site<'a>, Resources)>,
+    /// The process, if it was open.
+    load: Option<Load>,
     used: usize,
     /// Where the task's group was looking before it, and when it chose.
     cursors: [Cursor; 2],
@@ -210,19 +212,33 @@ impl<'d, 'r, 'a> Search<'d, 'r, 'a> {
 
     fn remember(&self, choice: Choice, group: u32, before: Cursor) -> Step<'a> {
         let cursors = [before, self.cursors[group as usize]];
-        Step { choice, draft: self.sites.get(&choice.0).cloned(), used: self.used.len(), cursors }
+        let draft = self.sites.get(&choice.0);
+        let load = draft.and_then(|it| it.processes.get(choice.1)).map(|(load, _)| load.clone());
+        Step {
+            choice,
+            draft: draft.map(|it| (it.site.clone(), it.held.clone())),
+            load,
+            used: self.used.len(),
+            cursors,
+        }
     }
 
     /// Takes a placement back, so that its task tries its next choice. Returns where it first looked.
     fn undo(
         &mut self,
-        Step { choice: (spot, at), draft, used, cursors: [before, chosen] }: Step<'a>,
+        Step { choice: (spot, at), draft, load, used, cursors: [before, chosen] }: Step<'a>,
         group: u32,
     ) -> Cursor {
-        match draft {
-            Some(draft) => self.sites.insert(spot, draft),
-            None => self.sites.remove(&spot),
-        };
+        if let (Some(Draft { mut processes, .. }), Some((site, held))) = (self.sites.remove(&spot), draft) {
+            match load {
+                Some(load) => {
+                    processes[at].0 = load;
+                    processes[at].1.pop();
+                }
+                None => processes.truncate(at),
+            }
+            self.sites.insert(spot, Draft { site, processes, held });
+        }
         self.used.truncate(used);
         self.cursors[group as usize] = Cursor { process: Some((spot, at + 1)), ..chosen };
         before
@@ -230,7 +246,7 @@ impl<'d, 'r, 'a> Search<'d, 'r, 'a> {
 
     fn failure(&self, impasse: Impasse, placed: usize, group: u32, steps: usize) -> Failure<'d> {
         let misfits = (0..self.spots.len()).filter_map(|spot| self.fit(spot, 0, group).err()).collect();
-        Failure { impasse, placed, group, misfits, effort: self.spots.len() + (steps + self.refusals) / 8 }
+        Failure { impasse, placed, group, misfits, effort: self.spots.len() + steps + self.refusals / 8 }
     }
 
     fn into_layout(self) -> Layout {

@@ -60,6 +60,9 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
             format!("group {}: {}", group.name, group.reason)
         }
         (_, Some(group)) => group.reason.clone(),
+        _ if job.service.is_some() && job.recipe.spec.groups.0.iter().all(|(_, it)| it.tasks() == 0) => {
+            "it is scaled to no tasks".into()
+        }
         (_, None) => "nothing holds it back: it is running".into(),
     };
     Why {

@@ -6,7 +6,7 @@ use axum::body::Body;
 use muster_ledger::{Command, Ledger, Node};
 use muster_model::{
     JobId, JobSpec,
-    api::{JobSummary, PeerView, ScaleRequest, Submitted, WorkerView},
+    api::{JobSummary, PeerView, ProblemCode, ScaleRequest, Submitted, WorkerView},
     service::addresses,
 };
 
@@ -46,8 +46,11 @@ pub(super) async fn update(
     Path(id): Path<JobId>,
     body: Body,
 ) -> Answer<Json<Submitted>> {
-    caller.must_own(&context.replica.ledger(), id)?;
     let owner = context.replica.ledger().owner_of(id)?;
+    if owner != caller.id {
+        let why = format!("job {id} is another user's, who would get your environment with the update");
+        return Err(ProblemCode::Forbidden.because(why).into());
+    }
     jobs::accept(&context, owner, None, body, |submission| Command::Update(id, submission)).await
 }
 

@@ -1,16 +1,23 @@
 //! Resizing and updating a service.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
     JobId, JobSpec, Recipe,
     api::{Problem, ProblemCode},
 };
 
-use crate::{Effects, Job, Ledger, Record, Reply, Submission};
+use crate::{Blueprint, Effects, Job, Ledger, Load, Record, Reply, Submission};
 
 fn invalid(fault: impl ToString) -> Problem {
     ProblemCode::Invalid.because(fault)
+}
+
+/// Only groups with tasks count: one that an update removed need not agree with the version after it.
+fn check_sizes(mut spec: JobSpec) -> Result<(), String> {
+    spec.groups.0.retain(|(_, group)| group.tasks() > 0);
+    spec.groups.0.iter_mut().for_each(|(_, group)| (group.reads, group.apart_from) = (None, None));
+    if spec.groups.0.is_empty() { Ok(()) } else { spec.check().map_err(|fault| fault.to_string()) }
 }
 
 impl Ledger {
@@ -37,7 +44,7 @@ impl Ledger {
             let number = spec.group_number(name).ok_or_else(missing)?;
             spec.groups.0[number as usize].1.count = Some(count);
         }
-        spec.check().map_err(invalid)?;
+        check_sizes(spec).map_err(invalid)?;
         self.revise_service(id, |job| job.scale(counts, &mut effects.orders));
         self.settle(id, effects);
         Ok(())
@@ -83,7 +90,26 @@ impl Ledger {
         }
         let spec = job.aligned(spec);
         spec.check_service_size().map_err(invalid)?;
+        self.check_successors(job, &spec)?;
         Ok(spec)
+    }
+
+    /// A process is stopped before its successor is placed, so one that no node could hold would take it down.
+    fn check_successors(&self, job: &Job, spec: &JobSpec) -> Result<(), Problem> {
+        let blueprint = Blueprint::of_version(job, spec);
+        let members = job.processes().flat_map(|(_, process)| &process.members);
+        let mut homeless = BTreeSet::from_iter(members.map(|member| member.task.group));
+        homeless.retain(|&group| spec.groups.0[group as usize].1.tasks() > 0);
+        for (id, node) in self.nodes() {
+            let site = blueprint.site(id, node, node.room_when_empty().clone());
+            homeless.retain(|&group| blueprint.holds(&site, &Load::default(), group).is_err());
+        }
+        homeless.first().map_or(Ok(()), |&group| {
+            Err(ProblemCode::Conflict.because(format!(
+                "no node could hold a task of group {} after this update, even if it were empty",
+                job.group_name(group)
+            )))
+        })
     }
 
     /// Changes what a service asks for, and with that the line that it stands in.

@@ -101,6 +101,30 @@ fn scaling_touches_only_the_workers_that_lose_tasks() {
             (count > 1, State::Running)
         );
     }
+    scene.scale(job, "a", 0);
+    assert_eq!(scene.why(job).reason, "it is scaled to no tasks");
+}
+
+#[test]
+fn an_update_that_no_node_could_hold_stops_nothing() {
+    let mut scene = cluster(2, 4, "cpus=2");
+    let job = scene.service("ada", json!({"groups": {"a": {}}}));
+    let before = scene.tickets(job);
+    let update = scene.update_to(job, json!({"groups": {"a": {"cpus": 3}}}));
+    let refusal = scene.apply(update).unwrap_err();
+    assert!(refusal.to_string().contains("no node could hold a task of group a"), "{refusal}");
+    scene.settle();
+    assert_eq!(scene.tickets(job), before);
+}
+
+#[test]
+fn a_removed_group_that_the_new_version_could_not_have_holds_up_no_scaling() {
+    let mut scene = cluster(1, 4, "cpus=4,memory=4G");
+    let job = scene.service("ada", json!({"worker": {}, "groups": {"a": {}, "b": {"memory": "2G"}}}));
+    scene.update(job, json!({"worker": {"max_memory": "1G"}, "groups": {"a": {}}}));
+    scene.scale(job, "a", 3);
+    assert_eq!(scene.running([job]), [3]);
+    scene.apply(Command::Scale(job, [("b".into(), 1)].into())).unwrap_err();
 }
 
 #[test]

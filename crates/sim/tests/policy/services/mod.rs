@@ -4,6 +4,7 @@ mod constraints;
 mod lifecycle;
 mod packing;
 mod sharing;
+mod size;
 mod slots;
 
 use muster_ledger::{Command, Job, Process, Submission};
@@ -63,6 +64,10 @@ impl Scene {
     }
 
     fn update(&mut self, id: JobId, keys: Value) {
+        self.order(self.update_to(id, keys));
+    }
+
+    fn update_to(&self, id: JobId, keys: Value) -> Command {
         let (owner, environment_bytes) = (self.find(id).owner, Some(OsText::default()));
         let submission = Submission {
             owner,
@@ -71,7 +76,7 @@ impl Scene {
             environment: Digest::default(),
             environment_bytes,
         };
-        self.order(Command::Update(id, submission.into()));
+        Command::Update(id, submission.into())
     }
 
     fn scale(&mut self, id: JobId, group: &str, count: u32) {
