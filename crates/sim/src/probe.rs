@@ -62,6 +62,8 @@ probes! {
     CapReached,
     /// A task was evicted.
     TaskEvicted,
+    /// A gang started again.
+    GangRestarted,
     /// A node was quarantined.
     NodeQuarantined,
 }

@@ -32,6 +32,9 @@ impl Oracle {
         let state = attempt.ending.state;
         assert_eq!(life.recorded, None, "a ticket has one result: {life:?}");
         assert_eq!((attempt.number, attempt.node), (life.attempt, life.node), "a result is its ticket's");
+        if life.is_member() {
+            return self.member_recorded(life.ticket, state);
+        }
         assert!(!earlier.iter().any(has_succeeded), "nothing is recorded after a success: {life:?}");
         let truth =
             if life.standing == Standing::WrittenOff { Run::Ended(AttemptState::Lost) } else { life.run };
@@ -47,6 +50,19 @@ impl Oracle {
         self.reach_if(is_evicted, Probe::TaskEvicted);
         self.reach_if(is_only_run && state == AttemptState::Lost, Probe::OnlyRunLost);
         self.tickets.get_mut(ticket).recorded = Some(state);
+    }
+
+    /// How a member fell depends on its gang, so only a success can be held to the truth.
+    fn member_recorded(&mut self, ticket: Ticket, state: AttemptState) {
+        let life = self.tickets.get_mut(ticket);
+        let has_succeeded =
+            life.standing != Standing::WrittenOff && life.run == Run::Ended(AttemptState::Succeeded);
+        assert_eq!(
+            state == AttemptState::Succeeded,
+            has_succeeded,
+            "what is recorded is what happened: {life:?}"
+        );
+        life.recorded = Some(state);
     }
 
     /// A report has been applied. Whatever it closed without a result was returned.
@@ -65,6 +81,9 @@ impl Oracle {
             let group = GroupId { job: job.id, number };
             for (positions, state) in progress.runs(0..job.group_spec(number).tasks()) {
                 let tasks = positions.map(|position| TaskId { group, position });
+                // A member that was left out of its gang's last attempt may have any past.
+                let tasks =
+                    tasks.filter(|_| job.gang.is_none() || !matches!(state.phase, Phase::Cancelled(_)));
                 tasks.for_each(|task| check_final_result(state.phase, self.tickets.of_task(task)));
             }
         }

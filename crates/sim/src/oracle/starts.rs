@@ -19,16 +19,31 @@ impl Oracle {
         check_particulars(task, life);
 
         let earlier = self.tickets.of_task(life.task).iter().filter(|other| other.run != Run::NotStarted);
-        earlier.clone().for_each(|earlier| check_rerun(earlier, life));
+        if life.is_member() {
+            // Nothing of an earlier attempt is left, but on a node that is beyond the cluster's control.
+            let is_left_over = |other: &Life| {
+                other.attempt < life.attempt
+                    && other.run == Run::Running
+                    && other.standing != Standing::WrittenOff
+            };
+            assert!(
+                !self.tickets.of_group(life.task.group).any(is_left_over),
+                "a gang has one attempt at a time: {life:?}"
+            );
+        } else {
+            earlier.clone().for_each(|earlier| check_rerun(earlier, life));
+        }
         let overlaps = earlier.clone().any(|earlier| earlier.run == Run::Running);
         assert!(!(overlaps && life.spec().is_fenced()), "a fenced task never runs twice at once: {life:?}");
 
         // What runs on a lost node is beyond the cluster's control.
         let counts = |other: &&Life| other.run == Run::Running && other.standing != Standing::WrittenOff;
         let running = self.tickets.of_group(life.task.group).filter(counts).count() as u32 + 1;
+        let is_restart = life.is_member() && life.attempt > 1;
         let cap = life.spec().max_running.unwrap_or(u32::MAX);
         assert!(running <= cap, "a group's cap holds: {life:?}");
 
+        self.reach_if(is_restart, Probe::GangRestarted);
         self.reach_if(overlaps, Probe::RanTwiceAtOnce);
         self.reach_if(running == cap, Probe::CapReached);
         self.tickets.get_mut(task.ticket).run = Run::Running;

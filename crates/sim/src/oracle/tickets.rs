@@ -57,6 +57,10 @@ impl Life {
         &self.recipe.spec.groups.0[self.task.group.number as usize].1
     }
 
+    pub fn is_member(&self) -> bool {
+        self.recipe.spec.is_gang()
+    }
+
     pub fn has_spent_a_retry(&self) -> bool {
         matches!(self.recorded, Some(AttemptState::Failed | AttemptState::TimedOut))
     }

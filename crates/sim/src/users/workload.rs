@@ -1,12 +1,15 @@
 //! Jobs of every shape.
 
 use fastrand::Rng;
-use muster_model::{Cpus, Environment, GroupSpec, Groups, JobId, JobSpec, Size, Span};
+use muster_model::{Cpus, Environment, GroupSpec, Groups, JobId, JobKind, JobSpec, Size, Span};
 
 use crate::{dice::Dice, machine::SMALLEST, program::Program};
 
 /// A job, which may follow one of the `earlier` ones.
 pub fn job(earlier: &[JobId], dice: &mut Rng) -> JobSpec {
+    if dice.one_in(6) {
+        return gang(dice);
+    }
     // One numbering for the whole job, so that its groups can be paired task by task.
     let numbering = numbering(dice);
     let groups = (0..dice.choice([1, 1, 2, 3]).unwrap_or(1)).map(|number| {
@@ -22,6 +25,15 @@ pub fn job(earlier: &[JobId], dice: &mut Rng) -> JobSpec {
         ..JobSpec::default()
     };
     if spec.check().is_ok() { spec } else { job(earlier, dice) }
+}
+
+/// One that fits the smallest machine, with as many more members as there is room for.
+fn gang(dice: &mut Rng) -> JobSpec {
+    let members = GroupSpec { count: Some(dice.u32(2..7)), min_count: Some(2), ..GroupSpec::default() };
+    let members =
+        GroupSpec { cpus: None, memory: None, retries: None, max_running: None, ..group(members, dice) };
+    let (groups, restarts) = (Groups(vec![(group_name(0), members)]), Some(dice.u16(..3)));
+    JobSpec { kind: JobKind::Gang, groups, restarts, priority: dice.i32(0..3), ..JobSpec::default() }
 }
 
 fn group_name(number: u32) -> String {
