@@ -40,7 +40,7 @@ pub use crate::{
     booking::{Admission, Planner, Request, admit, scale},
     quarantine::QuarantineRules,
     rank::{Policy, usage_share},
-    why::{never_fits, why},
+    why::{never_fits, overrun, why},
 };
 
 /// The scheduler of one leader.

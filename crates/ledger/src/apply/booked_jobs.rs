@@ -49,7 +49,7 @@ impl Ledger {
     /// Stops attempts that hold what is booked for a job. Those that have `overstayed` a booking of their
     /// own get next to no grace.
     pub(super) fn reclaim(&mut self, job: JobId, victims: &Victims, overstayed: bool, effects: &mut Effects) {
-        if let Some(victims) = self.check_victims(victims, Job::yields_to_bookings) {
+        if let Some(victims) = self.check_victims(victims, Job::may_be_evicted) {
             let reason = if overstayed { StopReason::Overstayed } else { StopReason::Evicted };
             self.stop_victims(victims, job, reason, effects);
         }
@@ -70,9 +70,13 @@ impl Ledger {
             for it in self.occupants(id, node, self.time()).iter().filter(|it| it.job.id == job.id) {
                 let number = it.running.group().number;
                 let group = &changed.groups.0[number as usize].1;
-                let Some(limit) = group.time.filter(|_| !job.yields_to_bookings(number)) else { continue };
-                let more =
-                    it.gone_by(self.time())..it.running.since + limit + group.grace_period() + STOP_MARGIN;
+                let Some(limit) = group.time.filter(|_| !job.may_be_evicted(number)) else { continue };
+                // Time that its own booking holds is counted already.
+                let more = it.gone_by(self.time()).max(it.booked_until.unwrap_or_default())
+                    ..it.running.since + limit + group.grace_period() + STOP_MARGIN;
+                if more.is_empty() {
+                    continue;
+                }
                 held.book(more.clone(), &it.lane.each, 1);
                 if let Some((time, _)) = held.spans(more).find(|(_, held)| !node.capacity().covers(held)) {
                     let (job, node, time) = (job.id, node.name(), time.start);

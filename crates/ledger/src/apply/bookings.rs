@@ -100,7 +100,10 @@ impl Ledger {
             old.is_some_and(|old| times_of(&old.slots) == times_of(&it.slots))
                 && it.slots.iter().all(|slot| slot.tasks > 0 && !slot.each.is_empty())
         };
-        if accepted != self.bookings_accepted() || !moves.iter().all(keeps_times) {
+        if accepted != self.bookings_accepted()
+            || !moves.iter().all(keeps_times)
+            || !self.has_room_for(&moves)
+        {
             self.state.bookings.upheavals += 1;
             return;
         }
@@ -112,6 +115,19 @@ impl Ledger {
             self.indexes.calendar.add(&booking);
             self.enter(booking, is_over, effects);
         }
+    }
+
+    /// Whether what the moves add to any node fits there, beside the bookings that stay as they are.
+    fn has_room_for(&mut self, moves: &[Move]) -> bool {
+        let old: BTreeMap<_, _> = moves
+            .iter()
+            .filter_map(|it| Some((&it.id, self.state.bookings.by_id.get(&it.id)?.clone())))
+            .collect();
+        old.values().for_each(|old| self.indexes.calendar.remove(old));
+        let fits =
+            moves.iter().all(|it| old.get(&it.id).is_some_and(|old| self.has_room_to_move(old, &it.slots)));
+        old.values().for_each(|old| self.indexes.calendar.add(old));
+        fits
     }
 
     /// Takes a booking out for good. What it has held still counts towards its owner's average.

@@ -77,7 +77,13 @@ impl Ledger {
     ) -> Option<u32> {
         let (job, node) = (self.job(group.job)?, self.node(id).filter(|node| node.admits(class).is_ok())?);
         let mut room = Cow::Borrowed(draft.room(id, node));
-        if self.is_seated(job, id) {
+        if let Some(booking) = self.seated_in(job, id) {
+            if !job.may_be_evicted(group.number) {
+                let stay = self.time()..job.gone_by(group.number, self.time());
+                let (barred, drafted) =
+                    (self.barred(booking, (id, node), stay), node.room.free.clone() - &room.free);
+                room.to_mut().narrow(node.capacity(), &(barred + &drafted));
+            }
             return node.holds(&class.shape, &room).ok();
         }
         if self.calendar().has(Scope::Node(id)) {

@@ -50,6 +50,8 @@ pub(crate) struct Agenda {
     pub active: BTreeSet<ReservationId>,
     /// No set is empty.
     pub jobs: BTreeMap<ReservationId, BTreeSet<JobId>>,
+    /// The same for the jobs that cannot be evicted.
+    pub firm: BTreeMap<ReservationId, BTreeSet<JobId>>,
     /// How many bookings each user has in each queue.
     pub counts: crate::index::Sums<AccountId>,
 }
@@ -155,13 +157,18 @@ impl Agenda {
     pub fn add_job(&mut self, job: &Job) {
         if let Some(booking) = &job.booking {
             self.jobs.entry(booking.clone()).or_default().insert(job.id);
+            if job.is_firm() {
+                self.firm.entry(booking.clone()).or_default().insert(job.id);
+            }
         }
     }
 
     pub fn remove_job(&mut self, job: &Job) {
         let Some(booking) = &job.booking else { return };
-        if self.jobs.get_mut(booking).is_some_and(|jobs| jobs.remove(&job.id) && jobs.is_empty()) {
-            self.jobs.remove(booking);
+        for index in [&mut self.jobs, &mut self.firm] {
+            if index.get_mut(booking).is_some_and(|jobs| jobs.remove(&job.id) && jobs.is_empty()) {
+                index.remove(booking);
+            }
         }
     }
 }

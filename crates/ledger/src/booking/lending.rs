@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use muster_model::{NodeId, ReservationId, Resources, Span, Timestamp, UserId, limits};
 
-use super::Scope;
+use super::{Booking, Scope};
 use crate::{Draft, Job, Lane, Ledger, Node, Room, Running, Timeline};
 
 /// What it takes, beyond a task's grace, for the order to stop it to go out and its end to be known.
@@ -51,12 +51,6 @@ impl Job {
         let spec = self.group_spec(group);
         spec.time.map_or(Timeline::NEVER, |limit| since + limit + spec.grace_period() + STOP_MARGIN)
     }
-
-    /// Whether a group's attempts may be stopped for a booking. One that was let into a booking of its
-    /// own whatever came after may be, even if it cannot run again.
-    pub fn yields_to_bookings(&self, group: u32) -> bool {
-        self.may_be_evicted(group) || self.recipe.spec.reservation.is_some()
-    }
 }
 
 impl Occupant<'_> {
@@ -98,23 +92,23 @@ impl Ledger {
         attempts.filter_map(occupant).collect()
     }
 
-    /// What a booking holds on a node now, and when its time there is over.
+    /// What a booking holds on a node now, and when it first holds less there.
     fn seat(&self, booking: &ReservationId, node: NodeId, now: Timestamp) -> (Resources, Timestamp) {
-        let (mut held, mut until) = (Resources::default(), now);
-        let booking = self.booking(booking).ok().filter(|booking| !booking.is_suspended());
-        for (during, slot) in
-            booking.iter().flat_map(|it| it.current_slots()).filter(|it| it.1.node == Some(node))
-        {
-            held.add(&slot.each, if during.contains(&now) { slot.tasks } else { 0 });
-            until = until.max(during.end);
+        let (mut own, booking) = (Timeline::default(), self.booking(booking).ok());
+        let slots = booking.into_iter().filter(|it| !it.is_suspended()).flat_map(|it| it.current_slots());
+        for (during, slot) in slots.filter(|(during, slot)| slot.node == Some(node) && during.end > now) {
+            own.book(during, &slot.each, slot.tasks);
         }
+        let held = own.peak(now, Span(0));
+        let less = own.spans(now..Timeline::NEVER).find(|(_, later)| !later.covers(&held));
+        let until = less.map_or(now, |(time, _)| time.start);
         (held, until)
     }
 
-    /// Whether a job's booking holds anything on a node now. There, neither the queue's limits nor later
-    /// bookings keep the job from starting.
-    pub(crate) fn is_seated(&self, job: &Job, node: NodeId) -> bool {
-        job.booking.as_ref().is_some_and(|booking| !self.seat(booking, node, self.time()).0.is_empty())
+    /// A job's booking, if that holds anything on a node now. There, the queue's limits do not apply to it.
+    pub(crate) fn seated_in(&self, job: &Job, node: NodeId) -> Option<&Booking> {
+        let booking = self.booking(job.booking.as_ref()?).ok()?;
+        (!self.seat(&booking.id, node, self.time()).0.is_empty()).then_some(booking)
     }
 
     /// What is booked on a node during a time, with the attempts that cannot be evicted.
@@ -123,6 +117,7 @@ impl Ledger {
         if held.is_idle() {
             return None;
         }
+        self.add_overruns(id, &mut held, |_| true);
         for occupant in self.occupants(id, node, self.time()) {
             if !occupant.job.may_be_evicted(occupant.running.group().number) {
                 held.book(occupant.in_the_way(Displace::Nothing, self.time()), &occupant.lane.each, 1);

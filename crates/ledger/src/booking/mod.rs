@@ -3,6 +3,7 @@
 mod calendar;
 mod lending;
 mod outlook;
+mod overrun;
 mod recurrence;
 mod vetting;
 

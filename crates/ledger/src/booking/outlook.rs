@@ -54,6 +54,7 @@ impl<'a> Outlook<'a> {
             for occupant in occupants.iter().filter(|it| it.job.booking.as_ref() != Some(self.id)) {
                 once.book(occupant.in_the_way(displace, self.now), &occupant.lane.each, 1);
             }
+            self.ledger.add_overruns(id, &mut once, |other| other.id != *self.id);
         }
         self.fold(once, &patterns)
     }

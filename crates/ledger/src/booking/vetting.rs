@@ -164,6 +164,32 @@ impl Ledger {
         if displace == Displace::Evictable { Ok(()) } else { self.check_average(booking, outlook) }
     }
 
+    /// Whether a booking that is not in the calendar has room on each node where `slots` give it more.
+    /// Where it only stays, a shortage that is far off may be left.
+    pub(crate) fn has_room_to_move(&self, booking: &Booking, slots: &[Slot]) -> bool {
+        let key = |slot: &Slot| (slot.during.start, slot.stage, slot.node);
+        let mut gains = BTreeMap::<_, i64>::new();
+        for (slots, sign) in [(slots, 1), (&booking.slots[..], -1)] {
+            slots
+                .iter()
+                .for_each(|slot| *gains.entry(key(slot)).or_default() += sign * i64::from(slot.tasks));
+        }
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        for (node, slot) in slots.iter().filter_map(|slot| Some((slot.node?, slot))) {
+            by_node.entry(node).or_default().push(slot);
+        }
+        let outlook = Outlook::of(self, self.calendar(), booking, self.time());
+        by_node.into_iter().all(|(id, slots)| {
+            let (gained, kept): (Vec<_>, Vec<_>) = slots.into_iter().partition(|&slot| gains[&key(slot)] > 0);
+            gained.is_empty()
+                || self.node(id).is_some_and(|node| {
+                    let mut others = outlook.booked(Scope::Node(id));
+                    kept.iter().for_each(|slot| others.book(slot.during.clone(), &slot.each, slot.tasks));
+                    Slot::first_excess(&gained, others, node.capacity()).is_none()
+                })
+        })
+    }
+
     fn check_average(&self, booking: &Booking, outlook: &Outlook<'_>) -> Result<(), Problem> {
         let queue = self.queue(booking.account.queue);
         let (part, window) = (queue.reservations.user_average, queue.reservations.average_window);

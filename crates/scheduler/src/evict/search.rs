@@ -18,6 +18,8 @@ use crate::{
 pub(super) struct Search<'r, 'a> {
     pub round: &'r Round<'a>,
     rights: &'r Rights<'a>,
+    /// The job that room is made for, and its group that may stay longest.
+    claimant: (&'a muster_ledger::Job, u32),
     /// What the tasks that it has found room for will hold.
     charged: Resources,
     /// The nodes that could take any part, with what may be stopped on each, cheapest first.
@@ -40,7 +42,7 @@ pub(super) struct Candidate {
 type Step = (u64, Vec<usize>);
 
 impl<'r, 'a> Search<'r, 'a> {
-    pub fn new(round: &'r mut Round<'a>, claim: &Claim<'_>, rights: &'r Rights<'a>, parts: &[Part]) -> Self {
+    pub fn new(round: &'r mut Round<'a>, claim: &Claim<'a>, rights: &'r Rights<'a>, parts: &[Part]) -> Self {
         round.load_promises();
         let (ledger, protected) = (round.ledger, rights.protected(round));
         let able =
@@ -82,9 +84,13 @@ impl<'r, 'a> Search<'r, 'a> {
             round.effort.spend(1 + candidates.len());
             nodes.insert(id, (node, candidates));
         }
+        let job = claim.job;
+        let groups = parts.iter().map(|part| part.group.number);
+        let longest = groups.max_by_key(|&group| job.gone_by(group, round.now)).unwrap_or(claim.group.number);
         Self {
             round,
             rights,
+            claimant: (claim.job, longest),
             charged: Resources::default(),
             nodes,
             victims: Victims::new(),
@@ -158,6 +164,7 @@ impl<'r, 'a> Search<'r, 'a> {
             node,
             &Vec::from_iter(self.victims.get(&id).into_iter().chain([&gone])),
         );
+        self.round.draft.keep_booked(self.claimant, (id, node), self.round.now, &mut room);
         for (shape, tasks) in self.taken.get(&id).into_iter().flatten() {
             node.take(shape, *tasks, &mut room);
         }

@@ -1,7 +1,7 @@
 //! What bookings have to do with a job's wait: its own, or another's that keeps it out.
 
 use muster_ledger::{Booking, Job, Ledger, Node, Standing};
-use muster_model::{NodeId, Timestamp, api::WhyGroup};
+use muster_model::{NodeId, Resources, Timestamp, api::WhyGroup};
 
 use super::tally::Answer;
 use crate::round::Round;
@@ -19,8 +19,35 @@ pub(super) fn wait(ledger: &Ledger, job: &Job, now: Timestamp) -> Option<String>
         }
         _ => {
             let start = booking.next_start(now).unwrap_or(now).civil();
-            format!("it waits for reservation {}, which starts at {start:.0}", booking.id)
+            let hitch = overrun(ledger, job, 0, now).map(|it| format!("; {it}")).unwrap_or_default();
+            format!("it waits for reservation {}, which starts at {start:.0}{hitch}", booking.id)
         }
+    })
+}
+
+/// Why a group's tasks will not start in their booking, if it is that they could run into another.
+pub fn overrun(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> Option<String> {
+    let booking = job.booking.as_ref().filter(|_| !job.may_be_evicted(group))?;
+    let (booking, class) = (ledger.booking(booking).ok()?, job.class(group));
+    let start = booking.next_start(now)?;
+    let (mut booked, mut usable) = (0u64, 0u64);
+    for (id, seat) in booking.seats(start) {
+        let Some(node) = ledger.node(id) else { continue };
+        let mut room = node.room_when_empty().clone();
+        room.narrow(&seat, &Resources::default());
+        booked += u64::from(node.holds(&class.shape, &room).unwrap_or(0));
+        room.narrow(
+            node.capacity(),
+            &ledger.barred(booking, (id, node), start..job.all_gone_by(group, start)),
+        );
+        usable += u64::from(node.holds(&class.shape, &room).unwrap_or(0));
+    }
+    (usable < booked.min(job.groups[group as usize].counts().pending)).then(|| {
+        format!(
+            "it has rerun = false and could run past reservation {} into a later one, so not all of it \
+             can start there; give it a time limit that, with its grace and two seconds, ends in time",
+            booking.id
+        )
     })
 }
 
@@ -30,6 +57,7 @@ pub(super) fn preface(round: &Round<'_>, job: &Job, group: u32, reason: String) 
         Some(id) if round.promises.has_room_for(job.id) => {
             format!("work that borrowed from reservation {id} is being evicted to make room for it")
         }
+        Some(_) if let Some(hitch) = overrun(round.ledger, job, group, round.now) => hitch,
         Some(id) => format!("reservation {id} has no room left that it fits in, and beyond that {reason}"),
         None => reason,
     }
@@ -59,7 +87,9 @@ pub(super) fn expected_start(
         group.nodes.iter().any(|nodes| nodes.reason == "booked") && group.fits != muster_model::api::Fits::Now
     });
     match awaited(ledger, job) {
-        Some(booking) => booking.next_start(now).filter(|_| !booking.is_suspended() && job.held.is_none()),
-        None => forecast.filter(|_| !is_kept_out),
+        Some(booking) => booking.next_start(now).filter(|_| {
+            !booking.is_suspended() && job.held.is_none() && overrun(ledger, job, 0, now).is_none()
+        }),
+        None => forecast.filter(|_| !is_kept_out && overrun(ledger, job, 0, now).is_none()),
     }
 }

@@ -13,6 +13,7 @@ use muster_model::{
     api::{Fits, Why, WhyGroup},
 };
 
+pub use self::booked::overrun;
 use self::tally::{Answer, Tally};
 use crate::{
     allocate, booking,

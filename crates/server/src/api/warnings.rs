@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use muster_ledger::Ledger;
 use muster_model::{JobId, JobSpec, limits};
-use muster_scheduler::never_fits;
+use muster_scheduler::{never_fits, overrun};
 
 use crate::replica::SharedReplica;
 
@@ -54,7 +54,7 @@ impl Samples {
 fn warning(ledger: &Ledger, id: JobId, group: u32) -> Option<String> {
     // A repeated key may have found another job, with fewer groups.
     let job = ledger.job(id).filter(|job| (group as usize) < job.groups.len())?;
-    let reason = never_fits(ledger, job, group)?;
+    let reason = never_fits(ledger, job, group).or_else(|| overrun(ledger, job, group, ledger.time()))?;
     let is_about_all = job.groups.len() == 1 || job.is_one_piece();
     Some(if is_about_all { reason } else { format!("group {}: {reason}", job.group_name(group)) })
 }

@@ -49,7 +49,8 @@ pub(crate) fn serve(
         sites.retain(Site::is_wanted);
         sites.iter_mut().for_each(|site| site.choose_victims(round));
         let is_pressing = sites.iter().any(|site| site.has_victims_due(round.now));
-        if is_pressing && is_unused(round, booking) {
+        // On other nodes, work that cannot be evicted might run into a later booking.
+        if is_pressing && is_unused(round, booking) && round.ledger.firm_jobs_in(booking).next().is_none() {
             if round.promises.has_rearranged {
                 // The next round, which follows at once, will have its turn to move.
                 continue;
@@ -110,8 +111,12 @@ fn share_out<'a>(
             continue;
         }
         let parts = Part::all_of(job, number);
-        let set =
-            if job.gang.is_some() { seat_gang(&parts, sites) } else { seat_tasks(&parts[0], tasks, sites) };
+        sites.iter_mut().filter(|site| !site.is_full()).for_each(|site| site.open_to(ledger, job, number));
+        let set = if job.gang.is_some() {
+            seat_gang(job, &parts, sites)
+        } else {
+            seat_tasks(job, &parts[0], tasks, sites)
+        };
         let seated =
             if job.gang.is_some() && !set.is_empty() { tasks } else { set.iter().map(|it| it.tasks).sum() };
         *round.promises.claimed.entry(parts[0].group).or_default() += seated;
@@ -134,13 +139,13 @@ fn waiting(job: &Job, group: u32, counts_blocked: bool) -> u32 {
 }
 
 /// Seats tasks where nobody need be evicted, and then wherever the booking has room.
-fn seat_tasks(part: &Part, mut tasks: u32, sites: &mut [Site<'_>]) -> Vec<Placement> {
+fn seat_tasks(job: &Job, part: &Part, mut tasks: u32, sites: &mut [Site<'_>]) -> Vec<Placement> {
     let mut set = Vec::new();
     for evicting in [false, true] {
         for site in sites.iter_mut() {
             let count = site.room_for(&part.class, evicting).min(tasks);
             if count > 0 {
-                site.take(part, count);
+                site.take(job, part, count);
                 set.push(part.on(site.id, count));
                 tasks -= count;
             }
@@ -149,7 +154,7 @@ fn seat_tasks(part: &Part, mut tasks: u32, sites: &mut [Site<'_>]) -> Vec<Placem
     set
 }
 
-fn seat_gang(parts: &[Part], sites: &mut [Site<'_>]) -> Vec<Placement> {
+fn seat_gang(job: &Job, parts: &[Part], sites: &mut [Site<'_>]) -> Vec<Placement> {
     let pack = |evicting| {
         let able =
             sites.iter().filter(|site| parts.iter().any(|part| site.room_for(&part.class, evicting) > 0));
@@ -160,7 +165,8 @@ fn seat_gang(parts: &[Part], sites: &mut [Site<'_>]) -> Vec<Placement> {
     let set = [pack(true), pack(false)].into_iter().flatten().max_by_key(members).unwrap_or_default();
     for placement in &set {
         let site = sites.iter_mut().find(|site| site.id == placement.node);
-        site.into_iter().for_each(|site| site.take(&parts[placement.group.number as usize], placement.tasks));
+        site.into_iter()
+            .for_each(|site| site.take(job, &parts[placement.group.number as usize], placement.tasks));
     }
     set
 }

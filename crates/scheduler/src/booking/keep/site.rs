@@ -1,14 +1,16 @@
 //! What one booking holds on one node at one moment, and who must go for its work to use that.
 
-use std::{cmp::Reverse, collections::BTreeSet, ops::Range};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, ops::Range};
 
-use muster_ledger::{Booking, Class, Command, Node, Occupant, Room, Running, STOP_MARGIN};
+use muster_ledger::{Booking, Class, Command, Job, Ledger, Node, Occupant, Room, Running, STOP_MARGIN, Slot};
 use muster_model::{JobId, NodeId, ReservationId, Resources, Shape, Span, Ticket, Timestamp};
 
 use crate::{claim::Part, gang::Spot, round::Round};
 
 /// For this long after a slot begins, what has overstayed another booking gets no time to linger.
 const HANDOVER: Span = Span::seconds(2);
+/// A task is warned within its own booking only if that takes no more than one part in so many of it.
+const WARNING_PART: u64 = 10;
 
 /// Room that a booking's tasks are to have on a node.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub(super) struct Want {
     shape: Shape,
     tasks: u32,
     until: Timestamp,
+    /// Whether they cannot be evicted.
+    is_firm: bool,
 }
 
 #[derive(Debug)]
@@ -30,6 +34,8 @@ pub(super) struct Site<'a> {
     seat: Resources,
     /// What is left of that if nobody is evicted, and if all are that may be.
     rooms: [Room; 2],
+    /// What the group whose turn it is must leave to later bookings.
+    barred: Resources,
     /// The attempts that will be gone anyway.
     leaving: BTreeSet<Ticket>,
     /// Those that may be evicted, and once the victims are chosen, those.
@@ -55,7 +61,7 @@ impl<'a> Site<'a> {
         let node = round.ledger.node(id).filter(|node| node.is_bookable())?;
         let earlier = round.promises.wants.get(&id).into_iter().flatten().filter(|want| want.until > time);
         let leaving = round.promises.doomed.get(&id).cloned().unwrap_or_default();
-        let (rooms, candidates, wants) = Default::default();
+        let (rooms, barred, candidates, wants) = Default::default();
         let mut site = Self {
             id,
             node,
@@ -63,12 +69,13 @@ impl<'a> Site<'a> {
             time,
             seat,
             rooms,
+            barred,
             leaving,
             candidates,
             earlier: earlier.cloned().collect(),
             wants,
         };
-        round.ledger.occupants(id, node, round.now).into_iter().for_each(|it| site.sort(it, round.now));
+        round.ledger.occupants(id, node, round.now).into_iter().for_each(|it| site.sort(it, round));
         for want in site.earlier.iter().filter(|want| want.booking == booking.id) {
             site.seat.subtract(node.charge(&want.shape), want.tasks);
         }
@@ -80,23 +87,68 @@ impl<'a> Site<'a> {
         Some(site)
     }
 
-    fn sort(&mut self, it: Occupant<'a>, now: Timestamp) {
+    fn sort(&mut self, it: Occupant<'a>, round: &Round<'_>) {
+        let (now, group) = (round.now, it.running.group().number);
         let is_own = it.job.booking.as_ref() == Some(&self.booking.id);
-        // What outlasts its own booking is stopped only when that is over.
         let loses_cover = !is_own && it.booked_until.is_some_and(|until| until <= self.time);
+        // What cannot be warned in time is stopped only when its own booking is over.
+        let is_stopped_later = loses_cover && it.job.may_be_evicted(group) && !self.may_warn(&it, round);
         // One that is being evicted for a later moment may still be here at this one.
         let is_evicted =
             it.running.evicted_at.is_some() && (is_own || self.time > now && !self.is_too_late_for(&it, now));
-        if is_evicted || it.gone_by(now) <= self.time || loses_cover {
+        if is_evicted || it.gone_by(now) <= self.time || is_stopped_later {
             self.leaving.insert(it.running.ticket());
         } else if is_own {
             self.seat.subtract(&it.lane.each, 1);
-        } else if it.booked_until.is_none()
-            && it.job.yields_to_bookings(it.running.group().number)
+        } else if (it.booked_until.is_none() || loses_cover)
+            && it.job.may_be_evicted(group)
             && !self.leaving.contains(&it.running.ticket())
         {
             self.candidates.push(it);
         }
+    }
+
+    /// Whether an attempt is to have its grace at the end of its own booking. One whose time limit comes
+    /// by then is left to finish.
+    fn may_warn(&self, it: &Occupant<'_>, round: &Round<'_>) -> bool {
+        let group = it.running.group().number;
+        let own = it.job.booking.as_ref().and_then(|id| round.ledger.booking(id).ok());
+        let limit = it.job.group_spec(group).time;
+        own.is_some_and(|own| has_time_to_warn(own, it.job, group))
+            && limit.is_none_or(|limit| it.running.since + limit > self.time + STOP_MARGIN)
+            && !self.is_too_late_for(it, round.now)
+    }
+
+    /// Keeps a group out of room that it could neither leave nor be evicted from before another booking.
+    pub fn open_to(&mut self, ledger: &Ledger, job: &Job, group: u32) {
+        let mut end = job.all_gone_by(group, self.time);
+        if job.may_be_evicted(group) {
+            let warned = self.time + job.time_to_evict(group);
+            end = if has_time_to_warn(self.booking, job, group) { end.min(warned) } else { self.time };
+        }
+        let own_end = |(during, slot): (Range<Timestamp>, &Slot)| {
+            (slot.node == Some(self.id) && during.contains(&self.time)).then_some(during.end)
+        };
+        self.barred = match self.booking.current_slots().filter_map(own_end).min() {
+            Some(own_end) if own_end < end => {
+                ledger.barred(self.booking, (self.id, self.node), self.time..end)
+            }
+            _ => Resources::default(),
+        };
+        if !self.barred.is_empty() {
+            let is_own_and_firm = |want: &&Want| want.is_firm && want.booking == self.booking.id;
+            for want in self.earlier.iter().chain(&self.wants).filter(is_own_and_firm) {
+                self.barred.add(self.node.charge(&want.shape), want.tasks);
+            }
+        }
+    }
+
+    fn room(&self, evicting: bool) -> Cow<'_, Room> {
+        let mut room = Cow::Borrowed(&self.rooms[usize::from(evicting)]);
+        if !self.barred.is_empty() {
+            room.to_mut().narrow(self.node.capacity(), &self.barred);
+        }
+        room
     }
 
     pub fn is_full(&self) -> bool {
@@ -109,15 +161,15 @@ impl<'a> Site<'a> {
 
     pub fn room_for(&self, class: &Class, evicting: bool) -> u32 {
         let is_able = self.node.admits(class).is_ok() && self.seat.covers(self.node.charge(&class.shape));
-        let holds = |room| self.node.holds(&class.shape, room).unwrap_or(0);
-        if is_able { holds(&self.rooms[usize::from(evicting)]).min(holds(&self.rooms[1])) } else { 0 }
+        let holds = |room: &Room| self.node.holds(&class.shape, room).unwrap_or(0);
+        if is_able { holds(&self.room(evicting)).min(holds(&self.rooms[1])) } else { 0 }
     }
 
     pub fn spot(&self, evicting: bool) -> Spot<'a> {
-        Spot { id: self.id, node: self.node, room: self.rooms[usize::from(evicting)].clone() }
+        Spot { id: self.id, node: self.node, room: self.room(evicting).into_owned() }
     }
 
-    pub fn take(&mut self, part: &Part, tasks: u32) {
+    pub fn take(&mut self, job: &Job, part: &Part, tasks: u32) {
         let here = self
             .booking
             .current_slots()
@@ -129,7 +181,11 @@ impl<'a> Site<'a> {
             shape: part.class.shape.clone(),
             tasks,
             until,
+            is_firm: !job.may_be_evicted(part.group.number),
         };
+        if !self.barred.is_empty() {
+            self.barred.add(self.node.charge(&want.shape), tasks);
+        }
         self.rooms.iter_mut().for_each(|room| _ = want.take_from(self.node, room));
         self.wants.push(want);
     }
@@ -141,10 +197,9 @@ impl<'a> Site<'a> {
             return;
         }
         let harm = |it: &Occupant<'_>| {
-            let group = it.running.group().number;
             let is_going = it.running.evicted_at.is_some() && self.time == round.now;
             let delays = !is_going && self.is_too_late_for(it, round.now) && !self.overstays(it, round.now);
-            (delays, it.running.evicted_at.is_none(), !it.job.may_be_evicted(group), it.job.is_one_piece())
+            (delays, it.running.evicted_at.is_none(), it.booked_until.is_some(), it.job.is_one_piece())
         };
         let size = |it: &Occupant<'_>| (it.lane.each.share_of(self.node.capacity()) * 1e6) as u64;
         candidates.sort_by_key(|it| {
@@ -235,6 +290,10 @@ impl<'a> Site<'a> {
         let mut room = self.room_without(gone);
         self.wants.iter().all(|want| want.take_from(self.node, &mut room))
     }
+}
+
+fn has_time_to_warn(booking: &Booking, job: &Job, group: u32) -> bool {
+    booking.spec.stages.iter().all(|stage| job.time_to_evict(group).0 <= stage.duration.0 / WARNING_PART)
 }
 
 impl Want {

@@ -1,6 +1,7 @@
 //! Reservations: how they are planned, how the promise is kept, and what a shortage does.
 
 mod brute_force;
+mod handover;
 mod promises;
 mod repeats;
 mod requests;
