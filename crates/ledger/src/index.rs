@@ -18,6 +18,8 @@ pub(crate) struct Indexes {
     pub agenda: Agenda,
     /// What the nodes that are not lost offer together.
     pub capacity: Resources,
+    /// The same for the nodes whose time may be booked.
+    pub bookable: Resources,
     pub quarantined: BTreeSet<NodeId>,
     /// Nodes with successors that could be recalled.
     pub queueing: BTreeSet<NodeId>,
@@ -146,6 +148,7 @@ impl Indexes {
     }
 
     pub fn add_standing(&mut self, id: NodeId, node: &Node) {
+        self.bookable.add(node.capacity(), node.is_bookable().into());
         self.capacity.add(node.capacity(), (node.presence != Presence::Lost).into());
         if node.lanes.values().any(Lane::has_successors_to_recall) {
             self.queueing.insert(id);
@@ -156,6 +159,7 @@ impl Indexes {
     }
 
     pub fn remove_standing(&mut self, id: NodeId, node: &Node) {
+        self.bookable.subtract(node.capacity(), node.is_bookable().into());
         self.capacity.subtract(node.capacity(), (node.presence != Presence::Lost).into());
         self.queueing.remove(&id);
         self.quarantined.remove(&id);

@@ -103,6 +103,8 @@ pub const RESERVATION_USERS: usize = 100;
 pub const RESERVATION_SLOTS: usize = 10_000;
 /// Reservations of one user in one queue that have not ended.
 pub const RESERVATIONS_PER_USER: u64 = 100_000;
+/// Those of them that repeat, unless an admin books them.
+pub const REPEATING_RESERVATIONS_PER_USER: usize = 64;
 /// How far ahead a reservation's deadline may be.
 pub const RESERVATION_HORIZON: crate::Span = crate::Span::seconds(3_660 * 86_400);
 /// The longest period at which a reservation repeats.

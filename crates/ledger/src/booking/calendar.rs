@@ -14,6 +14,8 @@ use crate::{AccountId, Job, Timeline};
 
 /// A booking with more occurrences than this in a time is taken to hold its most throughout.
 pub(super) const OCCURRENCES: usize = 4_096;
+/// So is one whose occurrences, if there are more than three, have more steps than this together.
+const STEPS: usize = 4 * OCCURRENCES;
 
 /// Something that bookings take a part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,6 +117,11 @@ impl Calendar {
         timeline
     }
 
+    /// How many repeating bookings besides `id` hold a part of `scope`.
+    pub(super) fn repeating_besides(&self, id: &ReservationId, scope: Scope) -> usize {
+        self.sheet(scope).map_or(0, |it| it.repeating.len() - usize::from(it.repeating.contains_key(id)))
+    }
+
     pub(super) fn sheet(&self, scope: Scope) -> Option<&Sheet> {
         self.0.get(&scope)
     }
@@ -125,7 +132,8 @@ impl Pattern {
     pub fn lay(&self, timeline: &mut Timeline, during: &Range<Timestamp>) {
         let Recurrence { start, period, .. } = *self.recurrence;
         let numbers = self.recurrence.numbers(during);
-        if numbers.end().saturating_sub(*numbers.start()) >= OCCURRENCES as u64 {
+        let most = (STEPS / self.first.changes().count().max(1)).clamp(3, OCCURRENCES);
+        if numbers.end().saturating_sub(*numbers.start()) >= most as u64 {
             return timeline.book(
                 during.start.max(start)..during.end,
                 &self.first.peak(start, Span(u64::MAX)),

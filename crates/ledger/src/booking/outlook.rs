@@ -8,7 +8,7 @@ use super::{
     Booking, Calendar, Displace, Recurrence, Scope, Slot,
     calendar::{OCCURRENCES, Pattern},
 };
-use crate::{Ledger, Node, Timeline};
+use crate::{Ledger, Node, Queue, Timeline};
 
 /// Others' occurrences that may be laid out to judge one scope for a booking that repeats.
 const FOLDED_OCCURRENCES: u64 = 65_536;
@@ -139,10 +139,13 @@ fn least_common_multiple(one: u64, other: u64) -> u64 {
 }
 
 impl Ledger {
-    /// The most that a queue's bookings may hold together: its share of today's nodes, within its limit.
+    /// The most that a queue's bookings may hold together: its share of the bookable nodes, within its limit.
     pub fn bookable(&self, queue: QueueId) -> Resources {
-        let limit = &self.queue(queue).limit;
-        self.entitlement(queue).map(|resource, share| share.min(limit.bound_on(resource).unwrap_or(share)))
+        let Queue { limit, share, .. } = self.queue(queue);
+        self.indexes.bookable.map(|resource, all| {
+            let part = u128::from(all) * u128::from(share.0) / 1_000;
+            (part as u64).min(limit.bound_on(resource).unwrap_or(all))
+        })
     }
 
     /// The most that one user who is no admin may hold of that.

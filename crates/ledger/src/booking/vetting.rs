@@ -92,6 +92,15 @@ impl Ledger {
                 ProblemCode::TooLarge.because(format!("a user may have {limit} reservations in a queue"))
             );
         }
+        // Each of them is laid out anew in every check of its nodes.
+        let limit = limits::REPEATING_RESERVATIONS_PER_USER;
+        if recurrence.is_some()
+            && self.displacement(by, account.queue) != Displace::Evictable
+            && self.calendar().repeating_besides(&id, Scope::Account(account)) >= limit
+        {
+            return Err(ProblemCode::TooLarge
+                .because(format!("a user may have {limit} repeating reservations in a queue")));
+        }
         let mut booking = Booking {
             guests: self.guests_of(&spec)?,
             arrival: spec.window(planned).start,

@@ -66,3 +66,14 @@ fn a_job_waits_for_the_next_occurrence_and_is_ordinary_after_it() {
     scene.pass(100);
     assert_eq!((scene.start_of(job), scene.find(job).counts().succeeded), (Some(110), 3));
 }
+
+#[test]
+fn one_user_may_have_only_so_many_that_repeat() {
+    let mut scene = Scene::new(&["cpus=64"]);
+    let daily = spec([HOUR, 2 * HOUR], json!({"cpus": 0.01, "duration": HOUR, "repeat": "1d"}));
+    for number in 0..muster_model::limits::REPEATING_RESERVATIONS_PER_USER {
+        scene.try_book("ada", &format!("r{number}"), daily.clone()).unwrap();
+    }
+    assert_contains(&scene.refusal("ada", daily.clone()), "repeating reservations");
+    scene.try_book("bob", "other", daily).unwrap();
+}

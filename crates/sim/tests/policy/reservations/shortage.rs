@@ -64,3 +64,13 @@ fn a_shortage_is_left_alone_until_it_is_near_and_spares_bystanders() {
     scene.order(Command::Unbook(id("first")));
     assert_eq!(scene.states(["second"]), ["booked"]);
 }
+
+#[test]
+fn a_drained_node_scales_every_booking_alike() {
+    let mut scene = Scene::new(&["cpus=4"; 2]);
+    ["a", "b"].into_iter().for_each(|name| scene.hold(name, 4, [10, 1_000]));
+    scene.pass(20);
+    scene.order(Command::Drain(NodeId(2), true));
+    let seated = |name| scene.booking(name).seats(scene.now()).values().map(|it| it.cpus.0).sum::<u64>();
+    assert_eq!(["a", "b"].map(seated), [2_000; 2]);
+}
