@@ -174,14 +174,17 @@ impl<'a> Site<'a> {
             .booking
             .current_slots()
             .filter(|(during, slot)| during.contains(&self.time) && slot.node == Some(self.id));
-        let until = here.map(|(during, _)| during.end).fold(self.time, Ord::max);
+        let is_firm = !job.may_be_evicted(part.group.number);
+        // What cannot be evicted may outlast its slot, and the next booking must clear room beside it.
+        let stays = if is_firm { job.gone_by(part.group.number, self.time) } else { self.time };
+        let until = here.map(|(during, _)| during.end).fold(stays, Ord::max);
         let want = Want {
             booking: self.booking.id.clone(),
             job: part.group.job,
             shape: part.class.shape.clone(),
             tasks,
             until,
-            is_firm: !job.may_be_evicted(part.group.number),
+            is_firm,
         };
         if !self.barred.is_empty() {
             self.barred.add(self.node.charge(&want.shape), tasks);
