@@ -83,6 +83,21 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..ProptestConfig::default() })]
 
         #[test]
+        fn changes_made_together_equal_those_made_one_by_one(
+            batches in prop::collection::vec(prop::collection::vec((0u64..12, 1u64..5), 1..4), 1..8),
+        ) {
+            let one = Resources::new(Cpus(1), Size(0));
+            let (mut together, mut singly) = (Timeline::default(), Timeline::default());
+            for batch in batches {
+                let times = || batch.iter().map(|&(from, length)| Timestamp(from)..Timestamp(from + length));
+                let book = |timeline: &mut Timeline| times().for_each(|time| timeline.book(time, &one, 1));
+                together.rework(times().map(|it| it.start).min().unwrap()..times().map(|it| it.end).max().unwrap(), book);
+                book(&mut singly);
+                prop_assert_eq!(&together, &singly);
+            }
+        }
+
+        #[test]
         fn a_timeline_behaves_as_a_list_of_moments(
             running in prop::collection::vec((0u64..30, 1u32..3), 0..6),
             planned in prop::collection::vec((5u64..30, 0u64..10, 1u32..3), 0..6),

@@ -67,6 +67,27 @@ impl Booking {
             shared.into_iter().chain(slot.node.map(Scope::Node)).map(move |it| (it, slot))
         })
     }
+
+    /// The same by scope, where slots that differ only in their node are one: a busy queue has hundreds of
+    /// steps in the time of each.
+    pub(super) fn charges_by_scope(&self) -> BTreeMap<Scope, Vec<Slot>> {
+        let mut by_scope = BTreeMap::<_, Vec<Slot>>::new();
+        for (scope, slot) in self.charges() {
+            let slots = by_scope.entry(scope).or_default();
+            let alike =
+                slots.last_mut().filter(|last| (&last.during, &last.each) == (&slot.during, &slot.each));
+            match alike.and_then(|last| Some((last.tasks.checked_add(slot.tasks)?, last))) {
+                Some((tasks, last)) => last.tasks = tasks,
+                None => slots.push(slot.clone()),
+            }
+        }
+        by_scope
+    }
+}
+
+fn extent(slots: &[Slot]) -> Range<Timestamp> {
+    let times = slots.iter().map(|slot| slot.during.clone());
+    times.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or_default()
 }
 
 impl Calendar {
@@ -82,7 +103,7 @@ impl Calendar {
 
     /// Enters a booking.
     pub fn add(&mut self, booking: &Booking) {
-        for (scope, slot) in booking.charges() {
+        for (scope, slots) in booking.charges_by_scope() {
             let sheet = self.0.entry(scope).or_default();
             let timeline = match booking.recurrence.clone() {
                 Some(recurrence) => {
@@ -91,7 +112,9 @@ impl Calendar {
                 }
                 None => &mut sheet.once,
             };
-            timeline.book(slot.during.clone(), &slot.each, slot.tasks);
+            timeline.rework(extent(&slots), |part| {
+                slots.iter().for_each(|slot| part.book(slot.during.clone(), &slot.each, slot.tasks));
+            });
         }
     }
 

@@ -1,6 +1,6 @@
 //! The scheduler's proposal to book, and the checks that it must pass.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{borrow::Borrow, collections::BTreeMap, ops::Range};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
@@ -154,9 +154,7 @@ impl Ledger {
 
     fn check_room(&self, booking: &Booking, by: UserId, outlook: &Outlook<'_>) -> Result<(), Problem> {
         let (queue, displace) = (booking.account.queue, self.displacement(by, booking.account.queue));
-        let mut by_scope = BTreeMap::<_, Vec<_>>::new();
-        booking.charges().for_each(|(scope, slot)| by_scope.entry(scope).or_default().push(slot));
-        for (scope, slots) in by_scope {
+        for (scope, slots) in booking.charges_by_scope() {
             let (others, most) = match scope {
                 Scope::Node(id) => match self.node(id).filter(|node| node.is_bookable()) {
                     Some(node) => (outlook.on_node(id, node, displace), node.capacity().clone()),
@@ -266,12 +264,17 @@ impl Booking {
 
 impl Slot {
     /// The first moment at which `slots`, on top of what `others` hold, need more than the `most` there is.
-    fn first_excess(slots: &[&Self], mut others: Timeline, most: &Resources) -> Option<Timestamp> {
-        slots.iter().for_each(|slot| others.book(slot.during.clone(), &slot.each, slot.tasks));
-        let excess = |slot: &&Self| {
+    fn first_excess(
+        slots: &[impl Borrow<Self>],
+        mut others: Timeline,
+        most: &Resources,
+    ) -> Option<Timestamp> {
+        let slots = || slots.iter().map(Borrow::<Self>::borrow);
+        slots().for_each(|slot| others.book(slot.during.clone(), &slot.each, slot.tasks));
+        let excess = |slot: &Self| {
             let is_over = |held: &Resources| slot.each.iter().any(|(it, _)| held.get(it) > most.get(it));
             others.spans(slot.during.clone()).find(|(_, held)| is_over(held)).map(|(time, _)| time.start)
         };
-        slots.iter().filter_map(excess).min()
+        slots().filter_map(excess).min()
     }
 }

@@ -59,6 +59,15 @@ impl Timeline {
         self.alter(during, |held| held.add(each, count));
     }
 
+    /// Makes `changes` that all lie `during` a time, and moves the later steps once and not for each.
+    pub fn rework(&mut self, during: Range<Timestamp>, changes: impl FnOnce(&mut Self)) {
+        // With the step before, into which the first may merge.
+        let stretch = self.step_at(during.start).saturating_sub(1)..self.step_at(during.end) + 1;
+        let mut part = Self { steps: self.steps[stretch.clone()].iter_mut().map(std::mem::take).collect() };
+        changes(&mut part);
+        self.steps.splice(stretch, part.steps);
+    }
+
     /// Holds at least `least` during a time.
     pub fn raise(&mut self, during: Range<Timestamp>, least: &Resources) {
         self.alter(during, |held| held.raise_to(least));
@@ -77,13 +86,21 @@ impl Timeline {
             let step = area(pair[0].1.get(resource), pair[1].0 - pair[0].0);
             sums.push(step.saturating_add(sums[sums.len() - 1]));
         }
-        let until = |time| {
-            let at = self.step_at(time);
-            sums[at].saturating_add(area(self.steps[at].1.get(resource), time - self.steps[at].0))
+        // The integral up to each of a rising run of times.
+        let sweep = || {
+            let (sums, mut at) = (&sums, 0);
+            move |time: Timestamp| {
+                at += self.steps[at + 1..].iter().take_while(|&&(start, _)| start <= time).count();
+                sums[at].saturating_add(area(self.steps[at].1.get(resource), time - self.steps[at].0))
+            }
         };
         // The integral is linear between the times at which either end of the window meets a change.
-        let starts = self.changes().flat_map(|time| [time, Timestamp(time.0.saturating_sub(length.0))]);
-        starts.map(|start| until(start + length) - until(start)).max().unwrap_or(0)
+        let heaviest_from = |before: Span| {
+            let (mut until_start, mut until_end) = (sweep(), sweep());
+            let starts = self.changes().map(|time| Timestamp(time.0.saturating_sub(before.0)));
+            starts.map(|start| until_end(start + length) - until_start(start)).max().unwrap_or(0)
+        };
+        heaviest_from(Span(0)).max(heaviest_from(length))
     }
 
     /// `spans` must follow one another with no gap.

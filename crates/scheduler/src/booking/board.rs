@@ -21,7 +21,7 @@ pub(super) struct Board<'a> {
 
 /// A node on a board.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Square(usize);
+pub(super) struct Square(pub usize);
 
 impl<'a> Board<'a> {
     pub fn new(outlook: &'a Outlook<'a>, displace: Displace, is_mirrored: bool) -> Self {
@@ -35,11 +35,16 @@ impl<'a> Board<'a> {
         (0..self.nodes.len()).map(Square)
     }
 
-    /// The same, but among the nodes that have as many scarce resources as `first`, from that one round.
-    pub fn squares_from(&self, Square(first): Square) -> impl Iterator<Item = Square> + use<> {
+    /// The same in stretches, where the nodes that have as many scarce resources as `first` go from that
+    /// one round.
+    pub fn stretches_from(&self, Square(first): Square) -> Vec<Range<usize>> {
         let scarce = |(_, node, _): &(NodeId, &Node, _)| node.capacity().named.len();
-        let alike = self.nodes.partition_point(|it| scarce(it) <= scarce(&self.nodes[first]));
-        (first..alike).chain(0..first).chain(alike..self.nodes.len()).map(Square)
+        let alike = |start: usize| {
+            let most = scarce(self.nodes.get(start)?);
+            Some(start..self.nodes.partition_point(|it| scarce(it) <= most))
+        };
+        let mut ahead = std::iter::successors(alike(first), |last| alike(last.end));
+        ahead.next().into_iter().chain(std::iter::once(0..first)).chain(ahead).collect()
     }
 
     pub fn square_of(&self, id: NodeId) -> Option<Square> {

@@ -2,6 +2,7 @@
 
 mod flatten;
 mod sketch;
+mod walk;
 
 use std::ops::Range;
 

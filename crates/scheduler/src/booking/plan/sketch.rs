@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use muster_ledger::{Scope, Slot, Timeline};
 use muster_model::{NodeId, Preference, ReservationSpec, Resources, Timestamp, limits};
 
-use super::{Brief, Demand};
+use super::{Brief, Demand, walk::Walk};
 use crate::booking::board::{Board, Square, times};
 
 /// All times in it are the board's.
@@ -67,26 +67,27 @@ impl<'a> Sketch<'a> {
         let mut budget = self.headroom(&during);
         let wanted = gangs.min(times(&class.shape.request, &budget) / demand.together) * demand.together;
         let (mut picks, mut found) = (Vec::new(), 0);
-        for square in self.board.squares_from(self.frontiers.get(&demand.stage).copied().unwrap_or_default())
+        let frontier = self.frontiers.get(&demand.stage).copied().unwrap_or_default();
+        let mut walk = Walk::over(self.board.stretches_from(frontier));
+        while found < wanted
+            && let Some(square) = walk.next()
         {
-            if found == wanted {
-                break;
-            }
             let each = self.board.node(square).1.charge(&class.shape);
             let tasks = self.board.room_for(square, class, &during).min(wanted - found);
             let tasks = if tasks > 0 { tasks.min(times(each, &budget)) } else { continue };
+            walk.slow_down();
             budget.subtract(each, tasks);
             found += tasks;
             picks.push((square, each, tasks));
         }
-        let mut left = found - found % demand.together;
+        let (mut left, mut taken) = (found - found % demand.together, Resources::default());
         for (square, each, tasks) in picks {
             let (tasks, (node, _)) = (tasks.min(left), self.board.node(square));
             left -= tasks;
             if tasks > 0 {
                 self.frontiers.insert(demand.stage, square);
                 self.board.hold(square, &during, each, tasks);
-                self.bounds.iter_mut().for_each(|(booked, _)| booked.book(during.clone(), each, tasks));
+                taken.add(each, tasks);
                 let slot = Slot {
                     during: during.clone(),
                     stage: demand.stage,
@@ -96,6 +97,9 @@ impl<'a> Sketch<'a> {
                 };
                 self.slots.entry((start, demand.stage, node)).or_insert(slot).tasks += tasks;
             }
+        }
+        if !taken.is_empty() {
+            self.bounds.iter_mut().for_each(|(booked, _)| booked.book(during.clone(), &taken, 1));
         }
         found / demand.together
     }
