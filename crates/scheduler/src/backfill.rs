@@ -231,7 +231,9 @@ impl<'a> Round<'a> {
         if self.plans.timelines.contains_key(&id) {
             return;
         }
-        self.plans.timelines.insert(id, timeline(self.ledger, node, self.now));
+        let mut timeline = timeline(self.ledger, node, self.now);
+        self.recalls(id).iter().for_each(|it| timeline.hold(it.during.clone(), &it.amount, 1));
+        self.plans.timelines.insert(id, timeline);
         for (job, number, tasks) in self.placed.get(&id).cloned().unwrap_or_default() {
             let placement = Placement { node: id, group: GroupId { job: job.id, number }, tasks };
             self.hold_on_timeline(job, node.charge(&job.group_spec(number).shape()), placement);
@@ -254,10 +256,25 @@ impl<'a> Round<'a> {
         }
     }
 
+    /// Narrows `room` to what the claim of `turn` is expected to leave before a booking takes it back.
+    pub fn keep_recalled(&mut self, turn: &Turn<'a>, (id, node): (NodeId, &Node), room: &mut Room) {
+        let end = self.now + turn.claim.expected;
+        let starts: Vec<_> =
+            self.recalls(id).iter().map(|it| it.during.start).filter(|&it| it < end).collect();
+        if starts.is_empty() || turn.rank.tier == Tier::Guaranteed || turn.claim.is_service() {
+            return;
+        }
+        self.open_timeline(id, node);
+        for start in starts {
+            room.narrow(node.capacity(), &self.plans.timelines[&id].peak(start, Span(0)));
+        }
+    }
+
     /// The room on a node that the claim of `turn` can take without delaying those before it.
     pub fn usable(&mut self, turn: &Turn<'a>, id: NodeId, node: &Node) -> Room {
         let mut room = self.draft.room(id, node).clone();
         self.keep_booked((turn.claim.job, turn.claim.group.number), (id, node), &mut room);
+        self.keep_recalled(turn, (id, node), &mut room);
         let whole = || node.room_with(|_| 0).free;
         if let Some(plan) = self.plans.served.get(&id) {
             let (planned, timeline) = (&self.blocked[plan.claim], &self.plans.timelines[&id]);

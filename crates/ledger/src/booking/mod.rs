@@ -268,6 +268,11 @@ impl Ledger {
         self.indexes.agenda.by_due.iter().filter_map(|(_, id)| self.booking(id).ok())
     }
 
+    /// The bookings that have unfinished jobs.
+    pub fn bookings_with_jobs(&self) -> impl Iterator<Item = &Booking> {
+        self.indexes.agenda.jobs.keys().filter_map(|id| self.booking(id).ok())
+    }
+
     /// The unfinished jobs that wait for a booking or run in it, oldest first.
     pub fn jobs_in(&self, booking: &ReservationId) -> impl Iterator<Item = JobId> + use<'_> {
         self.indexes.agenda.jobs.get(booking).into_iter().flatten().copied()

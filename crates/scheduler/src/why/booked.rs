@@ -4,7 +4,7 @@ use muster_ledger::{Booking, Job, Ledger, Node, Standing};
 use muster_model::{NodeId, Resources, Timestamp, api::WhyGroup};
 
 use super::tally::Answer;
-use crate::round::Round;
+use crate::{round::Round, turns::Turn};
 
 fn awaited<'a>(ledger: &'a Ledger, job: &Job) -> Option<&'a Booking> {
     ledger.booking(job.booking.as_ref().filter(|_| job.awaits_booking)?).ok()
@@ -64,14 +64,18 @@ pub(super) fn preface(round: &Round<'_>, job: &Job, group: u32, reason: String) 
 }
 
 /// A node's answer, if it has room for a task but for what is booked.
-pub(super) fn answer<'a>(
-    round: &Round<'_>,
+pub(super) fn answer<'a, 'r>(
+    round: &mut Round<'r>,
+    turn: Option<&Turn<'r>>,
     (job, group): (&Job, u32),
     (id, node): (NodeId, &Node),
 ) -> Option<Answer<'a>> {
     let (shape, mut room) = (job.group_spec(group).shape(), round.draft.room(id, node).clone());
     node.holds(&shape, &room).ok()?;
     round.keep_booked((job, group), (id, node), &mut room);
+    if let Some(turn) = turn {
+        round.keep_recalled(turn, (id, node), &mut room);
+    }
     node.holds(&shape, &room).is_err().then(|| round.next_booked(id).map(Answer::Booked))?
 }
 

@@ -156,7 +156,9 @@ fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
             (Err(misfit), _) => Answer::Never(misfit),
             (_, Err(misfit)) => Answer::NotNow(misfit),
             _ if shunned.contains(&id) => Answer::Shunned,
-            _ if let Some(answer) = booked::answer(&round, (job, group), (id, node)) => answer,
+            _ if let Some(answer) = booked::answer(&mut round, turn.as_ref(), (job, group), (id, node)) => {
+                answer
+            }
             _ if node.holds(&class.shape, &usable).is_err() => Answer::Kept(kept_for(&round, id)),
             _ => Answer::Fits,
         });

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use muster_ledger::{Job, Node, Room, Scope, Timeline};
 use muster_model::{NodeId, Span, Ticket, Timestamp};
 
+use super::foresight::{self, Recall};
 use crate::{booking::board::count_beside, claim::Claim, round::Round};
 
 /// Nothing is lent to a task that would have to be evicted sooner than this.
@@ -26,6 +27,15 @@ impl Round<'_> {
                 room.narrow(node.capacity(), &(node.capacity().clone() - spare + &drafted));
             }
         }
+    }
+
+    /// What bookings' waiting jobs will take back of a node.
+    pub fn recalls(&self, id: NodeId) -> &[Recall] {
+        if !self.ledger.calendar().has(Scope::Node(id)) {
+            return &[];
+        }
+        let all = self.promises.recalls.get_or_init(|| foresight::recalls(self.ledger, self.now));
+        all.get(&id).map_or(&[], Vec::as_slice)
     }
 
     /// Whether bookings would keep a claim off a node even if nothing ran there, so that it is of no use

@@ -2,10 +2,14 @@
 //!
 //! Only as much is taken back as the booking's waiting work will use. The rest stays lent.
 
+mod foresight;
 mod lending;
 mod site;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use muster_ledger::{
     Booking, Command, Displace, Job, Move, Outlook, Phase, Placement, STOP_MARGIN, Timeline, Victims,
@@ -33,6 +37,8 @@ pub(crate) struct Promises {
     spare: BTreeMap<NodeId, Vec<(Timestamp, Resources)>>,
     /// The jobs that have had tasks started, and so take no turn.
     served: BTreeSet<JobId>,
+    /// What waiting work will take back later, once that has been asked.
+    recalls: OnceCell<BTreeMap<NodeId, Vec<foresight::Recall>>>,
     pub has_rearranged: bool,
 }
 

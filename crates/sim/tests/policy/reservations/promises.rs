@@ -45,6 +45,31 @@ fn an_idle_booking_is_lent_and_taken_back_when_work_comes() {
 }
 
 #[test]
+fn room_that_jobs_wait_for_is_lent_first_to_work_that_should_end_in_time() {
+    let mut scene = Scene::new(&["cpus=4"]);
+    scene.hold("r", 4, [1_000, 2_000]);
+    let job = scene.job_in("r", 500, json!({"count": 4}));
+    scene.job("cy", 100, json!({"cpus": 4, "time": 100}));
+    let long = scene.job("ada", 1_500, json!({"cpus": 2, "time": 1_500}));
+    let other = scene.job("eve", 1_500, json!({"cpus": 2, "time": 1_500}));
+    scene.pass(200);
+    assert_contains(&scene.why(long).reason, "booked for a reservation");
+    let short = scene.job("bob", 700, json!({"cpus": 4, "time": 700}));
+    scene.pass(1_400);
+    let starts = [short, job, long, other].map(|it| scene.start_of(it));
+    assert_eq!((starts, scene.evicted()), ([200, 1_000, 1_500, 1_500].map(Some), vec![]));
+}
+
+#[test]
+fn work_with_no_rival_borrows_even_what_it_is_expected_to_lose() {
+    let mut scene = Scene::new(&["cpus=4"]);
+    scene.hold("r", 4, [1_000, 2_000]);
+    scene.job_in("r", 500, json!({"count": 4}));
+    let long = scene.job("ada", 1_500, json!({"time": 1_500}));
+    assert_eq!(scene.running([long]), [1]);
+}
+
+#[test]
 fn a_booking_moves_to_an_idle_node_rather_than_evict() {
     let mut scene = stubborn(&["cpus=4"; 2]);
     scene.hold("r", 4, [100, 200]);
@@ -130,7 +155,7 @@ fn only_its_owner_and_those_named_run_in_it() {
 #[test]
 fn every_accepted_booking_starts_on_time_under_any_load() {
     let mut kept = 0;
-    for seed in 0..12 {
+    for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()) {
         let (mut random, mut scene, mut promised) =
             (Rng::with_seed(seed), stubborn(&["cpus=4,gpu=2"; 3]), Vec::new());
         scene.audits = seed == 0;
