@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_ledger::{Class, Command, Job, Lane, Node, Placement};
+use muster_ledger::{Class, Command, Job, Lane, Node, Placement, Scope};
 use muster_model::{GroupId, LaneId, NodeId, Span};
 
 use crate::{
@@ -167,10 +167,16 @@ fn is_stalled(round: &Round<'_>, lane: &Lane) -> bool {
 fn has_idle_room(round: &Round<'_>, vacancies: &Vacancies, lane: &Lane) -> bool {
     let (ledger, class) = (round.ledger, &lane.class);
     let job = lane.successors().next().and_then(|(group, _)| ledger.job(group.job));
+    // Where a booking or a limit might refuse them, they would only be queued again, and recalled again.
+    let queue = ledger.queue(class.account.queue);
+    let is_limited = [&queue.limit, &queue.user_limit].iter().any(|limit| !limit.is_empty());
+    if is_limited && round.blocked.iter().any(|turn| turn.claim.class.account.queue == class.account.queue) {
+        return false;
+    }
     let is_idle = |id| {
         ledger.node(id).is_some_and(|node| {
             round.draft.fit(class, id, node).is_ok()
-                && !round.promises.wants(id)
+                && !ledger.calendar().has(Scope::Node(id))
                 && rivals(round, node, class).next().is_none()
         })
     };
@@ -181,11 +187,10 @@ fn has_idle_room(round: &Round<'_>, vacancies: &Vacancies, lane: &Lane) -> bool 
             .any(is_idle)
 }
 
-/// Among one owner's work only priority counts, not age: a retried task must not empty every queue.
+/// Only the owner's higher priority turns successors out. Ranks shift as tasks are queued, so by those
+/// a lane could be filled and emptied for ever; a better-ranked claim waits for one queue's worth.
 fn is_in_the_way(round: &Round<'_>, node: &Node, lane: &Lane) -> bool {
-    let own = round.blocked.iter().find(|turn| **turn.claim.class == lane.class);
-    rivals(round, node, &lane.class).any(|rival| match rival.claim.class {
-        theirs if theirs.account == lane.class.account => theirs.priority > lane.class.priority,
-        _ => own.is_some_and(|own| outranks(round, rival, own)),
-    })
+    let own = &lane.class;
+    rivals(round, node, own)
+        .any(|Turn { claim, .. }| claim.class.account == own.account && claim.class.priority > own.priority)
 }

@@ -155,7 +155,11 @@ fn only_its_owner_and_those_named_run_in_it() {
 #[test]
 fn every_accepted_booking_starts_on_time_under_any_load() {
     let mut kept = 0;
-    for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()) {
+    // Seed 92 brings successors beside blocked work of the same class and a worse rank.
+    for seed in [92]
+        .into_iter()
+        .chain(0..std::env::var("MUSTER_SIM_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()))
+    {
         let (mut random, mut scene, mut promised) =
             (Rng::with_seed(seed), stubborn(&["cpus=4,gpu=2"; 3]), Vec::new());
         scene.audits = seed == 0;
