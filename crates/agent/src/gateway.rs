@@ -98,6 +98,10 @@ async fn attend(
     questions: mpsc::Sender<Question>,
 ) -> io::Result<()> {
     let ticket = identify(&caller, &inquiries).await;
+    // A stopping agent knows nobody, which is no verdict. The connection ends, and the caller asks the next.
+    if inquiries.is_closed() {
+        return Ok(());
+    }
     let serve = async {
         let mut first = [0];
         caller.async_io(Interest::READABLE, || Ok(recv(&caller, &mut first, RecvFlags::PEEK)?)).await?;
