@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 use muster_client::{Client, DataFolder, Error};
 use muster_link::agent::{AgentLink, Duty};
 use muster_model::{
-    Amount, Resources, Span, Timestamp,
+    Resources, Span, Timestamp,
     api::ProblemCode,
     printable,
     wire::{Hello, Refusal, ToAgent, ToLeader, Uptime},
@@ -130,11 +130,7 @@ impl Agent {
 
     /// What the node offers, its devices included.
     pub fn capacity(&self) -> Resources {
-        let mut capacity = self.hello.capacity.clone();
-        for device in &self.hello.devices {
-            capacity.named.entry(device.resource.clone()).or_default().0 += Amount::ONE.0;
-        }
-        capacity
+        self.hello.offered()
     }
 
     /// Runs the node until `shutdown`. Its tasks keep running after that.

@@ -145,6 +145,15 @@ pub struct Hello {
 }
 
 impl Hello {
+    /// All that it offers, devices included.
+    pub fn offered(&self) -> Resources {
+        let mut offered = self.capacity.map(|_, amount| amount);
+        for device in &self.devices {
+            offered.named.entry(device.resource.clone()).or_default().0 += crate::Amount::ONE.0;
+        }
+        offered
+    }
+
     /// Checks the names and the limits. The agent does so to tell its admin, and the leader again.
     pub fn check(&self) -> Result<(), ParseError> {
         check_name("node", &self.name)?;

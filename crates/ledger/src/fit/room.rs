@@ -119,12 +119,9 @@ impl Node {
 
     /// Follows a change to what its agent says of it.
     pub(crate) fn measure(&mut self) {
-        let mut free = self.hello.capacity.map(|_, amount| amount);
-        for device in &self.hello.devices {
-            free.named.entry(device.resource.clone()).or_default().0 += Amount::ONE.0;
-        }
         let devices = vec![Amount::ONE.0; self.hello.devices.len()];
-        self.when_empty = Room { free, devices, slots: self.hello.slots, ..Room::default() };
+        self.when_empty =
+            Room { free: self.hello.offered(), devices, slots: self.hello.slots, ..Room::default() };
     }
 }
 

@@ -89,11 +89,6 @@ impl Gang {
         self.berths.iter().map(|berth| berth.members).sum()
     }
 
-    /// How many of them are of one group.
-    pub fn members_of(&self, group: u32) -> u32 {
-        self.berths.iter().filter(|berth| berth.group == group).map(|berth| berth.members).sum()
-    }
-
     /// The rank of the member at `position` in `group`.
     pub fn rank_of(&self, group: u32, position: u32) -> u32 {
         let earlier = self.berths.iter().take_while(|berth| berth.group < group);

@@ -78,6 +78,10 @@ async fn book(
         .into())
 }
 
+fn request(id: ReservationId, caller: Member, spec: ReservationSpec, is_update: bool) -> Answer<Request> {
+    Ok(Request { id, by: caller.id, zone: zone_of(&spec)?, spec, is_update, planner: Planner::Flattening })
+}
+
 /// Make a reservation
 ///
 /// The caller chooses the id. Repeating it with the same definition succeeds and changes nothing. If there
@@ -94,15 +98,7 @@ pub(super) async fn create(
     Query(query): Query<BookingQuery>,
     Json(spec): Json<ReservationSpec>,
 ) -> Answer<Json<ReservationView>> {
-    let request = Request {
-        id,
-        by: caller.id,
-        zone: zone_of(&spec)?,
-        spec,
-        is_update: false,
-        planner: Planner::Flattening,
-    };
-    book(context.0, caller, request, query).await
+    book(context.0, caller, request(id, caller, spec, false)?, query).await
 }
 
 /// Replace a reservation's definition
@@ -121,15 +117,7 @@ pub(super) async fn update(
     Query(query): Query<BookingQuery>,
     Json(spec): Json<ReservationSpec>,
 ) -> Answer<Json<ReservationView>> {
-    let request = Request {
-        id,
-        by: caller.id,
-        zone: zone_of(&spec)?,
-        spec,
-        is_update: true,
-        planner: Planner::Flattening,
-    };
-    book(context.0, caller, request, query).await
+    book(context.0, caller, request(id, caller, spec, true)?, query).await
 }
 
 /// Delete a reservation
