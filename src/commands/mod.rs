@@ -5,6 +5,7 @@
 mod access;
 mod changes;
 mod cluster;
+mod events;
 mod jobs;
 mod logs;
 mod member;
@@ -141,6 +142,9 @@ enum Command {
         "muster usage --since 2027-01-01 --until '2027-01-08 09:00' --queue long --json",
     ])]
     Usage(usage::UsageArgs),
+    /// List what has happened and who did it, or follow it as it happens
+    #[command(after_help = examples!["muster events -f", "muster events --job 12", "muster events --by ada --since 7d --json"])]
+    Events(events::EventsArgs),
     /// Inside a gang: wait for all members, and print their roles, hosts and ports
     #[command(after_help = examples!["muster register | jq -r '.members[].host'"])]
     Register(member::RegisterArgs),
@@ -234,6 +238,7 @@ impl Cli {
             Command::Queue(command) => as_client(|| command.run(target)),
             Command::Reservation(command) => as_client(|| command.run(target)),
             Command::Usage(args) => as_client(|| args.run(target)),
+            Command::Events(args) => as_client(|| args.run(target)),
             Command::Register(args) => args.run(),
             Command::Barrier(args) => args.run(),
             Command::Kv(command) => command.run(),

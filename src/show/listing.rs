@@ -58,7 +58,8 @@ pub fn fields(fields: &[(&str, String)]) -> String {
     fields.iter().filter(|(_, value)| !value.is_empty()).map(line).collect()
 }
 
-struct Listing {
+/// A list that is being written.
+pub struct Listing {
     format: Format,
     /// A later page may widen a column, and never narrows one.
     widths: Vec<usize>,
@@ -66,11 +67,12 @@ struct Listing {
 }
 
 impl Listing {
-    fn new(format: Format) -> Self {
+    pub fn new(format: Format) -> Self {
         Self { format, widths: Vec::new(), is_empty: true }
     }
 
-    fn page<R: Row>(&mut self, rows: &[R]) -> String {
+    /// The text of the next rows.
+    pub fn page<R: Row>(&mut self, rows: &[R]) -> String {
         if rows.is_empty() {
             return String::new();
         }
@@ -114,7 +116,8 @@ impl Listing {
         format!("{}\n", cells.iter().enumerate().map(padded).collect::<String>().trim_end())
     }
 
-    fn finish(self, if_empty: &str) -> anyhow::Result<()> {
+    /// Ends the list. A table without any rows is replaced by the message `if_empty`.
+    pub fn finish(self, if_empty: &str) -> anyhow::Result<()> {
         if self.format.json {
             print(if self.is_empty { "[]\n" } else { "\n]\n" })?;
         } else if self.is_empty {

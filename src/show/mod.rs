@@ -25,6 +25,7 @@ use clap::Args;
 use muster_model::printable;
 use serde::Serialize;
 
+pub use self::listing::Listing;
 pub use self::words::{command, line, path, plural, quoted};
 
 #[derive(Args, Clone, Copy)]
@@ -54,6 +55,11 @@ impl Format {
         }
         self.print(value, String::new)
     }
+}
+
+/// Values as JSON, one to a line, for a list that has no end.
+pub fn json_lines(values: &[impl Serialize]) -> String {
+    values.iter().map(|value| json(value) + "\n").collect()
 }
 
 /// Writes `bytes` to stdout as they are.

@@ -2,7 +2,7 @@
 
 use muster_model::{
     AttemptState,
-    api::{CredentialView, GroupView, JobSummary, ServerView, State, TaskView},
+    api::{CredentialView, Event, GroupView, JobSummary, ServerView, State, TaskView},
 };
 
 use super::{
@@ -111,5 +111,15 @@ impl Row for CredentialView {
             or_dash(self.expires.map(local_time)),
             if self.current { "in use here" } else { "" }.into(),
         ]
+    }
+}
+
+impl Row for Event {
+    const HEADINGS: &[&str] = &["ID", "TIME", "SUBJECT", "EVENT", "BY", "DETAIL"];
+
+    fn cells(&self) -> Vec<String> {
+        let Self { id, time, subject, kind, by, detail } = self;
+        let (by, detail) = (or_dash(by.as_ref()), detail.clone().unwrap_or_default());
+        vec![id.to_string(), local_time(*time), subject.to_string(), kind.to_string(), by, detail]
     }
 }

@@ -25,6 +25,7 @@ mod daemons;
 mod dependencies;
 mod discovery;
 mod embedded;
+mod events;
 mod eviction;
 mod failover;
 mod gangs;

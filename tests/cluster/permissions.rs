@@ -44,6 +44,8 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("PATCH /v1/queues/{name}", ADMINS),
     ("DELETE /v1/queues/{name}", ADMINS),
     ("GET /v1/usage", MEMBERS),
+    ("GET /v1/events", MEMBERS),
+    ("GET /v1/events/stream", MEMBERS),
     ("GET /v1/reservations", MEMBERS),
     ("GET /v1/reservations/{id}", MEMBERS),
     ("POST /v1/reservations/{id}", MEMBERS),
@@ -80,6 +82,8 @@ const OTHER_ROUTES: &[(&str, &[Caller])] = &[
 fn routes() -> impl Iterator<Item = (String, &'static [Caller])> {
     let routes = DOCUMENTED_ROUTES.iter().chain(OTHER_ROUTES);
     let aim = |route: &str| {
+        // A stream that is asked for properly never ends.
+        let route = route.replace("/stream", "/stream?after=nothing");
         route.replace("{id}", "999").replace("{name}", "nothing").replace("{address}", "127.0.0.1:0")
     };
     routes.map(move |&(route, admitted)| (aim(route), admitted))

@@ -14,6 +14,7 @@ mod credential;
 mod data_folder;
 mod discovery;
 mod error;
+mod events;
 mod member;
 mod reservations;
 mod route;

@@ -159,6 +159,10 @@ impl Access {
         UserId(self.users.len() as u32 - 1)
     }
 
+    pub(crate) fn next_credential(&self) -> CredentialId {
+        CredentialId(self.credentials_made + 1)
+    }
+
     pub(crate) fn add_credential(
         &mut self,
         secret: Digest,
@@ -166,8 +170,8 @@ impl Access {
         holder: Holder,
         invitation: Option<Invitation>,
     ) -> CredentialId {
-        self.credentials_made += 1;
-        let id = CredentialId(self.credentials_made);
+        let id = self.next_credential();
+        self.credentials_made = id.0;
         self.credentials.insert(secret, Credential { id, created, holder, invitation });
         id
     }

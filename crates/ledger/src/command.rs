@@ -12,7 +12,7 @@ use muster_model::{
     wire::{Finished, Hello},
 };
 
-use crate::{Deployment, Hold, Job, Move, Proposal, Quarantine, SlotChange, Victims};
+use crate::{Deployment, Hold, Job, Move, Note, Proposal, Quarantine, SlotChange, Victims};
 
 /// A change to the ledger. Whether its sender may make it is checked before it is logged.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -59,6 +59,13 @@ pub enum Command {
     /// Gives the server that made or restored the cluster a token, as joining would have.
     #[n(6)]
     AdmitFounder(#[n(0)] Digest, #[n(1)] u64),
+
+    /// A command that this user asked for, which its events then say.
+    #[n(200)]
+    By(#[n(0)] UserId, #[n(1)] Box<Command>),
+    /// Records something that was done outside the ledger.
+    #[n(201)]
+    Note(#[n(0)] Box<Note>),
 
     /// Accepts a job.
     #[n(10)]

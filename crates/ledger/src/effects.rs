@@ -1,8 +1,12 @@
 //! What applying commands asks of the world outside.
 
-use muster_model::{Digest, GroupId, JobId, NodeId, Order, api::JobSummary, codec::Shared};
+use muster_model::{
+    Digest, GroupId, JobId, NodeId, Order,
+    api::{Event, JobSummary},
+    codec::Shared,
+};
 
-use crate::{Attempt, Job};
+use crate::{Attempt, Job, Note};
 
 /// The consequences of some commands, each list in the order that they arose.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -13,6 +17,8 @@ pub struct Effects {
     pub orders: Vec<(NodeId, Order)>,
     /// Nodes whose lanes changed, for the scheduler to look at.
     pub changed_nodes: Vec<NodeId>,
+    /// What the command being applied has done so far, which ends up among the records.
+    pub(crate) notes: Vec<Note>,
 }
 
 /// A change to the history, which holds what the ledger no longer needs.
@@ -30,4 +36,8 @@ pub enum Record {
     PurgeEnvironment(Digest),
     /// A node joined. Its attempts will be shown under this name, also after it is removed.
     NodeName(NodeId, String),
+    /// Something happened. It joins the bucket of that number.
+    Event(u64, Box<Event>),
+    /// The events in that bucket are forgotten.
+    PurgeEvents(u64),
 }

@@ -10,8 +10,8 @@ use muster_model::{
 };
 
 use crate::{
-    Access, Account, AccountId, Class, Job, Node, Placement, Queue, Retention, Running, Seat, Tombstone,
-    Waiting, booking::Bookings, index::Indexes,
+    Access, Account, AccountId, Chronicle, Class, Job, Node, Placement, Queue, Retention, Running, Seat,
+    Tombstone, Waiting, booking::Bookings, index::Indexes,
 };
 
 /// Every fact that matters to the cluster.
@@ -54,6 +54,8 @@ pub struct State {
     pub(crate) overdue_start: Timestamp,
     #[n(13)]
     pub(crate) bookings: Bookings,
+    #[n(20)]
+    pub(crate) chronicle: Chronicle,
 }
 
 /// The cluster's identity and its servers.
@@ -249,8 +251,8 @@ impl Ledger {
         (too_many || now - finished > retention.age).then_some(id)
     }
 
-    /// Whether a [`crate::Command::Purge`] at `now` would forget a job.
+    /// Whether a [`crate::Command::Purge`] at `now` would forget a job, or events.
     pub fn purge_is_due(&self, retention: &Retention, now: Timestamp) -> bool {
-        self.next_to_purge(retention, now).is_some()
+        self.next_to_purge(retention, now).is_some() || self.state.chronicle.has_too_many(retention)
     }
 }

@@ -12,6 +12,7 @@ mod booking;
 mod command;
 mod draft;
 mod effects;
+mod event;
 mod fit;
 mod health;
 mod index;
@@ -34,6 +35,7 @@ pub use booking::{
 pub use command::{Command, Eviction, Guest, Placement, Registration, Reply, Retention, Seat, Submission};
 pub use draft::{Draft, Victims};
 pub use effects::{Effects, Record};
+pub use event::{Chronicle, EVENTS_PER_BUCKET, Note};
 pub use fit::{Closure, Misfit, Room, Shortfall};
 pub use health::{ABSENCES_KEPT, Health, Quarantine};
 pub use job::{

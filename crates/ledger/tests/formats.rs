@@ -13,7 +13,7 @@ use muster_model::{
     Fingerprint, GroupId, GroupSpec, Groups, HealthCheck, JobId, JobKind, JobSpec, LaneId, NodeId, OsText,
     Region, Resources, Scope, Signal, Size, Span, StopReason, Stream, Ticket, Tickets, Timestamp, UserId,
     WorkerSpec,
-    api::TaskName,
+    api::{EventKind, TaskName},
     codec,
     gang::{Barrier, Cohort, Deed, Endpoints, GangAttempt, News, Ranks, Roster, Station, Summons},
     service::{Brief, Endpoint, Peer, PeerNews, Sign, Stage},
@@ -211,6 +211,10 @@ fn commands() -> Vec<Command> {
         Command::Enlist(digest(2), 6, true),
         Command::Trust(Fingerprint::of(b"")),
         Command::Lead,
+        Command::By(
+            UserId(0),
+            Command::about_server(&"s1:7700".parse().unwrap(), EventKind::BackedUp).into(),
+        ),
         invite(3, Guest::Agent(vec!["ada".into()])),
         invite(4, Guest::User { name: "bob".into(), account: Some("b".into()), admin: false }),
         invite(5, Guest::Server(true)),
@@ -501,6 +505,7 @@ fn stored_and_sent_bytes_stay_as_they_are() {
     for record in effects.records {
         match record {
             Record::Attempt(_, attempt) => lines.add("history", &attempt),
+            Record::Event(_, event) => lines.add("history", &*event),
             Record::Archive(job, summary) => {
                 lines.add("history", &*job);
                 lines.add("history", &*summary);

@@ -10,7 +10,7 @@ use std::{
 
 use muster_ledger::{Command, Reply};
 use muster_model::{
-    Address,
+    Address, UserId,
     api::{Directory, Problem, ProblemCode},
 };
 use tokio::sync::{Mutex, watch};
@@ -63,10 +63,19 @@ impl Context {
         if self.is_replaced.load(Ordering::Relaxed) { (0, Backing::None) } else { self.consensus.backing() }
     }
 
-    /// Logs a command, and returns its reply once it is durable and applied.
+    /// Logs a command of the cluster's own, and returns its reply once it is durable and applied.
     pub async fn commit(&self, command: Command) -> Result<Reply, Problem> {
-        let mut disk = self.consensus.disk.clone();
+        self.log(command, false).await
+    }
+
+    /// The same for a command that `user` asked for, whom its events then name.
+    pub async fn commit_for(&self, user: UserId, command: Command) -> Result<Reply, Problem> {
         let is_new_work = matches!(command, Command::Submit(_) | Command::Retry { .. });
+        self.log(Command::By(user, command.into()), is_new_work).await
+    }
+
+    async fn log(&self, command: Command, is_new_work: bool) -> Result<Reply, Problem> {
+        let mut disk = self.consensus.disk.clone();
         if *disk.borrow() == Disk::Stalled || (*disk.borrow() == Disk::Full && is_new_work) {
             return Err(self.disk_full("nothing was changed"));
         }

@@ -26,6 +26,8 @@ pub(crate) struct Replica {
     pub applied: SnapshotMeta,
     /// Closed when the job finishes.
     waiters: Mutex<HashMap<JobId, watch::Sender<()>>>,
+    /// Told of new events.
+    listeners: watch::Sender<()>,
     /// The finished job read last, since its tasks and output are read a page at a time.
     last_read: Mutex<Option<(Tombstone, Shared<Job>)>>,
 }
@@ -47,6 +49,7 @@ impl Replica {
             applied: stored.meta().clone(),
             history: History::new(stored),
             waiters: Mutex::default(),
+            listeners: watch::Sender::default(),
             last_read: Mutex::default(),
         })
     }
@@ -79,12 +82,17 @@ impl Replica {
     }
 
     fn apply_commands(&mut self, time: Timestamp, commands: Vec<Command>) -> Outcome {
-        Outcome::of_applying(&mut self.ledger, time, commands, |record| {
+        let last_event = self.ledger.chronicle().last_id;
+        let outcome = Outcome::of_applying(&mut self.ledger, time, commands, |record| {
             if let Record::Archive(job, _) = &record {
                 self.waiters.get_mut().remove(&job.id);
             }
             self.history.record(record);
-        })
+        });
+        if self.ledger.chronicle().last_id != last_event {
+            let _ = self.listeners.send(());
+        }
+        outcome
     }
 
     pub fn begin_checkpoint(&mut self) -> Arc<Checkpoint> {
@@ -114,14 +122,20 @@ impl Replica {
         }
     }
 
+    /// Resolves once there is an event after the one of that id.
+    pub fn happening_after(&self, id: u64) -> impl Future<Output = ()> + use<> {
+        told((self.ledger.chronicle().last_id <= id).then(|| self.listeners.subscribe()))
+    }
+
     /// Resolves once the job is no longer the unfinished one that it is now: at once, if it is none.
     pub fn finishing(&self, id: JobId) -> impl Future<Output = ()> + use<> {
-        let waiter = self.ledger.job(id).map(|_| self.waiters.lock().entry(id).or_default().subscribe());
-        async {
-            if let Some(mut waiter) = waiter {
-                let _ = waiter.changed().await;
-            }
-        }
+        told(self.ledger.job(id).map(|_| self.waiters.lock().entry(id).or_default().subscribe()))
+    }
+}
+
+async fn told(waiter: Option<watch::Receiver<()>>) {
+    if let Some(mut waiter) = waiter {
+        let _ = waiter.changed().await;
     }
 }
 

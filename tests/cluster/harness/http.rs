@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cluster, Invocation, Server, eventually};
+use super::{Cluster, Invocation, Process, Server, eventually};
 
 pub struct Http {
     curl: Invocation,
@@ -44,6 +44,18 @@ impl Http {
         let answer = curl.arg(format!("{}{path}", self.origin)).succeeds();
         let (body, status) = answer.rsplit_once('\n').unwrap();
         (status.parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
+    }
+
+    /// Sends the same request so many times, on one connection.
+    pub fn repeat(&self, route: &str, body: &str, times: usize) {
+        let (method, path) = route.split_once(' ').unwrap();
+        let curl = self.curl.clone().args(["--fail", "--request", method, "--data-binary", body]);
+        curl.args(vec![format!("{}{path}", self.origin); times]).succeeds();
+    }
+
+    /// Starts a request whose answer keeps coming.
+    pub fn follow(&self, path: &str) -> Process {
+        self.curl.clone().arg("--no-buffer").arg(format!("{}{path}", self.origin)).spawn()
     }
 
     /// Repeats a call while the server knows no leader, as during an election, and returns its answer.

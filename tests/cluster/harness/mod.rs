@@ -39,6 +39,7 @@ pub use self::{
     load::Load,
     network::{Host, Network},
     patience::{eventually, in_one_of_a_few_tries, until},
+    process::Process,
     pid::Pid,
     sandbox::{Sandbox, files_under},
     server::Server,

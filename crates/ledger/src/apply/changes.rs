@@ -2,10 +2,10 @@
 
 use muster_model::{
     GroupId, JobId, JobSpec, Order, QueueId,
-    api::{DEFAULT_QUEUE, JobChange, Problem, ProblemCode},
+    api::{DEFAULT_QUEUE, EventKind, JobChange, Problem, ProblemCode, Subject},
 };
 
-use crate::{Effects, Hold, Job, Ledger, Phase};
+use crate::{Effects, Hold, Job, Ledger, Note, Phase};
 
 impl Ledger {
     pub(super) fn unfinished(&self, id: JobId) -> Result<&Job, Problem> {
@@ -42,6 +42,10 @@ impl Ledger {
 
     pub(super) fn set_held(&mut self, id: JobId, held: Option<Hold>, effects: &mut Effects) {
         let Some(job) = self.state.jobs.get_mut(&id) else { return };
+        if job.held.is_some() != held.is_some() {
+            let kind = if held.is_some() { EventKind::Held } else { EventKind::Released };
+            effects.notes.push(Note::new(Subject::Job(id), kind));
+        }
         job.held = held;
         job.touch_all();
         self.settle(id, effects);

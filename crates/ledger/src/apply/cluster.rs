@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use muster_model::{
     ConnectionString, Digest, Span,
-    api::{Problem, ProblemCode},
+    api::{EventKind, Problem, ProblemCode, Subject},
 };
 
-use crate::{Credential, Effects, Hold, Holder, Ledger, Queue, Seat};
+use crate::{Credential, Effects, Hold, Holder, Ledger, Note, Queue, Seat};
 
 /// A restore passes over at least this many job ids, which the lost cluster may have handed out.
 const JOB_IDS_SKIPPED: u64 = 10_000_000;
@@ -59,9 +59,12 @@ impl Ledger {
     }
 
     /// A server that leaves takes its token with it.
-    pub(super) fn set_servers(&mut self, servers: BTreeMap<u64, Seat>) {
+    pub(super) fn set_servers(&mut self, servers: BTreeMap<u64, Seat>, effects: &mut Effects) {
         let cluster = &mut self.state.cluster;
         let old = std::mem::replace(&mut cluster.servers, servers);
+        for (_, seat) in cluster.servers.iter().filter(|(id, _)| !old.contains_key(id)) {
+            effects.notes.push(Note::new(Subject::Server(seat.address.to_string()), EventKind::Joined));
+        }
         let votes = |(_, seat): &(&u64, &Seat)| seat.votes;
         if !old.iter().filter(votes).eq(cluster.servers.iter().filter(votes)) {
             cluster.generation += 1;
@@ -81,6 +84,7 @@ impl Ledger {
         let epoch = (self.state.cluster.generation / ConnectionString::GENERATIONS_PER_EPOCH + 1)
             .max(now.0 / 1_000_000);
         self.state.cluster.generation = epoch * ConnectionString::GENERATIONS_PER_EPOCH;
+        self.state.chronicle.last_id = self.state.chronicle.last_id.max(now.0);
         self.state.jobs_made += JOB_IDS_SKIPPED + age.0 / ONE_MORE_SKIPPED_EVERY.0;
 
         for node in self.nodes().map(|(id, _)| id).collect::<Vec<_>>() {

@@ -1,10 +1,13 @@
 //! Stopping attempts to make room, and giving that room to the job that it was made for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::{JobId, Order, StopReason, Tickets};
+use muster_model::{
+    JobId, Order, StopReason, Tickets,
+    api::{EventKind, Subject},
+};
 
-use crate::{Draft, Effects, Eviction, Job, Lane, Ledger, Placement, Presence, Victims};
+use crate::{Draft, Effects, Eviction, Job, Lane, Ledger, Note, Placement, Presence, Victims};
 
 impl Ledger {
     /// Does nothing unless every victim may be evicted and the placements will then fit.
@@ -42,6 +45,7 @@ impl Ledger {
         reason: StopReason,
         effects: &mut Effects,
     ) {
+        self.note_victims(&victims, job, effects);
         for (node, tickets) in victims {
             // A successor would take over the allocation that is to be freed.
             let has_victim = |lane: &Lane| lane.running().any(|running| tickets.contains(&running.ticket()));
@@ -52,6 +56,20 @@ impl Ledger {
             });
             let tickets = tickets.into_iter().map(Tickets::one).collect();
             effects.orders.push((node, Order::Stop(tickets, reason)));
+        }
+    }
+
+    fn note_victims(&self, victims: &Victims, beneficiary: JobId, effects: &mut Effects) {
+        let mut losses = BTreeMap::<JobId, u32>::new();
+        for (node, tickets) in victims.iter().filter_map(|(&id, tickets)| Some((self.node(id)?, tickets))) {
+            let running = node.lanes.values().flat_map(Lane::running);
+            for victim in running.filter(|running| tickets.contains(&running.ticket())) {
+                *losses.entry(victim.group().job).or_default() += 1;
+            }
+        }
+        for (job, count) in losses {
+            let evicted = Note::new(Subject::Job(job), EventKind::Evicted);
+            effects.notes.push(evicted.with(format_args!("{count} of its attempts, for job {beneficiary}")));
         }
     }
 

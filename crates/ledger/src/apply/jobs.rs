@@ -2,11 +2,11 @@
 
 use muster_model::{
     Dependencies, Digest, JobId, Order, Recipe, StopReason,
-    api::{Problem, ProblemCode, State},
+    api::{EventKind, Problem, ProblemCode, State, Subject},
     limits,
 };
 
-use crate::{Cause, Effects, Job, Ledger, Record, Reply, Retention, Submission};
+use crate::{Cause, Effects, Job, Ledger, Note, Record, Reply, Retention, Submission};
 
 /// Bounds the work of one command. The leader sends another if more is due.
 const JOBS_PER_PURGE: usize = 10_000;
@@ -42,6 +42,7 @@ impl Ledger {
         let mut job = Job::new(id, owner, recipe, dependencies, self.time());
         (job.key, job.queue, job.awaits_booking) = (key, queue, awaits_booking);
         self.indexes.remember(id, key, environment);
+        effects.notes.push(Note::new(Subject::Job(id), EventKind::Submitted));
         self.admit(job, effects);
         Ok(Reply::Job(id))
     }
@@ -98,6 +99,7 @@ impl Ledger {
             Some(tombstone) => self.indexes.remove_finished(id, &tombstone),
             None => self.indexes.remove_live(&job),
         }
+        effects.notes.push(Note::new(Subject::Job(id), EventKind::Retried));
         job.retry_key = key;
         job.reopen();
         if job.service.is_some() {
@@ -181,11 +183,13 @@ impl Ledger {
         (job.booking, job.awaits_booking) = (None, false);
         self.indexes.add_finished(id, &tombstone);
         self.state.finished.insert(id, tombstone);
+        effects.notes.push(Note::new(Subject::Job(id), EventKind::Finished).with(tombstone.state.as_str()));
         let summary = self.summary(&job).into();
         effects.records.push(Record::Archive(job, summary));
     }
 
     pub(super) fn purge(&mut self, retention: &Retention, effects: &mut Effects) {
+        self.state.chronicle.purge(retention, effects);
         for _ in 0..JOBS_PER_PURGE {
             let due = self.next_to_purge(retention, self.time());
             let Some((id, tombstone)) = due.and_then(|id| self.state.finished.remove_entry(&id)) else {

@@ -5,6 +5,7 @@ mod booked_jobs;
 mod bookings;
 mod changes;
 mod cluster;
+mod deeds;
 mod evictions;
 mod gangs;
 mod jobs;
@@ -30,10 +31,18 @@ impl Ledger {
         effects: &mut Effects,
     ) -> Result<Reply, Problem> {
         self.state.time = self.state.time.max(time);
-        let is_upheaval = command.is_upheaval();
+        let (by, command) = match command {
+            Command::By(user, command) => (Some(user), *command),
+            command => (None, command),
+        };
+        let (is_upheaval, deed) = (command.is_upheaval(), self.deed(&command));
         let reply = self.dispatch(command, effects)?;
+        if let Some(deed) = deed.filter(|_| reply != Reply::Outdated) {
+            effects.notes.insert(0, deed);
+        }
         self.state.bookings.upheavals += u64::from(is_upheaval);
         self.keep_promises(effects);
+        self.record_events(by, effects);
         Ok(reply)
     }
 
@@ -43,11 +52,14 @@ impl Ledger {
                 self.found(admin, account, token, lineage)?
             }
             Command::Lead => self.lead(effects),
-            Command::SetServers(servers) => self.set_servers(servers),
+            Command::SetServers(servers) => self.set_servers(servers, effects),
             Command::Enlist(token, id, votes) => self.enlist(token, id, votes)?,
             Command::Trust(authority) => self.state.cluster.authority = Some(authority),
             Command::Restore { token, age } => self.restore(token, age, effects),
             Command::AdmitFounder(token, id) => self.admit_founder(token, id),
+
+            Command::By(..) => return Err(ProblemCode::Invalid.because("a command has one author")),
+            Command::Note(_) => {}
 
             Command::Submit(submission) => return self.submit(*submission, effects),
             Command::Cancel(job) => self.cancel(job, effects)?,

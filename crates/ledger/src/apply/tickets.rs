@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use muster_model::{
     Assignment, AttemptState, Binding, Ending, GroupId, JobId, LaneId, NodeId, Order, Ticket, Tickets,
-    Timestamp, codec::Shared, wire::Finished,
+    Timestamp,
+    api::{EventKind, Subject},
+    codec::Shared,
+    wire::Finished,
 };
 
 use crate::{
-    Account, AccountId, Attempt, Class, Effects, Job, Lane, Ledger, Node, Queue, Record,
+    Account, AccountId, Attempt, Class, Effects, Job, Lane, Ledger, Node, Note, Queue, Record,
     account::Shift,
     index::Indexes,
     job::{Blame, blend},
@@ -196,7 +199,12 @@ impl NodeChange<'_> {
     fn promote(&mut self, lane: LaneId) -> Option<GroupId> {
         let now = self.now;
         let group = self.node.lanes.get_mut(&lane)?.promote(now)?;
-        self.job(group.job).occupy(group.number, now);
+        let job = self.job(group.job);
+        let is_first = job.started.is_none();
+        job.occupy(group.number, now);
+        if is_first {
+            self.effects.notes.push(Note::new(Subject::Job(group.job), EventKind::Started));
+        }
         Some(group)
     }
 

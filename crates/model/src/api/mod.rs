@@ -2,6 +2,7 @@
 
 mod access;
 mod cluster;
+mod events;
 mod gangs;
 mod jobs;
 mod reservations;
@@ -14,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    access::*, cluster::*, gangs::*, jobs::*, reservations::*, servers::*, services::*, sharing::*, why::*,
+    access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, servers::*, services::*,
+    sharing::*, why::*,
 };
 
 /// Names of Muster's own HTTP headers.

@@ -93,7 +93,10 @@ pub(crate) async fn make_invite(
     lifetime: Span,
 ) -> Result<Invited, Problem> {
     let pass = Token { authority: context.keyring.trusted(), secret: Secret(random()) };
-    match context.commit(Command::Invite { issuer, pass: pass.secret.digest(), guest, lifetime }).await? {
+    match context
+        .commit_for(issuer, Command::Invite { issuer, pass: pass.secret.digest(), guest, lifetime })
+        .await?
+    {
         Reply::Invited(id, expires) => {
             Ok(Invited { id, invite: Invite { connection: context.connection(), pass }, expires })
         }
@@ -169,13 +172,13 @@ pub(super) async fn users(context: Shared, caller: Member) -> Json<Vec<UserView>
 )]
 pub(super) async fn change_user(
     context: Shared,
-    _: Admin,
+    Admin(by): Admin,
     Path(name): Path<String>,
     Json(UserChange { admin, account, guarantee }): Json<UserChange>,
 ) -> Answer<Json<UserView>> {
     check_account(account.as_deref())?;
     let user = context.replica.read().ledger.access().user_named(&name)?;
-    context.commit(Command::ChangeUser { user, admin, account, guarantee }).await?;
+    context.commit_for(by, Command::ChangeUser { user, admin, account, guarantee }).await?;
     let now = context.now();
     let changed = user_views(&context.replica.read().ledger, now, |_| true).find(|user| user.name == name);
     Ok(Json(changed.ok_or_else(|| ProblemCode::NotFound.because("the user was removed"))?))
@@ -188,9 +191,13 @@ pub(super) async fn change_user(
     delete, path = "/v1/users/{name}", tag = "access", params(("name" = String, Path)),
     responses((status = NO_CONTENT, description = "Removed"))
 )]
-pub(super) async fn remove_user(context: Shared, _: Admin, Path(name): Path<String>) -> Answer<StatusCode> {
+pub(super) async fn remove_user(
+    context: Shared,
+    Admin(by): Admin,
+    Path(name): Path<String>,
+) -> Answer<StatusCode> {
     let user = context.replica.read().ledger.access().user_named(&name)?;
-    context.commit(Command::RemoveUser(user)).await?;
+    context.commit_for(by, Command::RemoveUser(user)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -244,6 +251,6 @@ pub(super) async fn revoke(
             .because(format!("there is no token or invite {id} that you may revoke"))
             .into());
     }
-    context.commit(Command::Revoke(id)).await?;
+    context.commit_for(caller.id, Command::Revoke(id)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

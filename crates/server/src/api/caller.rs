@@ -114,6 +114,14 @@ impl Member {
         self.admin || self.id == owner
     }
 
+    /// The same caller with the rights that they have now, for an answer that has been held for long.
+    pub fn as_of_now(self, ledger: &Ledger) -> Result<Self, Problem> {
+        let has_token = self.token.is_none_or(|token| ledger.access().credential(&token).is_some());
+        let user = ledger.access().user(self.id).filter(|user| has_token && !user.removed);
+        let user = user.ok_or_else(|| ProblemCode::Unauthenticated.because("this token was revoked"))?;
+        Ok(Self { admin: self.admin && user.admin, ..self })
+    }
+
     pub fn must_own(self, ledger: &Ledger, job: JobId) -> Result<(), Problem> {
         match self.speaks_for(ledger.owner_of(job)?) {
             true => Ok(()),

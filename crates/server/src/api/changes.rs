@@ -21,7 +21,7 @@ async fn commit_as_owner(
     command: Command,
 ) -> Answer<Json<JobSummary>> {
     caller.must_own(&context.replica.ledger(), id)?;
-    context.commit(command).await?;
+    context.commit_for(caller.id, command).await?;
     Ok(Json(context.replica.read().summary(id)?))
 }
 
@@ -60,10 +60,10 @@ pub(super) async fn release(
 )]
 pub(super) async fn release_many(
     context: Shared,
-    _: Admin,
+    Admin(admin): Admin,
     Json(request): Json<ReleaseRequest>,
 ) -> Answer<StatusCode> {
-    context.commit(Command::Release(request.jobs, Hold::Admin)).await?;
+    context.commit_for(admin, Command::Release(request.jobs, Hold::Admin)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -11,7 +11,7 @@ use muster_model::{
 };
 
 use super::{
-    Answer, Shared,
+    Answer, LONGEST_WAIT, Shared,
     caller::Member,
     extract::{Json, Path, Query, invalid, page_length, read_body, request_key},
     views,
@@ -22,7 +22,6 @@ use crate::{context::Context, replica::internal};
 /// A larger job is parsed off the threads that serve everyone else.
 const QUICK_JOB_BYTES: usize = 128 << 10;
 const DEFAULT_WAIT: Span = Span::seconds(30);
-const LONGEST_WAIT: Span = Span::seconds(300);
 
 fn parse_job(body: &[u8]) -> Result<(JobSpec, Samples), Problem> {
     let spec: JobSpec = serde_json::from_slice(body).map_err(invalid)?;
@@ -69,7 +68,7 @@ pub(super) async fn accept(
     loop {
         let environment_bytes = (!is_stored).then(|| OsText(variables.clone()));
         let submission = Submission { owner, key, spec: spec.clone(), environment, environment_bytes };
-        match context.commit(command(submission.into())).await? {
+        match context.commit_for(owner, command(submission.into())).await? {
             Reply::Job(id) => {
                 return Ok(Json(Submitted { id, warnings: samples.warnings(&context.replica, id).await }));
             }
@@ -150,7 +149,7 @@ pub(super) async fn cancel(
     Path(id): Path<JobId>,
 ) -> Answer<Json<JobSummary>> {
     caller.must_own(&context.replica.read().ledger, id)?;
-    context.commit(Command::Cancel(id)).await?;
+    context.commit_for(caller.id, Command::Cancel(id)).await?;
     Ok(Json(context.replica.read().summary(id)?))
 }
 
@@ -179,7 +178,8 @@ pub(super) async fn retry(
                 .transpose()
                 .map_err(internal)?
         };
-        if context.commit(Command::Retry { job: id, key, archived }).await? != Reply::Outdated {
+        if context.commit_for(caller.id, Command::Retry { job: id, key, archived }).await? != Reply::Outdated
+        {
             return Ok(Json(context.replica.read().summary(id)?));
         }
     }

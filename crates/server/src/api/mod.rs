@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod caller;
 mod changes;
+mod events;
 mod extract;
 mod gangs;
 mod gate;
@@ -41,7 +42,10 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use muster_model::api::{Problem, ProblemCode, path};
+use muster_model::{
+    Span,
+    api::{Problem, ProblemCode, path},
+};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use utoipa::{
@@ -60,6 +64,8 @@ use crate::context::Context;
 /// How long a connection may be idle, or take over a request's head.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const HEAD_BYTES: usize = 64 << 10;
+/// How long a request may ask to be held.
+const LONGEST_WAIT: Span = Span::seconds(300);
 
 type Shared = axum::extract::State<Arc<Context>>;
 type Answer<T> = Result<T, Failure>;
@@ -103,6 +109,8 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(reservations::list))
         .routes(routes!(reservations::show, reservations::create, reservations::update, reservations::delete))
         .routes(routes!(usage::usage))
+        .routes(routes!(events::events))
+        .routes(routes!(events::follow))
         .routes(routes!(tasks::tasks))
         .routes(routes!(logs::logs))
         .routes(routes!(status::status))

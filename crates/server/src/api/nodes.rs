@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use muster_ledger::{Command, Lane, Ledger, Node, Presence};
 use muster_model::{
-    Amount, Device,
+    Amount, Device, UserId,
     api::{DeviceView, NodeView, RemoveNodeQuery},
 };
 
@@ -69,10 +69,10 @@ pub(super) async fn nodes(context: Shared, caller: Member) -> Json<Vec<NodeView>
 )]
 pub(super) async fn drain_node(
     context: Shared,
-    _: Admin,
+    Admin(by): Admin,
     Path(name): Path<String>,
 ) -> Answer<Json<NodeView>> {
-    set_draining(&context, &name, true).await
+    set_draining(&context, by, &name, true).await
 }
 
 /// Give a drained or quarantined node work again
@@ -82,15 +82,15 @@ pub(super) async fn drain_node(
 )]
 pub(super) async fn resume_node(
     context: Shared,
-    _: Admin,
+    Admin(by): Admin,
     Path(name): Path<String>,
 ) -> Answer<Json<NodeView>> {
-    set_draining(&context, &name, false).await
+    set_draining(&context, by, &name, false).await
 }
 
-async fn set_draining(context: &Context, name: &str, draining: bool) -> Answer<Json<NodeView>> {
+async fn set_draining(context: &Context, by: UserId, name: &str, draining: bool) -> Answer<Json<NodeView>> {
     let id = context.replica.read().ledger.node_named(name)?;
-    context.commit(Command::Drain(id, draining)).await?;
+    context.commit_for(by, Command::Drain(id, draining)).await?;
     let ledger = &context.replica.read().ledger;
     let node = ledger.node(ledger.node_named(name)?).expect("names are of nodes");
     Ok(Json(node_view(ledger, node, true)))
@@ -103,11 +103,11 @@ async fn set_draining(context: &Context, name: &str, draining: bool) -> Answer<J
 )]
 pub(super) async fn remove_node(
     context: Shared,
-    _: Admin,
+    Admin(by): Admin,
     Path(name): Path<String>,
     Query(query): Query<RemoveNodeQuery>,
 ) -> Answer<StatusCode> {
     let node = context.replica.read().ledger.node_named(&name)?;
-    context.commit(Command::RemoveNode { node, force: query.force }).await?;
+    context.commit_for(by, Command::RemoveNode { node, force: query.force }).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -48,11 +48,11 @@ pub(super) async fn queues(context: Shared, _: Member) -> Json<Vec<QueueView>> {
 )]
 pub(super) async fn set_queue(
     context: Shared,
-    _: Admin,
+    Admin(by): Admin,
     Path(name): Path<String>,
     Json(change): Json<QueueChange>,
 ) -> Answer<Json<QueueView>> {
-    context.commit(Command::SetQueue(name.clone(), change.into())).await?;
+    context.commit_for(by, Command::SetQueue(name.clone(), change.into())).await?;
     let now = context.now();
     let changed = queue_views(&context.replica.ledger(), now).find(|queue| queue.name == name);
     Ok(Json(changed.ok_or_else(|| ProblemCode::NotFound.because("the queue was removed"))?))
@@ -65,7 +65,11 @@ pub(super) async fn set_queue(
     delete, path = "/v1/queues/{name}", tag = "sharing", params(("name" = String, Path)),
     responses((status = NO_CONTENT, description = "Removed"))
 )]
-pub(super) async fn remove_queue(context: Shared, _: Admin, Path(name): Path<String>) -> Answer<StatusCode> {
-    context.commit(Command::RemoveQueue(name)).await?;
+pub(super) async fn remove_queue(
+    context: Shared,
+    Admin(by): Admin,
+    Path(name): Path<String>,
+) -> Answer<StatusCode> {
+    context.commit_for(by, Command::RemoveQueue(name)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

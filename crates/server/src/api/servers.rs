@@ -7,9 +7,10 @@ use axum::{
     http::header::{CONTENT_TYPE, ETAG},
     response::IntoResponse,
 };
+use muster_ledger::Command;
 use muster_model::{
     Address, OsText,
-    api::{AuthorityView, Directory, DirectoryQuery, ProblemCode},
+    api::{AuthorityView, Directory, DirectoryQuery, EventKind, ProblemCode},
     codec,
 };
 use tokio::time::timeout;
@@ -57,10 +58,12 @@ pub(super) async fn directory(context: Shared, Query(query): Query<DirectoryQuer
 )]
 pub(super) async fn remove_server(
     context: Shared,
-    _: Admin,
+    Admin(by): Admin,
     Path(address): Path<String>,
 ) -> Answer<Json<Directory>> {
-    context.remove_server(&address.parse::<Address>().map_err(invalid)?).await?;
+    let address: Address = address.parse().map_err(invalid)?;
+    context.remove_server(&address).await?;
+    context.commit_for(by, Command::about_server(&address, EventKind::Removed)).await?;
     Ok(Json(context.directory.borrow().clone()))
 }
 
@@ -72,8 +75,10 @@ pub(super) async fn remove_server(
     post, path = "/v1/cluster/authority", tag = "cluster",
     responses((status = OK, description = "The new authority", body = AuthorityView))
 )]
-pub(super) async fn rotate_authority(context: Shared, _: Admin) -> Answer<Json<AuthorityView>> {
-    Ok(Json(AuthorityView { fingerprint: context.rotate_authority().await? }))
+pub(super) async fn rotate_authority(context: Shared, Admin(by): Admin) -> Answer<Json<AuthorityView>> {
+    let fingerprint = context.rotate_authority().await?;
+    context.commit_for(by, Command::about_server(&context.address, EventKind::Rekeyed)).await?;
+    Ok(Json(AuthorityView { fingerprint }))
 }
 
 /// Download a backup
@@ -83,7 +88,8 @@ pub(super) async fn rotate_authority(context: Shared, _: Admin) -> Answer<Json<A
     get, path = "/v1/cluster/backup", tag = "cluster",
     responses((status = OK, description = "For `muster server --restore`", content_type = "application/octet-stream"))
 )]
-pub(super) async fn back_up(context: Shared, _: Admin) -> Answer<impl IntoResponse> {
+pub(super) async fn back_up(context: Shared, Admin(by): Admin) -> Answer<impl IntoResponse> {
+    context.commit_for(by, Command::about_server(&context.address, EventKind::BackedUp)).await?;
     context.consensus.checkpoint().await.map_err(internal)?;
     let stored = context.replica.read().history.stored().clone();
     let bytes = backup::write(&context.keyring.tls().keys, stored);

@@ -29,7 +29,7 @@ pub(super) async fn scale(
     Json(request): Json<ScaleRequest>,
 ) -> Answer<Json<JobSummary>> {
     caller.must_own(&context.replica.ledger(), id)?;
-    context.commit(Command::Scale(id, request.counts)).await?;
+    context.commit_for(caller.id, Command::Scale(id, request.counts)).await?;
     Ok(Json(context.replica.read().summary(id)?))
 }
 

@@ -49,3 +49,7 @@ pub(super) fn environment(digest: Digest) -> Key {
 pub(super) fn node_name(node: NodeId) -> Key {
     (6, node.0.into())
 }
+
+pub(super) fn events(bucket: u64) -> Key {
+    (20, bucket.into())
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use minicbor::Encode;
 use muster_ledger::Record;
 use muster_model::{JobId, codec};
 
@@ -25,12 +26,7 @@ pub(super) struct Layer {
 impl Layer {
     pub fn record(&mut self, record: Record) {
         match record {
-            Record::Attempt(group, attempt) => {
-                let bucket = self.changes.entry(key::attempts(group, attempt.position));
-                if let Change::Append(bytes) = bucket.or_insert(Change::Append(Vec::new())) {
-                    codec::encode_into(&attempt, bytes);
-                }
-            }
+            Record::Attempt(group, attempt) => self.append(key::attempts(group, attempt.position), &attempt),
             Record::Archive(job, summary) => {
                 self.put(key::summary(job.id), codec::encode(&summary));
                 self.put(key::job(job.id), codec::encode(&job));
@@ -45,6 +41,14 @@ impl Layer {
                 drop(self.changes.insert(key::environment(digest), Change::Delete))
             }
             Record::NodeName(node, name) => self.put(key::node_name(node), codec::encode(&name)),
+            Record::Event(bucket, event) => self.append(key::events(bucket), &event),
+            Record::PurgeEvents(bucket) => drop(self.changes.insert(key::events(bucket), Change::Delete)),
+        }
+    }
+
+    fn append(&mut self, bucket: Key, item: &impl Encode<()>) {
+        if let Change::Append(bytes) = self.changes.entry(bucket).or_insert(Change::Append(Vec::new())) {
+            codec::encode_into(item, bytes);
         }
     }
 

@@ -1,4 +1,4 @@
-//! What has left the ledger: finished jobs and attempts, environments, and the names of nodes.
+//! What has left the ledger: finished jobs and attempts, environments, events and the names of nodes.
 //!
 //! Changes gather in memory and reach the file with the next checkpoint, in the same transaction as
 //! the ledger. Until then the log has them, so nothing here is synced on the way to an answer.
@@ -13,7 +13,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use minicbor::Decode;
 use muster_ledger::{Attempt, Job, Record, State};
-use muster_model::{Digest, Environment, GroupId, JobId, NodeId, api::JobSummary, codec};
+use muster_model::{
+    Digest, Environment, GroupId, JobId, NodeId,
+    api::{Event, JobSummary},
+    codec,
+};
 
 pub(crate) use self::{
     file::{HistoryFile, Stored},
@@ -82,6 +86,11 @@ impl History {
             codec::decode_all(&self.bytes(key::attempts(group, position))?.unwrap_or_default())?;
         attempts.sort_by_key(|attempt| attempt.position);
         Ok(attempts)
+    }
+
+    /// A bucket of events, oldest first.
+    pub fn events(&self, bucket: u64) -> Result<Vec<Event>> {
+        Ok(codec::decode_all(&self.bytes(key::events(bucket))?.unwrap_or_default())?)
     }
 
     pub fn environment(&self, digest: Digest) -> Result<Environment> {

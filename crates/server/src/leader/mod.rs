@@ -7,8 +7,10 @@ mod proposals;
 use std::{sync::Arc, time::Duration};
 
 use muster_leader::{CHORES_INTERVAL, Leader, Rules};
+use muster_ledger::Command;
+use muster_model::api::EventKind;
 use openraft::rt::WatchReceiver;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 pub(crate) use self::handle::{LeaderHandle, no_leader};
 use self::{handle::Event, office::Office, proposals::Deposed};
@@ -58,6 +60,7 @@ async fn lead(context: Arc<Context>) -> Result<(), Deposed> {
         quarantine: context.settings.quarantine(),
     };
     let mut leader = Leader::new(Office::new(context.clone(), handle), rules);
+    leader.commit(&Command::about_server(&context.address, EventKind::Elected), oneshot::channel().0);
     let mut chores = tokio::time::interval(CHORES_INTERVAL.into());
     chores.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {

@@ -69,7 +69,7 @@ async fn book(
             context.catch_up(&context.address).await?;
             return Ok(Json(view));
         };
-        if context.commit(command).await? != Reply::Outdated {
+        if context.commit_for(caller.id, command).await? != Reply::Outdated {
             return Ok(Json(view));
         }
     }
@@ -135,7 +135,7 @@ pub(super) async fn delete(
     // The id must not pass to another user between the check and the commit.
     let _turn = context.booking.lock().await;
     must_own(caller, &context.replica.ledger(), &id)?;
-    context.commit(Command::Unbook(id)).await?;
+    context.commit_for(caller.id, Command::Unbook(id)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
