@@ -7,6 +7,7 @@ mod invite;
 mod job;
 mod moment;
 mod process;
+mod proxy;
 mod reservation;
 mod show;
 mod watch;

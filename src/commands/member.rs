@@ -3,10 +3,9 @@
 use std::{
     ffi::OsString,
     io::{self, Read},
-    time::Instant,
 };
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::{Args, Subcommand};
 use muster_client::Member;
 use muster_model::{
@@ -88,21 +87,13 @@ impl RegisterArgs {
 
 impl BarrierArgs {
     pub fn run(self) -> Outcome {
-        let (mut member, start) = (member("barrier")?, Instant::now());
         let Self { name, role, round, patience } = self;
-        let mut request = Request { name: Some(name), role, round, ..patience.request(Operation::Barrier) };
-        // With its round named, the request can be repeated to a restarted agent.
-        if round.is_none() {
-            let Response::Round { round } =
-                member.ask(Request { op: Operation::Round, ..request.clone() })?
-            else {
-                bail!("the agent did not tell the barrier's round");
-            };
-            request.round = Some(round);
-            request.timeout =
-                request.timeout.map(|all| Span(all.0.saturating_sub(Span::from(start.elapsed()).0)));
-        }
-        member.ask(request)?;
+        member("barrier")?.arrive(Request {
+            name: Some(name),
+            role,
+            round,
+            ..patience.request(Operation::Barrier)
+        })?;
         DONE
     }
 }

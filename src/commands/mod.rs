@@ -23,7 +23,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tracing::Level;
 
-use self::target::Target;
+pub use self::target::Target;
 use crate::{
     daemon,
     exit::{DONE, Outcome},
@@ -203,6 +203,9 @@ enum Command {
     /// Replay a workload log through the scheduler, in virtual time and with no cluster
     #[command(after_help = examples!["muster simulate site.swf", "muster simulate site.swf --policy easy --json"])]
     Simulate(simulate::SimulateArgs),
+    /// Serve the API to the program that started this, on a private socket; the Python package runs it
+    #[command(hide = true, after_help = examples!["muster proxy", "muster proxy --embedded --cpus 4"])]
+    Proxy(crate::proxy::ProxyArgs),
     /// Print a shell's completion script
     #[command(after_help = examples![
         "source <(muster completions bash)",
@@ -256,6 +259,7 @@ impl Cli {
             Command::Tokens(format) => as_client(|| access::tokens(target, format)),
             Command::Token(command) => as_client(|| command.run(target)),
             Command::Simulate(args) => args.run(),
+            Command::Proxy(args) => args.run(target),
             Command::Completions { shell } => completions(shell),
         }
     }

@@ -145,10 +145,7 @@ impl CreateArgs {
 impl UpdateArgs {
     async fn run(self, target: &Target) -> anyhow::Result<()> {
         let (BookingArgs { dry_run, format, reservation }, client) = (self.booking, target.client()?);
-        let old =
-            if reservation.has_file() { None } else { Some(client.reservation(&self.id).await?.definition) };
-        let spec = reservation.into_spec(old)?;
-        let booked = client.update_reservation(&self.id, &spec, BookingQuery { dry_run }).await?;
+        let booked = reservation.update(&client, &self.id, BookingQuery { dry_run }).await?;
         if dry_run {
             rehearsal(&booked, format)
         } else {

@@ -4,6 +4,7 @@ use std::{
     fs::Permissions,
     net::{Ipv4Addr, SocketAddr},
     os::unix::fs::PermissionsExt,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -29,6 +30,11 @@ const REGISTRATION_POLL: Duration = Duration::from_millis(1);
 
 /// Starts a cluster, hands `work` a client of it, and removes it again.
 pub async fn with_cluster(work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome {
+    with_cluster_of(NodeFlags::default(), async |client, _| work(client).await).await
+}
+
+/// The same with this `node`. `work` is also handed the folder that holds the cluster file.
+pub async fn with_cluster_of(node: NodeFlags, work: impl AsyncFnOnce(&Client, &Path) -> Outcome) -> Outcome {
     let folder = tempfile::Builder::new()
         .prefix("muster-run-")
         .permissions(Permissions::from_mode(0o700))
@@ -36,10 +42,10 @@ pub async fn with_cluster(work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome
         .context("cannot make a folder for the embedded cluster")?;
     let listen = Some(Address::Ip(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))));
     let config = muster_server::Config { data: folder.path().into(), listen, ..Default::default() };
-    let machine = Machine::start(config, NodeFlags::default()).await?;
+    let machine = Machine::start(config, node).await?;
     let work = async {
         let client = Client::in_folder(folder.path())?;
-        let outcome = work(&client).await;
+        let outcome = work(&client, folder.path()).await;
         let cancelled = cancel_leftovers(&client).await;
         let status = outcome?;
         cancelled?;
@@ -48,14 +54,20 @@ pub async fn with_cluster(work: impl AsyncFnOnce(&Client) -> Outcome) -> Outcome
     machine.serve_during(work, Err).await?
 }
 
+/// Returns once the cluster's node has registered.
+pub async fn await_node(client: &Client) -> Result<(), Error> {
+    while client.nodes().await?.is_empty() {
+        tokio::time::sleep(REGISTRATION_POLL).await;
+    }
+    Ok(())
+}
+
 /// Submits a job, or refuses it. No other node will ever join, so what does not fit would wait for ever.
 pub async fn submit(client: &Client, spec: &JobSpec) -> anyhow::Result<Submitted> {
     if spec.hold == Some(true) {
         return Err(BadInput("nobody could release a job that is held on an embedded cluster".into()).into());
     }
-    while client.nodes().await?.is_empty() {
-        tokio::time::sleep(REGISTRATION_POLL).await;
-    }
+    await_node(client).await?;
     // Held at first, so that the groups that do fit have not started when another is refused.
     let held = (spec.groups.0.len() > 1).then(|| JobSpec { hold: Some(true), ..spec.clone() });
     let submitted = client.submit(held.as_ref().unwrap_or(spec), None).await?;

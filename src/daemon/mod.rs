@@ -12,8 +12,8 @@ use clap::{Args, ValueHint};
 use muster_agent::Agent;
 use muster_server::{Config, Server};
 
-use self::flags::{NodeFlags, ServerFlags};
-pub use self::up::UpArgs;
+use self::flags::ServerFlags;
+pub use self::{flags::NodeFlags, up::UpArgs};
 use crate::{
     exit::{BadInput, DONE, Outcome},
     invite,

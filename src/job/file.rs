@@ -14,13 +14,21 @@ use crate::{exit::BadInput, show};
 /// How much of a line is shown on each side of a fault. Generated JSON is often one long line.
 const CONTEXT_BYTES: usize = 100;
 
-/// Reads and checks the job file at `path`, as a job of `kind` if one is given.
-pub fn load(path: &Path, kind: Option<JobKind>) -> Result<JobSpec, BadInput> {
-    let bytes = input::read(path).map_err(BadInput)?;
-    parse(&bytes, Format::named_by(path).unwrap_or(Format::Toml), &show::path(path), kind)
+/// Reads and checks the job file at `path`, as a job of `kind` if one is given. Relative paths start
+/// from `folder`.
+pub fn load(path: &Path, kind: Option<JobKind>, folder: &Path) -> Result<JobSpec, BadInput> {
+    let bytes = input::read(&folder.join(path)).map_err(BadInput)?;
+    parse(&bytes, Format::named_by(path).unwrap_or(Format::Toml), &show::path(path), kind, folder)
 }
 
-fn parse(bytes: &[u8], format: Format, file: &str, kind: Option<JobKind>) -> Result<JobSpec, BadInput> {
+/// The same for the `bytes` of what errors call `file`.
+pub fn parse(
+    bytes: &[u8],
+    format: Format,
+    file: &str,
+    kind: Option<JobKind>,
+    folder: &Path,
+) -> Result<JobSpec, BadInput> {
     let text = str::from_utf8(bytes).map_err(|error| {
         let message = "this is not UTF-8; save the file as UTF-8".into();
         report(file, &String::from_utf8_lossy(bytes), Fault { offset: Some(error.valid_up_to()), message })
@@ -31,16 +39,16 @@ fn parse(bytes: &[u8], format: Format, file: &str, kind: Option<JobKind>) -> Res
         .parse(&text, PhantomData)
         .map_err(|fault| report(file, &text, Fault { message: suggest::key(fault.message), ..fault }))?;
     spec.kind = kind.unwrap_or(spec.kind);
-    if let Err(error) = complete(&mut spec) {
+    if let Err(error) = complete(&mut spec, folder) {
         let offset = format.offset_of(&text, &error.path);
         return Err(report(file, &text, Fault { offset, message: suggest::group(&error, &spec) }));
     }
     Ok(spec)
 }
 
-fn complete(spec: &mut JobSpec) -> Result<(), SpecError> {
-    input::read_entries(spec)?;
-    submitter::resolve_folder(spec)?;
+fn complete(spec: &mut JobSpec, folder: &Path) -> Result<(), SpecError> {
+    input::read_entries(spec, folder)?;
+    submitter::resolve_folder(spec, folder)?;
     spec.check()
 }
 
@@ -77,11 +85,11 @@ mod tests {
     use super::*;
 
     fn toml(text: &str) -> Result<JobSpec, String> {
-        parse(text.as_bytes(), Format::Toml, "job.toml", None).map_err(|fault| fault.0)
+        parse(text.as_bytes(), Format::Toml, "job.toml", None, Path::new("")).map_err(|fault| fault.0)
     }
 
     fn json(text: &str) -> Result<JobSpec, String> {
-        parse(text.as_bytes(), Format::Json, "job.json", None).map_err(|fault| fault.0)
+        parse(text.as_bytes(), Format::Json, "job.json", None, Path::new("")).map_err(|fault| fault.0)
     }
 
     #[test]

@@ -42,11 +42,11 @@ fn read_text(source: impl Read, Size(limit): Size, what: &str) -> io::Result<Vec
     Ok(bytes)
 }
 
-/// Replaces each group's `each_line` with the `entries` that the file holds.
-pub fn read_entries(spec: &mut JobSpec) -> Result<(), SpecError> {
+/// Replaces each group's `each_line`, a path from `folder`, with the `entries` that the file holds.
+pub fn read_entries(spec: &mut JobSpec, folder: &Path) -> Result<(), SpecError> {
     for (name, group) in &mut spec.groups.0 {
         let Some(path) = group.each_line.take() else { continue };
-        let entries = entries_for(group, &path).map_err(|message| SpecError {
+        let entries = entries_for(group, &path, folder).map_err(|message| SpecError {
             path: vec!["groups".into(), name.clone(), "each_line".into()],
             message,
         })?;
@@ -55,11 +55,11 @@ pub fn read_entries(spec: &mut JobSpec) -> Result<(), SpecError> {
     Ok(())
 }
 
-fn entries_for(group: &GroupSpec, path: &OsText) -> Result<Vec<OsText>, String> {
+fn entries_for(group: &GroupSpec, path: &OsText, folder: &Path) -> Result<Vec<OsText>, String> {
     if group.array.is_some() || group.count.is_some() || group.entries.is_some() {
         return Err("give only one of `each_line`, `array`, `count` and `entries`".into());
     }
-    let entries = lines(&read(path.as_os_str().as_ref())?);
+    let entries = lines(&read(&folder.join(path.as_os_str()))?);
     if entries.is_empty() {
         return Err(format!("{path} has no lines, and a group needs at least one task"));
     }

@@ -17,6 +17,7 @@ pub use self::{
     file::report,
     flags::{label, resource, table_of},
     locate::{Fault, Format},
+    submitter::Submitter,
 };
 use crate::exit::BadInput;
 
@@ -38,30 +39,36 @@ pub struct JobArgs {
 impl JobArgs {
     /// The job, complete with the submitter's folder and environment.
     pub fn into_spec(self) -> Result<JobSpec, BadInput> {
+        self.into_spec_of(&Submitter::this_process())
+    }
+
+    /// The same for a `submitter` that may be another process.
+    pub fn into_spec_of(self, submitter: &Submitter) -> Result<JobSpec, BadInput> {
+        let folder = &submitter.folder;
         let mut spec = match (&self.words[..], &self.command[..]) {
             ([], []) => return Err(BadInput("give a job file, or a command after `--`".into())),
-            ([], _) => of_one_group(self.group.into_group(self.command)?)?,
+            ([], _) => of_one_group(self.group.into_group(self.command)?, folder)?,
             ([path], []) => {
                 self.group.refuse_beside_file()?;
-                file::load(path.as_ref(), self.job.kind()).map_err(|fault| with_hint(fault, path))?
+                file::load(path.as_ref(), self.job.kind(), folder).map_err(|fault| with_hint(fault, path))?
             }
             (words, command) => return Err(BadInput(separator_hint(&[words, command].concat()))),
         };
         self.job.apply(&mut spec);
-        submitter::resolve_folder(&mut spec).map_err(flags::blame)?;
-        match spec.is_service() {
-            true => submitter::inherit(&mut spec.env, submitter::drop_fleeting(std::env::vars_os())),
-            false => submitter::inherit(&mut spec.env, std::env::vars_os()),
-        }
-        spec.check().map_err(flags::blame)?;
-        Ok(spec)
+        submitter.complete(spec).map_err(flags::blame)
     }
 }
 
-fn of_one_group(group: GroupSpec) -> Result<JobSpec, BadInput> {
+/// The job that `text` describes as a job file in JSON would.
+pub fn from_json(text: &str, submitter: &Submitter) -> Result<JobSpec, BadInput> {
+    let spec = file::parse(text.as_bytes(), Format::Json, "spec", None, &submitter.folder)?;
+    submitter.complete(spec).map_err(|error| BadInput(error.message))
+}
+
+fn of_one_group(group: GroupSpec, folder: &Path) -> Result<JobSpec, BadInput> {
     let groups = Groups(vec![(GroupSpec::DEFAULT_NAME.into(), group)]);
     let mut spec = JobSpec { groups, ..JobSpec::default() };
-    input::read_entries(&mut spec).map_err(flags::blame)?;
+    input::read_entries(&mut spec, folder).map_err(flags::blame)?;
     Ok(spec)
 }
 

@@ -1,6 +1,9 @@
 //! What a job inherits from whoever submits it: a folder and an environment.
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use muster_client::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE};
 use muster_model::{Environment, JobSpec, OsText, SpecError, gang::VARIABLES_VARIABLE, holds_secret};
@@ -22,11 +25,36 @@ const NOT_INHERITED: [&str; 13] = [
     "MUSTER_ASSIGNMENT",
 ];
 
-/// Makes the job's folder absolute, from the working folder. Links are not followed, since the
+/// The process on whose behalf a job is made.
+pub struct Submitter {
+    /// Where its relative paths start. If empty, where this process's do.
+    pub folder: PathBuf,
+    /// Its environment.
+    pub variables: Vec<(OsString, OsString)>,
+}
+
+impl Submitter {
+    pub fn this_process() -> Self {
+        Self { folder: PathBuf::new(), variables: std::env::vars_os().collect() }
+    }
+
+    /// Gives `spec` this submitter's folder and environment, and checks it.
+    pub fn complete(&self, mut spec: JobSpec) -> Result<JobSpec, SpecError> {
+        resolve_folder(&mut spec, &self.folder)?;
+        let variables = self.variables.iter().cloned();
+        match spec.is_service() {
+            true => inherit(&mut spec.env, drop_fleeting(variables)),
+            false => inherit(&mut spec.env, variables),
+        }
+        spec.check().map(|()| spec)
+    }
+}
+
+/// Makes the job's folder absolute, from `base`. Links are not followed, since the
 /// path need only exist on the nodes.
-pub fn resolve_folder(spec: &mut JobSpec) -> Result<(), SpecError> {
+pub fn resolve_folder(spec: &mut JobSpec, base: &Path) -> Result<(), SpecError> {
     let given = spec.cwd.as_ref().map_or(Path::new("."), |cwd| Path::new(cwd.as_os_str()));
-    let folder = std::path::absolute(given).map_err(|error| SpecError {
+    let folder = std::path::absolute(base.join(given)).map_err(|error| SpecError {
         path: vec!["cwd".into()],
         message: format!("cannot tell which folder tasks should start in: {error}"),
     })?;

@@ -6,8 +6,11 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 use jiff::tz::TimeZone;
+use muster_client::Client;
 use muster_model::{
-    Amount, Cpus, Preference, ReservationSpec, Size, Span, SpecError, Stage, StageOrder, Timestamp,
+    Amount, Cpus, Preference, ReservationId, ReservationSpec, Size, Span, SpecError, Stage, StageOrder,
+    Timestamp,
+    api::{BookingQuery, ReservationView},
 };
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
@@ -95,9 +98,15 @@ fn word<T: DeserializeOwned>(text: &str) -> Result<T, value::Error> {
 }
 
 impl ReservationArgs {
-    /// Whether the definition comes from a file.
-    pub fn has_file(&self) -> bool {
-        self.file.is_some()
+    /// Replaces the reservation `id` by the file, or else changes what the flags name.
+    pub async fn update(
+        self,
+        client: &Client,
+        id: &ReservationId,
+        query: BookingQuery,
+    ) -> anyhow::Result<ReservationView> {
+        let old = if self.file.is_some() { None } else { Some(client.reservation(id).await?.definition) };
+        Ok(client.update_reservation(id, &self.into_spec(old)?, query).await?)
     }
 
     /// The reservation: the file's, or else the `old` one, with what the flags name changed.

@@ -32,6 +32,8 @@ pub(crate) struct Call<'a> {
     pub hold: Duration,
     /// Where the answer's body goes, if not to memory.
     pub file: Option<&'a File>,
+    /// Whether an answer that is not JSON is left for the caller to read.
+    pub streams: bool,
 }
 
 /// Users' text as it may stand in a path or a header.
@@ -42,7 +44,17 @@ pub(crate) fn escape(text: &str) -> String {
 impl<'a> Call<'a> {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
         let (path, body, hold) = (path.into(), Bytes::new(), Duration::ZERO);
-        Self { method, path, body, key: None, upgrade: false, direct: false, hold, file: None }
+        Self {
+            method,
+            path,
+            body,
+            key: None,
+            upgrade: false,
+            direct: false,
+            hold,
+            file: None,
+            streams: false,
+        }
     }
 
     pub fn upgrade(path: &str) -> Self {
@@ -57,6 +69,10 @@ impl<'a> Call<'a> {
 
     pub fn json(self, body: &impl Serialize) -> Self {
         Self { body: serde_json::to_vec(body).expect("bodies have text keys").into(), ..self }
+    }
+
+    pub fn body(self, body: Bytes) -> Self {
+        Self { body, ..self }
     }
 
     /// Makes a repeat return the first answer. `key` is the user's, or else one is made.

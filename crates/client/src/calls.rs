@@ -23,13 +23,13 @@ use crate::{
 };
 
 /// How long a server holds a request that follows output, at most.
-const FOLLOW_HOLD: Duration = Duration::from_secs(30);
+pub(crate) const FOLLOW_HOLD: Duration = Duration::from_secs(30);
 
 /// How long it waits for a node that has the output and does not answer.
 const NODE_HOLD: Duration = Duration::from_secs(10);
 
 /// How long it may take to explain a job, behind a deep backlog.
-const WHY_HOLD: Duration = Duration::from_secs(20);
+pub(crate) const WHY_HOLD: Duration = Duration::from_secs(20);
 
 /// Some of a job's output.
 #[derive(Clone, Debug)]

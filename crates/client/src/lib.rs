@@ -15,6 +15,7 @@ mod data_folder;
 mod discovery;
 mod error;
 mod events;
+mod forward;
 mod member;
 mod reservations;
 mod route;
@@ -27,6 +28,7 @@ pub use connection::{Connection, Upgraded};
 pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
 pub use data_folder::DataFolder;
 pub use error::Error;
+pub use forward::Forwarded;
 pub use member::Member;
 
 /// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.

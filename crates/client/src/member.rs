@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::gang::member::{Fault, FaultCode, Request, Response};
+use muster_model::gang::member::{Fault, FaultCode, Operation, Request, Response};
 
 use crate::{SOCKET_VARIABLE, connection::agent_address};
 
@@ -64,6 +64,22 @@ impl Member {
                 Err(_) => thread::sleep(PAUSE),
             }
         }
+    }
+
+    /// Arrives at a barrier, in its next round unless the request names one.
+    pub fn arrive(&mut self, mut request: Request) -> Result<Response, Fault> {
+        // With its round named, the request can be repeated to a restarted agent.
+        if request.round.is_none() {
+            let start = Instant::now();
+            let Response::Round { round } = self.ask(Request { op: Operation::Round, ..request.clone() })?
+            else {
+                return Err(FaultCode::Invalid.because("the agent did not tell the barrier's round"));
+            };
+            request.round = Some(round);
+            request.timeout =
+                request.timeout.map(|all| Duration::from(all).saturating_sub(start.elapsed()).into());
+        }
+        self.ask(request)
     }
 
     fn exchange(&mut self, request: &Request, patience: Option<Duration>) -> io::Result<Response> {

@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, Request};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use muster_model::{
     Address,
@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use rustls::CertificateError;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{Connection, Error, Upgraded, call::Call, discovery::Discovery};
+use crate::{Connection, Error, Upgraded, call::Call, discovery::Discovery, forward::is_json};
 
 /// How long one server may take to connect, before the next is tried.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -85,6 +85,8 @@ pub(crate) struct Answer {
     pub body: Bytes,
     /// The connection, if it has left HTTP.
     pub upgraded: Option<Upgraded>,
+    /// The body and its connection, if the call streams.
+    pub unread: Option<(Incoming, Connection)>,
 }
 
 impl Miss {
@@ -242,7 +244,12 @@ impl Route {
                 headers: head.headers,
                 body: Bytes::new(),
                 upgraded: Some(TokioIo::new(upgraded)),
+                unread: None,
             });
+        }
+        if call.streams && head.status.is_success() && !body.is_end_stream() && !is_json(&head.headers) {
+            let unread = Some((body, connection));
+            return Ok(Answer { headers: head.headers, body: Bytes::new(), upgraded: None, unread });
         }
 
         let mut bytes = Vec::new();
@@ -264,7 +271,7 @@ impl Route {
             });
         }
         self.idle.lock().push((target.address.clone(), connection));
-        Ok(Answer { headers: head.headers, body: bytes.into(), upgraded: None })
+        Ok(Answer { headers: head.headers, body: bytes.into(), upgraded: None, unread: None })
     }
 }
 
