@@ -6,6 +6,7 @@ mod access;
 mod changes;
 mod cluster;
 mod events;
+mod halts;
 mod jobs;
 mod logs;
 mod member;
@@ -23,7 +24,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tracing::Level;
 
+pub use self::halts::recipients;
 pub use self::target::Target;
+use self::target::Target;
 use crate::{
     daemon,
     exit::{DONE, Outcome},
@@ -98,9 +101,15 @@ enum Command {
     /// Wait for jobs to finish; exit with 0 only if all succeeded
     #[command(after_help = examples!["muster wait 12 13", "muster wait 12 --timeout 10m"])]
     Wait(wait::WaitArgs),
-    /// Cancel jobs
-    #[command(after_help = examples!["muster cancel 12 13"])]
-    Cancel(jobs::ManyJobs),
+    /// Cancel jobs, or some of their tasks
+    #[command(after_help = examples!["muster cancel 12 13", "muster cancel 12 --task 7,20-29"])]
+    Cancel(halts::ChosenTasks),
+    /// Send a signal to a job's running tasks
+    #[command(after_help = examples!["muster signal 12 USR1", "muster signal 12 --task 7 --to main HUP"])]
+    Signal(halts::SignalArgs),
+    /// Stop a job's running tasks, and run them again
+    #[command(after_help = examples!["muster requeue 12", "muster requeue $MUSTER_JOB --task $MUSTER_TASK"])]
+    Requeue(halts::ChosenTasks),
     /// Run a job's failed and cancelled tasks again
     #[command(after_help = examples!["muster retry 12 && muster wait 12"])]
     Retry(jobs::OneJob),
@@ -231,6 +240,8 @@ impl Cli {
             Command::Logs(args) => as_client(|| args.run(target)),
             Command::Wait(args) => as_client(|| args.run(target)),
             Command::Cancel(jobs) => as_client(|| jobs.cancel(target)),
+            Command::Signal(args) => as_client(|| args.run(target)),
+            Command::Requeue(tasks) => as_client(|| tasks.requeue(target)),
             Command::Retry(job) => as_client(|| job.retry(target)),
             Command::Hold(jobs) => as_client(|| changes::hold(target, jobs)),
             Command::Release(args) => as_client(|| args.run(target)),

@@ -7,8 +7,8 @@ use clap::{
     builder::{OsStringValueParser, TypedValueParser},
 };
 use muster_model::{
-    Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, ReservationId, Signal,
-    Size, Span, SpecError, TaskArray, check_resource_name,
+    Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, Recipients, ReservationId,
+    Signal, Size, Span, SpecError, TaskArray, check_resource_name,
 };
 
 use crate::exit::BadInput;
@@ -102,6 +102,12 @@ pub struct GroupFlags {
     /// Send the signal as a warning this long before the time limit
     #[arg(long, value_name = "DURATION")]
     warn: Option<Span>,
+    /// Warn with this signal instead, and also ahead of an eviction
+    #[arg(long, value_name = "NAME")]
+    warn_signal: Option<Signal>,
+    /// Which processes get that: all, the task's first, or those of its steps [default: all]
+    #[arg(long, value_name = "WHOM", value_parser = crate::commands::recipients())]
+    warn_to: Option<Recipients>,
     /// The time between the signal and SIGKILL [default: 10s]
     #[arg(long, value_name = "DURATION")]
     grace: Option<Span>,
@@ -216,6 +222,8 @@ impl GroupFlags {
             time: self.time,
             signal: self.signal,
             warn: self.warn,
+            warn_signal: self.warn_signal,
+            warn_to: self.warn_to,
             grace: self.grace,
             retries: self.retries,
             rerun: self.no_rerun.then_some(false),

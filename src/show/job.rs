@@ -143,6 +143,7 @@ fn explain(failure: &FailureView, stderr: Stderr) -> String {
         (AttemptState::OutOfMemory, _) => "ran out of memory".into(),
         (AttemptState::Lost, _) => "was lost".into(),
         (AttemptState::Evicted, _) => "was evicted".into(),
+        (AttemptState::Requeued, _) => "was requeued".into(),
         (AttemptState::Succeeded, _) => "exited".into(),
         (_, Some(code)) => format!("failed with exit code {code}"),
         (_, None) => "failed".into(),

@@ -135,7 +135,7 @@ impl Agent {
             Some(Duty::HangUp(refusal)) if refusal.permanent => bail!("{}", refusal.reason),
             Some(Duty::HangUp(_)) => self.hang_up(),
             // Nothing runs and nothing is written, so there is nothing to stop, read or delete.
-            Some(Duty::Stop(_) | Duty::Limit(..) | Duty::Read(_) | Duty::Delete(_)) | None => {}
+            Some(_) | None => {}
         }
         Ok(())
     }

@@ -301,6 +301,7 @@ impl Agent {
                 let output = self.output.clone();
                 spawn_blocking(move || output.delete(&jobs));
             }
+            Some(Duty::Signal(..) | Duty::Call(_)) => {}
             Some(Duty::HangUp(refusal)) => return self.on_refusal(refusal),
         }
         Ok(())

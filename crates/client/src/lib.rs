@@ -16,6 +16,7 @@ mod discovery;
 mod error;
 mod events;
 mod forward;
+mod halts;
 mod member;
 mod reservations;
 mod route;

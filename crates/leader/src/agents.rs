@@ -63,6 +63,11 @@ impl<H: Host> Leader<H> {
         }
     }
 
+    /// Sends a node a message that the ledger has no part in, and says whether the node is connected.
+    pub fn tell(&mut self, node: NodeId, message: ToAgent) -> bool {
+        self.links.sending(node).map(|link| link.queued.push(message)).is_some()
+    }
+
     /// Sends what is queued for agents.
     pub fn flush(&mut self) {
         for node in self.links.flush(|connection, messages| self.host.send(connection, messages)) {

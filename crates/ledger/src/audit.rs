@@ -153,6 +153,7 @@ fn audit_job(job: &Job, granted: &mut Granted) {
                 Phase::Blocked => {
                     assert!(!free && !doomed && !job.cancelled, "a blocked task has something to wait for")
                 }
+                Phase::Cancelled(crate::Cause::Request) => {}
                 Phase::Cancelled(_) => {
                     assert!(doomed || job.cancelled || job.gang.is_some(), "a cancelled task has a cause")
                 }

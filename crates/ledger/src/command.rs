@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
     Order, OsText, ReservationId, ReservationSpec, Resources, Span, StopReason, Tickets, Timestamp, UserId,
-    api::{JobChange, QueueChange},
+    api::{JobChange, QueueChange, TaskChoice},
     gang::{Deed, GangAttempt, News, Summons},
     service::Sign,
     wire::{Finished, Hello},
@@ -98,6 +98,13 @@ pub enum Command {
     /// Changes an unfinished job.
     #[n(16)]
     ChangeJob(#[n(0)] JobId, #[n(1)] Box<JobChange>),
+
+    /// Stops these tasks of a job, to run them again. The key makes a repeat change nothing.
+    #[n(160)]
+    Requeue(#[n(0)] JobId, #[n(1)] Box<TaskChoice>, #[n(2)] Option<Digest>),
+    /// Cancels these tasks of a job.
+    #[n(161)]
+    CancelTasks(#[n(0)] JobId, #[n(1)] Box<TaskChoice>),
 
     /// Starts as many of these tasks as still fit.
     #[n(20)]

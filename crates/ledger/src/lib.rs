@@ -39,11 +39,12 @@ pub use event::{Chronicle, EVENTS_PER_BUCKET, Note};
 pub use fit::{Closure, Misfit, Room, Shortfall};
 pub use health::{ABSENCES_KEPT, Health, Quarantine};
 pub use job::{
-    Attempt, Berth, Cause, Downfall, Gang, Group, Hold, Job, Phase, Service, TaskState, Tombstone,
+    Attempt, Berth, Cause, Chosen, Downfall, Gang, Group, Halt, Hold, Job, Phase, Service, TaskState,
+    Tombstone,
 };
 pub use lane::{Lane, Running};
 pub use ledger::{Ledger, State};
-pub use live::Live;
+pub use live::{Granted, Live};
 pub use node::{Node, Presence};
 pub use queue::Queue;
 pub use service::{

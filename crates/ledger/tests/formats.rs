@@ -11,8 +11,8 @@ use muster_ledger::{
 use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
     Fingerprint, GroupId, GroupSpec, Groups, HealthCheck, JobId, JobKind, JobSpec, LaneId, NodeId, OsText,
-    Region, Resources, Scope, Signal, Size, Span, StopReason, Stream, Ticket, Tickets, Timestamp, UserId,
-    WorkerSpec,
+    Recipients, Region, Resources, Scope, Signal, Size, Span, StopReason, Stream, Ticket, Tickets, Timestamp,
+    UserId, WorkerSpec,
     api::{EventKind, TaskName},
     codec,
     gang::{Barrier, Cohort, Deed, Endpoints, GangAttempt, News, Ranks, Roster, Station, Summons},
@@ -102,6 +102,16 @@ fn hello() -> Hello {
 
 fn finished() -> Vec<Finished> {
     let detail = Detail { message: "why".into(), stderr_tail: vec![0xFF], unstarted: false };
+    let step = muster_model::step::StepRecord {
+        number: 1,
+        name: "a".into(),
+        processes: 2,
+        after: Span(3),
+        ran: Span(4),
+        cpu_time: Span(5),
+        peak_memory: Size(6),
+        exit_code: 7,
+    };
     let ending = Ending {
         state: AttemptState::OutOfMemory,
         ran: Span(1),
@@ -111,6 +121,7 @@ fn finished() -> Vec<Finished> {
         stdout: Some(EXTENT),
         stderr: None,
         detail: Some(detail.into()),
+        steps: Some(muster_model::step::StepRecords(vec![step]).into()),
     };
     vec![Finished { ticket: Ticket(1), started: Uptime(4), ending }]
 }
@@ -426,6 +437,8 @@ fn to_agent() -> Vec<ToAgent> {
         signal: Signal::Usr1,
         warn: Some(Span(3)),
         whole_node: true,
+        bare: Some(muster_model::Bare::Attended),
+        warning: Some((Signal::Usr2, Recipients::Steps)),
     };
     let entries = vec!["x".into(), "y".into()];
     let grant = Grant {
@@ -472,6 +485,8 @@ fn to_agent() -> Vec<ToAgent> {
         ToAgent::Recall(vec![TICKETS]),
         ToAgent::Stop(vec![TICKETS], StopReason::Evicted),
         ToAgent::Limit(GROUP, Span(1)),
+        ToAgent::Signal(vec![TICKETS], Signal::Stop, Recipients::Main),
+        ToAgent::Call(muster_model::wire::StepCall { number: 1, ticket: Ticket(2), key: 3 }),
         ToAgent::Recorded(1),
         ToAgent::Pong(Uptime(1)),
         read(OutputSource::Stored(vec![EXTENT])),
@@ -494,6 +509,9 @@ fn stored_and_sent_bytes_stay_as_they_are() {
         ledger.apply(Timestamp(1000 * lines.0.len() as u64), command, &mut effects).unwrap();
     }
     lines.add("log", &Command::Restore { token: digest(1), age: Span(2) });
+    let choice = muster_model::api::TaskChoice { group: Some("a".into()), tasks: "1-3".parse().ok() };
+    lines.add("log", &Command::Requeue(JobId(1), choice.clone().into(), Some(digest(1))));
+    lines.add("log", &Command::CancelTasks(JobId(1), choice.into()));
     let last_job = ledger.jobs(..).map(|job| job.id).chain(ledger.finished_jobs(..).map(|(id, _)| id)).max();
     for command in service_commands(JobId(last_job.unwrap().0 + 1)) {
         lines.add("log", &command);

@@ -121,6 +121,8 @@ impl Session {
             detail.message.truncate(detail.message.floor_char_boundary(limits::MESSAGE_BYTES));
             detail.stderr_tail.drain(..detail.stderr_tail.len().saturating_sub(limits::STDERR_TAIL_BYTES));
         }
+        let steps = report.finished.iter_mut().filter_map(|finished| finished.ending.steps.as_mut());
+        steps.for_each(|steps| steps.trim());
         // Delay only ever adds to the difference, so the least one seen is the truest. Holding to it
         // keeps attempts that followed each other on the node from seeming to overlap.
         let seen = (now.0 as i64).saturating_sub_unsigned(report.sent.0);
@@ -158,6 +160,8 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         signal: spec.signal.unwrap_or_default(),
         warn: spec.warn,
         whole_node: spec.takes_whole_node(),
+        bare: spec.bare,
+        warning: spec.warn_signal.map(|signal| (signal, spec.warn_to.unwrap_or_default())),
     }
 }
 

@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Size, Span};
+use crate::{Size, Span, step::StepRecords};
 
 /// The state of an attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -35,6 +35,9 @@ pub enum AttemptState {
     /// Stopped to make room for other work. It spends no retry.
     #[n(7)]
     Evicted,
+    /// Stopped on request, to run again. It spends no retry.
+    #[n(47)]
+    Requeued,
 }
 
 /// Why the ledger wants a running attempt stopped.
@@ -65,6 +68,9 @@ pub enum StopReason {
     /// Its reservation is over, and the next has begun.
     #[n(7)]
     Overstayed,
+    /// Its owner wants it to run again.
+    #[n(47)]
+    Requeued,
 }
 
 impl StopReason {
@@ -78,6 +84,7 @@ impl StopReason {
             Self::Replaced => "replaced",
             Self::Unhealthy => "unhealthy",
             Self::Removed => "removed",
+            Self::Requeued => "requeued",
         }
     }
 }
@@ -94,6 +101,7 @@ impl AttemptState {
             Self::OutOfMemory => "out_of_memory",
             Self::Lost => "lost",
             Self::Evicted => "evicted",
+            Self::Requeued => "requeued",
         }
     }
 }
@@ -153,6 +161,9 @@ pub struct Ending {
     /// More about a failure.
     #[n(7)]
     pub detail: Option<Box<Detail>>,
+    /// Its first few steps, if it had any.
+    #[n(9)]
+    pub steps: Option<Box<StepRecords>>,
 }
 
 /// Why an attempt failed.
@@ -181,6 +192,7 @@ impl Ending {
             stdout: None,
             stderr: None,
             detail: None,
+            steps: None,
         }
     }
 
@@ -208,6 +220,7 @@ impl Ending {
             (AttemptState::Lost, _) => "was lost".into(),
             (AttemptState::Cancelled, _) => "was stopped".into(),
             (AttemptState::Evicted, _) => "was evicted".into(),
+            (AttemptState::Requeued, _) => "was requeued".into(),
             (_, Some(code)) => format!("exited with status {code}"),
             (_, None) => "failed".into(),
         }

@@ -8,6 +8,7 @@ pub mod codec;
 pub mod gang;
 pub mod limits;
 pub mod service;
+pub mod step;
 pub mod wire;
 
 mod array;
@@ -33,11 +34,12 @@ pub use ids::{CredentialId, Digest, GroupId, JobId, LaneId, NodeId, QueueId, Tic
 pub use order::{Assignment, Order, Recipe};
 pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
-pub use signal::Signal;
+pub use signal::{Recipients, Signal};
 pub use spec::{
     Command, Dependencies, Environment, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Preference, Region,
     ReservationId, ReservationSpec, Scope, Shape, SpecError, Stage, StageOrder, WorkerSpec,
 };
+pub use step::Bare;
 pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;
 pub use units::{Amount, Cpus, Size, Span, Timestamp};

@@ -113,3 +113,21 @@ pub const RESERVATION_PERIOD: crate::Span = crate::Span::seconds(28 * 86_400);
 pub const RESERVATION_KEPT: crate::Span = crate::Span::seconds(31 * 86_400);
 /// The grace of a task that has run past its own reservation into the next.
 pub const OVERSTAY_GRACE: crate::Span = crate::Span::millis(250);
+/// Indices that one request to signal, requeue or cancel may name.
+pub const TASKS_CHOSEN: u32 = 1_000_000;
+/// Steps that one attempt may have in all.
+pub const STEPS_PER_ATTEMPT: usize = 40_000;
+/// Those of them that may run or wait at once.
+pub const LIVE_STEPS: usize = 512;
+/// Finished steps that are kept with their attempt.
+pub const STEPS_KEPT: usize = 32;
+/// What is kept of a step's name.
+pub const STEP_NAME_BYTES: usize = 24;
+/// Processes that one step starts on one node.
+pub const STEP_PROCESSES: usize = 4_096;
+/// Shares in all the choices of one step's claim.
+pub const STEP_SHARES: usize = 512;
+/// A step's output that its caller has yet to take, and likewise its input. Past that the writer waits.
+pub const STEP_WINDOW_BYTES: usize = 1 << 20;
+/// One frame between a step and its caller.
+pub const STEP_FRAME_BYTES: usize = 4 << 20;

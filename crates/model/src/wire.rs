@@ -7,9 +7,9 @@
 use minicbor::{Decode, Encode};
 
 use crate::{
-    Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText, ParseError,
-    Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp, check_labels, check_name,
-    check_resource_name,
+    Bare, Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText,
+    ParseError, Recipients, Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp,
+    check_labels, check_name, check_resource_name,
     codec::Shared,
     gang::{Deed, GangAttempt, News, Summons},
     limits,
@@ -106,6 +106,12 @@ pub enum ToAgent {
     /// The peers of a service that has processes on the node, or is about to.
     #[n(31)]
     Peers(#[n(0)] Shared<PeerNews>),
+    /// Send this signal to those of these tickets' tasks that run.
+    #[n(47)]
+    Signal(#[n(0)] Vec<Tickets>, #[n(1)] Signal, #[n(2)] Recipients),
+    /// A caller waits for a step.
+    #[n(48)]
+    Call(#[n(0)] StepCall),
 }
 
 /// A node as its agent describes it.
@@ -281,6 +287,12 @@ pub struct Launch {
     /// Whether each task holds all that the node has, in place of its request.
     #[n(15)]
     pub whole_node: bool,
+    /// Present if the tasks have no command.
+    #[n(47)]
+    pub bare: Option<Bare>,
+    /// The warning's own signal and who gets it, if it has one.
+    #[n(48)]
+    pub warning: Option<(Signal, Recipients)>,
 }
 
 /// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.
@@ -347,6 +359,20 @@ pub struct Finished {
     /// How it ended.
     #[n(2)]
     pub ending: Ending,
+}
+
+/// A request to dial [`crate::api::path::AGENT_ANSWER`], and to join that connection to a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct StepCall {
+    /// Names the answer.
+    #[n(0)]
+    pub number: u64,
+    /// The attempt that the step is in.
+    #[n(1)]
+    pub ticket: Ticket,
+    /// Names the step, which begins if it is new.
+    #[n(2)]
+    pub key: u64,
 }
 
 /// A request for at most [`crate::limits::OUTPUT_READ_BYTES`] of one job's captured output.

@@ -167,6 +167,10 @@ fn native(signal: muster_model::Signal) -> Signal {
         Cont => Signal::CONT,
         Urg => Signal::URG,
         Xcpu => Signal::XCPU,
+        Abrt => Signal::ABORT,
+        Stop => Signal::STOP,
+        Tstp => Signal::TSTP,
+        Winch => Signal::WINCH,
     }
 }
 

@@ -8,6 +8,7 @@ mod cluster;
 mod deeds;
 mod evictions;
 mod gangs;
+mod halts;
 mod jobs;
 mod nodes;
 mod placing;
@@ -68,6 +69,8 @@ impl Ledger {
             Command::Release(jobs, by) => self.release(jobs, by, effects)?,
             Command::Hold(job, by) => self.hold(job, by, effects)?,
             Command::ChangeJob(job, change) => self.change_job(job, &change, effects)?,
+            Command::Requeue(job, choice, key) => self.requeue(job, &choice, key, effects)?,
+            Command::CancelTasks(job, choice) => self.cancel_tasks(job, &choice, effects)?,
 
             Command::Place(placement) => self.place(placement, effects),
             Command::PlaceAll(placements) => self.place_all(placements, false, effects),

@@ -105,6 +105,7 @@ impl Ledger {
                 registration
                     .stop
                     .extend(job.stop_reason().or_else(fate).map(|reason| (held.tickets, reason)));
+                registration.stop.extend(job.halted(held));
             }
             let evicted = lane.running().filter(|running| running.evicted_for.is_some());
             registration.stop.extend(evicted.map(|running| (running.held.tickets, StopReason::Evicted)));

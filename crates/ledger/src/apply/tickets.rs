@@ -293,6 +293,7 @@ impl NodeChange<'_> {
         if self.job(held.group.job).service.is_some() {
             return self.close_process(taken, Some((started, ending)));
         }
+        let ending = self.job(held.group.job).overrule(held, ending);
         let mut attempt = Attempt {
             position: held.position,
             number: held.attempt,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use muster_model::{AttemptState, NodeId, Span, Timestamp, limits};
 
-use super::{Attempt, Cause, Job, Phase};
+use super::{Attempt, Halt, Job, Phase};
 
 /// Nodes that one job keeps off at a time.
 const SHUNNED_KEPT: usize = 16;
@@ -51,8 +51,9 @@ impl Job {
 
     /// Granted tasks were given back without an attempt.
     pub(crate) fn give_back(&mut self, group: u32, positions: Range<u32>) {
-        let phase = self.phase_to_go_on();
-        self.change(group, positions, |state| Some(state.to(phase)));
+        for (run, task) in Vec::from_iter(self.groups[group as usize].runs(positions)) {
+            self.go_on(group, run, task);
+        }
     }
 
     /// Records the end of a granted task's attempt, and decides what becomes of the task.
@@ -63,8 +64,10 @@ impl Job {
         self.cpu_time.0 = self.cpu_time.0.saturating_add(ending.cpu_time.0);
         self.peak_memory = self.peak_memory.max(ending.peak_memory);
         let progress = &mut self.groups[group as usize];
-        let is_cut_short =
-            matches!(ending.state, AttemptState::Lost | AttemptState::Evicted | AttemptState::Cancelled);
+        let is_cut_short = matches!(
+            ending.state,
+            AttemptState::Lost | AttemptState::Evicted | AttemptState::Cancelled | AttemptState::Requeued
+        );
         if !is_cut_short && !ending.is_unstarted() {
             progress.typical = blend(progress.typical, ending.ran);
         }
@@ -75,8 +78,10 @@ impl Job {
             return self.conclude_member(group, attempt, task);
         }
         let spec = self.group_spec(group);
-        let tries_again = match (ending.state, blame) {
+        let goes_on = match (ending.state, blame) {
             (AttemptState::Succeeded, _) => false,
+            (AttemptState::Requeued, _) => true,
+            _ if task.halt == Some(Halt::Cancel) => true,
             (AttemptState::Evicted, _) => spec.may_rerun() || self.cancelled,
             (AttemptState::Failed | AttemptState::TimedOut | AttemptState::OutOfMemory, Blame::Task) => {
                 task.failures = task.failures.saturating_add(1);
@@ -93,14 +98,14 @@ impl Job {
         if ending.state == AttemptState::Succeeded {
             self.set(group, positions, task.to(Phase::Succeeded));
             self.pass_success_on(group, position);
-        } else if tries_again {
-            self.set(group, positions, task.to(self.phase_to_go_on()));
+        } else if goes_on {
+            self.go_on(group, positions, task);
         } else {
-            self.set(group, positions, task.to(Phase::Failed));
+            self.set(group, positions.clone(), task.to(Phase::Failed));
             if self.failures.len() < limits::FAILURES_KEPT {
                 self.failures.push((group, attempt.clone()));
             }
-            self.pass_failure_on(group, position);
+            self.pass_failure_on(group, positions);
         }
     }
 
@@ -117,9 +122,5 @@ impl Job {
             self.shunned.drain(..(self.shunned.len() + 1).saturating_sub(SHUNNED_KEPT));
             self.shunned.push(node);
         }
-    }
-
-    fn phase_to_go_on(&self) -> Phase {
-        if self.cancelled { Phase::Cancelled(Cause::Request) } else { Phase::Ready }
     }
 }

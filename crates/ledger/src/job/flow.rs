@@ -74,13 +74,13 @@ impl Job {
         }
     }
 
-    /// Cancels all that depends on a failed task. Iterative, as a chain may be 200,000 groups long.
-    pub(super) fn pass_failure_on(&mut self, failed: u32, position: u32) {
+    /// Cancels all that depends on tasks that will not succeed. Iterative, as a chain may be 200,000 groups long.
+    pub(super) fn pass_failure_on(&mut self, failed: u32, positions: Range<u32>) {
         let dependencies = self.dependencies.clone();
         let cancel = |task: TaskState| {
             (task.phase == Phase::Blocked).then(|| task.to(Phase::Cancelled(Cause::Group(failed))))
         };
-        let mut fallen = vec![(failed, position..position + 1)];
+        let mut fallen = vec![(failed, positions)];
         while let Some((group, positions)) = fallen.pop() {
             let whole = dependencies[group].before.iter().map(|&next| (next, self.all(next)));
             let each = dependencies[group].before_each.iter().flat_map(|&next| {

@@ -164,7 +164,7 @@ impl Job {
     /// Whether it is a gang whose members may yet run again, even those that have succeeded.
     pub fn may_restart(&self) -> bool {
         self.gang.as_ref().filter(|_| !self.state().is_final()).is_some_and(|gang| {
-            gang.stopping == Some(StopReason::Evicted)
+            matches!(gang.stopping, Some(StopReason::Evicted | StopReason::Requeued))
                 || gang.restarts < self.recipe.spec.restarts.unwrap_or(0)
         })
     }
@@ -173,6 +173,7 @@ impl Job {
     pub(super) fn conclude_member(&mut self, group: u32, attempt: &Attempt, task: TaskState) {
         let (state, position, was_stopping) = (attempt.ending.state, attempt.position, self.stop_reason());
         let phase = match (state, was_stopping) {
+            (AttemptState::Requeued, _) => Phase::Ready,
             (AttemptState::Succeeded, _) => Phase::Succeeded,
             (AttemptState::Cancelled, Some(reason)) | (_, Some(reason @ StopReason::GangFinished)) => {
                 Phase::Cancelled(Cause::of(reason))
@@ -231,7 +232,7 @@ impl Job {
                 Some(State::Succeeded)
             }
             _ if self.cancelled => Some(State::Cancelled),
-            Some(StopReason::Evicted) if may_rerun => None,
+            Some(StopReason::Evicted | StopReason::Requeued) if may_rerun => None,
             Some(StopReason::GangFailed) if may_restart => {
                 gang.restarts += 1;
                 None

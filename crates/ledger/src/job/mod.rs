@@ -4,6 +4,7 @@ mod attempts;
 mod demand;
 mod flow;
 mod gang;
+mod halts;
 mod rendezvous;
 mod service;
 mod summary;
@@ -21,6 +22,7 @@ use muster_model::{
 
 pub(crate) use self::attempts::{Blame, blend};
 pub use self::gang::{Berth, Downfall, Gang};
+pub use self::halts::{Chosen, Halt};
 pub use self::service::Service;
 pub use self::table::{Cause, Phase, TaskState};
 use self::table::{Tally, TaskTable};
@@ -76,7 +78,7 @@ pub struct Job {
     /// The key of the request that submitted it.
     #[n(15)]
     pub(crate) key: Option<Digest>,
-    /// The key of the last request that retried it.
+    /// The key of the last request that retried or requeued it.
     #[n(16)]
     pub(crate) retry_key: Option<Digest>,
     /// How often it has been retried, which tells one archived copy from the next.

@@ -2,7 +2,7 @@
 
 use muster_model::api::JobSummary;
 
-use super::{Cause, Hold, Job};
+use super::{Cause, Hold, Job, Phase};
 
 impl Hold {
     fn explain(self) -> &'static str {
@@ -19,7 +19,9 @@ impl Job {
     pub fn explain(&self, cause: Cause) -> String {
         match (cause, self.let_down_by) {
             (Cause::Group(group), _) => {
-                format!("it depends on group {}, which failed", self.group_name(group))
+                let has_failed = self.groups[group as usize].count(Phase::Failed) > 0;
+                let fate = if has_failed { "failed" } else { "was cancelled" };
+                format!("it depends on group {}, which {fate}", self.group_name(group))
             }
             (Cause::Job, Some(job)) => format!("it depends on job {job}, which did not succeed"),
             (Cause::GangFailed, _) => "another member of its gang failed".into(),

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, ops::Range};
 use minicbor::{Decode, Encode};
 use muster_model::StopReason;
 
+use super::Halt;
+
 /// Where a task is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum Phase {
@@ -32,7 +34,7 @@ pub enum Phase {
 /// Why a task was cancelled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Cause {
-    /// Its job was cancelled on request.
+    /// It or its job was cancelled on request.
     #[n(0)]
     Request,
     /// It depends, directly or not, on a task of this group that failed.
@@ -58,7 +60,7 @@ pub enum Cause {
 impl Cause {
     pub(super) fn of(reason: StopReason) -> Self {
         match reason {
-            StopReason::Cancelled => Self::Request,
+            StopReason::Cancelled | StopReason::Requeued => Self::Request,
             StopReason::Evicted | StopReason::Overstayed | StopReason::GangFailed => Self::GangFailed,
             StopReason::GangFinished => Self::GangFinished,
             StopReason::Replaced | StopReason::Unhealthy | StopReason::Removed => Self::ScaledDown,
@@ -81,6 +83,9 @@ pub struct TaskState {
     /// How many of its attempts were lost.
     #[n(3)]
     pub losses: u8,
+    /// Present while it is granted and is being stopped on its own.
+    #[n(4)]
+    pub halt: Option<Halt>,
 }
 
 /// How many tasks are in each phase.
@@ -120,7 +125,7 @@ impl Phase {
 
 impl TaskState {
     pub(crate) fn to(self, phase: Phase) -> Self {
-        Self { phase, ..self }
+        Self { phase, halt: None, ..self }
     }
 }
 

@@ -22,12 +22,14 @@ mod ticket_set;
 use std::{collections::BTreeSet, sync::Arc};
 
 use muster_model::{
-    AttemptState, Detail, Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Resources, Span,
-    StopReason, Ticket, Tickets,
+    AttemptState, Detail, Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Recipients, Resources,
+    Signal, Span, StopReason, Ticket, Tickets,
     gang::{Endpoints, GangAttempt},
     limits,
     service::Brief,
-    wire::{Finished, Grant, Hello, Launch, OutputRead, Refusal, ToAgent, ToLeader, Uptime, Welcome},
+    wire::{
+        Finished, Grant, Hello, Launch, OutputRead, Refusal, StepCall, ToAgent, ToLeader, Uptime, Welcome,
+    },
 };
 
 use self::{contact::Contact, lanes::Lanes, outbox::Outbox, sweep::Sweep, ticket_set::TicketSet};
@@ -54,6 +56,10 @@ pub enum Duty {
     Read(OutputRead),
     /// Delete these jobs' output.
     Delete(Vec<JobId>),
+    /// Send this signal to those of these tickets' tasks that run.
+    Signal(Vec<Tickets>, Signal, Recipients),
+    /// Join a caller to a step.
+    Call(StepCall),
     /// Close the connection.
     HangUp(Refusal),
 }
@@ -132,6 +138,8 @@ impl AgentLink {
             ToAgent::Recorded(number) => self.outbox.recorded(number),
             ToAgent::Pong(sent) => self.contact.answered(sent, now),
             ToAgent::Read(read) => return Some(Duty::Read(read)),
+            ToAgent::Signal(tickets, signal, to) => return Some(Duty::Signal(tickets, signal, to)),
+            ToAgent::Call(call) => return Some(Duty::Call(call)),
             ToAgent::Purged(jobs) => {
                 self.sweep.purged(&jobs);
                 return (!jobs.is_empty()).then_some(Duty::Delete(jobs));

@@ -37,6 +37,8 @@ fn grant(lane: u64, width: u32, tickets: Tickets) -> Grant {
 
 fn launch() -> Launch {
     Launch {
+        bare: None,
+        warning: None,
         group: GROUP,
         group_name: "main".into(),
         account: "ada".into(),

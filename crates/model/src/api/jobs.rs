@@ -264,6 +264,9 @@ pub struct AttemptView {
     /// Its worker's slot, if it is packed into one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<u32>,
+    /// Its first few steps, once it has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<crate::step::StepRecord>,
 }
 
 /// Which jobs to list. They come in order of id; a page shorter than `limit` is the last.

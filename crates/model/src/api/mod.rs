@@ -9,6 +9,7 @@ mod reservations;
 mod servers;
 mod services;
 mod sharing;
+mod steps;
 mod why;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, servers::*, services::*,
-    sharing::*, why::*,
+    sharing::*, steps::*, why::*,
 };
 
 /// Names of Muster's own HTTP headers.
@@ -52,6 +53,8 @@ pub mod path {
     /// Followed by `/TICKET`. Becomes a new HTTP connection, on which every request has the rights
     /// of that ticket's owner for as long as the ticket is open on the calling agent's node.
     pub const AGENT_TUNNEL: &str = "/v1/agent/tunnel";
+    /// Followed by `/NUMBER`. Becomes the node's end of the [`crate::wire::StepCall`] of that number.
+    pub const AGENT_ANSWER: &str = "/v1/agent/answer";
     /// Gives a server the keys that it may hold.
     pub const SERVER_KEYS: &str = "/v1/server/keys";
     /// Takes a server one step further into the cluster.

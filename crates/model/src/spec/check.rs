@@ -1,7 +1,7 @@
 //! What makes a spec valid. The CLI checks it to name the line, and the server checks it again.
 
 use super::{Command, Dependencies, Environment, GroupSpec, JobSpec};
-use crate::{Amount, Cpus, OsText, Size, Span, check_labels, check_name, holds_secret, limits};
+use crate::{Amount, Bare, Cpus, OsText, Signal, Size, Span, check_labels, check_name, holds_secret, limits};
 
 /// What is wrong with a spec, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -76,8 +76,11 @@ impl JobSpec {
         self.check_own_keys().map_err(|(key, fault)| SpecError::at(&[key], fault))?;
         for (name, group) in &self.groups.0 {
             check_name("group", name).map_err(|fault| SpecError::at(&["groups", name], fault))?;
-            let launch =
-                if self.worker.is_some() { Ok(()) } else { check_command(&group.command, &group.env) };
+            let launch = match (group.bare, &self.worker) {
+                (Some(_), _) => group.check_bare(self.is_service()),
+                (None, Some(_)) => Ok(()),
+                (None, None) => check_command(&group.command, &group.env),
+            };
             launch
                 .and_then(|()| group.check(self.is_service()))
                 .map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
@@ -129,7 +132,26 @@ impl GroupSpec {
             require(path.as_ref().is_none_or(|path| !path.0.is_empty()), key, || "the path is empty".into())?;
         }
         self.check_numbers(may_be_empty)?;
+        self.check_signals()?;
         self.check_shape()
+    }
+
+    fn check_bare(&self, in_service: bool) -> Checked {
+        require(!in_service, "bare", || "a service's tasks need a command".into())?;
+        require(self.command == Command::default(), "bare", || "a bare allocation has no command".into())?;
+        require(self.bare != Some(Bare::Attended) || !self.may_rerun(), "bare", || {
+            "an attended allocation cannot start again without its caller: set `rerun = false`".into()
+        })?;
+        check_environment(&self.env, 0)
+    }
+
+    fn check_signals(&self) -> Checked {
+        for (key, signal) in [("signal", self.signal), ("warn_signal", self.warn_signal)] {
+            require(signal != Some(Signal::Stop), key, || "a task cannot act on STOP".into())?;
+        }
+        require(self.warn_to.is_none() || self.warn_signal.is_some(), "warn_to", || {
+            "say which signal they get, with `warn_signal`".into()
+        })
     }
 
     pub(super) fn check_shape(&self) -> Checked {
@@ -167,7 +189,9 @@ impl GroupSpec {
             format!("no program runs in {}; give a unit, as in 512M", self.request().memory)
         })?;
         require(self.time != Some(Span(0)), "time", || "a time limit must be more than 0".into())?;
-        require(self.warn.zip(self.time).is_none_or(|(warn, time)| warn < time), "warn", || {
+        // A warning with a signal of its own is held back if it is due at once.
+        let is_in_time = self.warn.zip(self.time).is_none_or(|(warn, time)| warn < time);
+        require(is_in_time || self.warn_signal.is_some(), "warn", || {
             "the warning must be shorter than the time limit".into()
         })?;
         require(self.max_running != Some(0), "max_running", || {

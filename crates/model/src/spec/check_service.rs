@@ -178,6 +178,8 @@ impl GroupSpec {
             ("grace", self.grace == first.grace),
             ("signal", self.signal == first.signal),
             ("warn", self.warn == first.warn),
+            ("warn_signal", self.warn_signal == first.warn_signal),
+            ("warn_to", self.warn_to == first.warn_to),
             ("fence", self.fence == first.fence),
             ("stdout", self.stdout == first.stdout),
             ("stderr", self.stderr == first.stderr),

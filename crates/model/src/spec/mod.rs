@@ -25,7 +25,7 @@ pub use self::{
     service::{HealthCheck, Region, Scope, WorkerSpec},
     shape::Shape,
 };
-use crate::{Amount, Cpus, JobId, Labels, OsText, Signal, Size, Span, TaskArray};
+use crate::{Amount, Bare, Cpus, JobId, Labels, OsText, Recipients, Signal, Size, Span, TaskArray};
 
 /// A job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -278,6 +278,19 @@ pub struct GroupSpec {
     #[n(31)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<Box<HealthCheck>>,
+    /// Makes each task an allocation with no command of its own, for steps to run in.
+    #[n(47)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bare: Option<Bare>,
+    /// The signal of the warning, in place of the one that asks a task to stop. It also comes ahead of
+    /// that one when the task is evicted.
+    #[n(48)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn_signal: Option<Signal>,
+    /// Which of a task's processes get `warn_signal`. By default, all.
+    #[n(49)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warn_to: Option<Recipients>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]

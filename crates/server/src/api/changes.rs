@@ -14,7 +14,7 @@ use super::{
 };
 use crate::context::Context;
 
-async fn commit_as_owner(
+pub(super) async fn commit_as_owner(
     context: &Context,
     caller: Member,
     id: JobId,

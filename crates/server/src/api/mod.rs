@@ -8,6 +8,7 @@ mod events;
 mod extract;
 mod gangs;
 mod gate;
+mod halts;
 mod jobs;
 mod logs;
 mod nodes;
@@ -97,6 +98,9 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::retry))
+        .routes(routes!(halts::signal))
+        .routes(routes!(halts::requeue))
+        .routes(routes!(halts::cancel_tasks))
         .routes(routes!(changes::hold))
         .routes(routes!(changes::release))
         .routes(routes!(changes::release_many))

@@ -40,6 +40,7 @@ impl<'a> AttemptViewer<'a> {
             peak_memory: Some(ending.peak_memory),
             message: message.filter(|message| self.shows_messages && !message.is_empty()).cloned(),
             slot: attempt.packed.map(|packed| packed.slot),
+            steps: ending.steps.as_ref().map(|steps| steps.0.clone()).unwrap_or_default(),
         })
     }
 
@@ -55,6 +56,7 @@ impl<'a> AttemptViewer<'a> {
             peak_memory: None,
             message: None,
             slot: live.packed.map(|packed| packed.slot),
+            steps: Vec::new(),
         })
     }
 

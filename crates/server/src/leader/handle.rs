@@ -15,6 +15,7 @@ pub(super) enum Event {
     Message(LinkId, ToLeader),
     HungUp(LinkId),
     Read(NodeId, OutputRead, OutputReply),
+    Tell(NodeId, ToAgent, oneshot::Sender<bool>),
 }
 
 /// Takes a command's reply.
@@ -60,6 +61,11 @@ impl LeaderHandle {
     /// Reads output from a node, or nothing if it is not connected.
     pub async fn read_output(&self, node: NodeId, read: OutputRead) -> Option<Result<Vec<u8>, String>> {
         self.ask(|reply| Event::Read(node, read, reply)).await
+    }
+
+    /// Sends a node a message, and says whether the node is connected.
+    pub async fn tell(&self, node: NodeId, message: ToAgent) -> bool {
+        self.ask(|reply| Event::Tell(node, message, reply)).await.unwrap_or(false)
     }
 
     /// Resolves when the term is over.

@@ -98,6 +98,7 @@ fn on_event(leader: &mut Leader<Office>, event: Event) {
         Event::Commit(command, caller) => leader.commit(&command, caller),
         Event::Hello(token, hello, newcomer) => leader.on_hello(token, hello, newcomer),
         Event::Message(link, message) => leader.on_message(link, message),
+        Event::Tell(node, message, reply) => drop(reply.send(leader.tell(node, message))),
         Event::HungUp(link) => leader.on_hung_up(link),
         Event::Read(node, read, reply) => leader.read_output(node, |connection| connection.note(read, reply)),
     }

@@ -96,7 +96,9 @@ impl Agent {
             Some(Duty::Limit(tickets, group, limit)) => {
                 tickets.into_iter().for_each(|ticket| runners.limit(ticket, group, limit))
             }
-            Some(Duty::Read(_)) => unreachable!("nobody asks for output"),
+            Some(Duty::Read(_) | Duty::Signal(..) | Duty::Call(_)) => {
+                unreachable!("nobody reaches into a task")
+            }
             Some(Duty::HangUp(refusal)) => {
                 assert!(!refusal.permanent, "no agent is shut out for good: {refusal:?}");
                 world.oracle.reach(Probe::AgentRefused);
