@@ -26,7 +26,6 @@ use tracing::Level;
 
 pub use self::halts::recipients;
 pub use self::target::Target;
-use self::target::Target;
 use crate::{
     daemon,
     exit::{DONE, Outcome},
