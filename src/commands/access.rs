@@ -31,6 +31,14 @@ pub enum InviteCommand {
         #[command(flatten)]
         terms: Terms,
     },
+    /// Invite any number of one volunteer's machines, which get only work marked for volunteers
+    #[command(after_help = examples!["muster invite volunteer ada", "muster invite volunteer ada --expires 30d"])]
+    Volunteer {
+        /// The volunteer; a quorum needs results from different ones
+        name: String,
+        #[command(flatten)]
+        terms: Terms,
+    },
     /// Invite any number of servers
     #[command(after_help = examples![
         "muster invite server | ssh s2 muster server --data muster-data --listen s2:7700 --join -",
@@ -135,6 +143,7 @@ impl InviteCommand {
     pub async fn run(self, target: &Target) -> Outcome {
         let (guest, terms) = match self {
             Self::Agent { users, terms } => (Guest::Agent { users }, terms),
+            Self::Volunteer { name, terms } => (Guest::Volunteer { name }, terms),
             Self::Server { no_vote, terms } => (Guest::Server { no_vote }, terms),
             Self::User { name, account, admin, terms } => (Guest::User { name, account, admin }, terms),
         };

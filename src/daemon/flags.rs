@@ -69,6 +69,18 @@ pub struct NodeFlags {
     /// The most output kept of one attempt's stream; past it, the middle is dropped [default: 1G]
     #[arg(long, value_name = "SIZE")]
     output_limit: Option<Size>,
+    /// As a volunteer, run only this app, and others given likewise; an empty value restores any work
+    #[arg(long = "app", value_name = "NAME")]
+    apps: Vec<String>,
+    /// As a volunteer, run other work when the chosen apps have none
+    #[arg(long, value_name = "true|false", num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
+    fallback: Option<bool>,
+    /// Run beta apps and versions too
+    #[arg(long, value_name = "true|false", num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
+    beta: Option<bool>,
+    /// As a volunteer, hold this much work for each cpu, to go on with while offline [default: 0s]
+    #[arg(long, value_name = "DURATION")]
+    buffer: Option<Span>,
 }
 
 fn node_name(name: &str) -> Result<String, ParseError> {
@@ -111,8 +123,35 @@ impl ServerFlags {
 
 impl NodeFlags {
     pub fn into_config(self, data: PathBuf, join: Option<Invite>) -> muster_agent::Config {
-        let Self { name, cpus, memory, resources, labels, rack, slots, host, output_limit } = self;
+        let Self {
+            name,
+            cpus,
+            memory,
+            resources,
+            labels,
+            rack,
+            slots,
+            host,
+            output_limit,
+            apps,
+            fallback,
+            beta,
+            buffer,
+        } = self;
+        let choices = muster_agent::Choices { apps, fallback, beta, buffer };
         let labels = labels.into_iter().chain(rack.map(|rack| (RACK_LABEL.into(), rack))).collect();
-        muster_agent::Config { data, join, name, cpus, memory, output_limit, resources, labels, host, slots }
+        muster_agent::Config {
+            data,
+            join,
+            name,
+            cpus,
+            memory,
+            output_limit,
+            resources,
+            labels,
+            host,
+            slots,
+            choices,
+        }
     }
 }

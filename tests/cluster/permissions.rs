@@ -60,6 +60,7 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/cluster/backup", ADMINS),
     ("POST /v1/cluster/authority", ADMINS),
     ("GET /v1/nodes", MEMBERS),
+    ("GET /v1/volunteers", MEMBERS),
     ("POST /v1/nodes/{name}/drain", ADMINS),
     ("POST /v1/nodes/{name}/resume", ADMINS),
     ("DELETE /v1/nodes/{name}", ADMINS),

@@ -33,7 +33,7 @@ mod uplink;
 pub use inventory::{Declaration, Offer};
 pub use node::Agent;
 pub use runner::runner_main;
-pub use settings::{Config, has_joined};
+pub use settings::{Choices, Config, has_joined};
 
 /// Names the cards that a process may use: the agent's own, and each task's.
 const CUDA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";

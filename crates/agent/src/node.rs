@@ -71,9 +71,9 @@ impl Agent {
     pub async fn start(config: Config) -> anyhow::Result<Self> {
         let folder = DataFolder::open(&config.data, "agent")?;
         let settings = Settings::resolve(&config, folder.path())?;
-        let (taken, settings) = spawn_blocking(move || (inventory::take(&settings), settings)).await?;
+        let (taken, mut settings) = spawn_blocking(move || (inventory::take(&settings), settings)).await?;
         let (hello, gpus) = taken.map_err(|fault| Error::Setup(fault.0))?;
-        let client = settings::join(config.join.as_ref(), folder.path()).await?;
+        let client = settings::join(config.join.as_ref(), folder.path(), &mut settings).await?;
         settings.remember(folder.path())?;
         let shown = folder.path().display().to_string();
         let assembled = spawn_blocking(move || Self::assemble(folder, settings, hello, gpus, client)).await?;
@@ -102,7 +102,8 @@ impl Agent {
         let pool = Pool::open(site, &mut link)?;
         let gpus = gpus.watch(&hello.devices)?;
         let memory_cgroups = pool.has_memory_cgroups();
-        let hello = Hello { journal: pool.journal(), switches_accounts, memory_cgroups, ..hello };
+        let wishes = Some(settings.wishes.clone().into());
+        let hello = Hello { journal: pool.journal(), switches_accounts, memory_cgroups, wishes, ..hello };
         let keeper = Keeper::new(Assignments::open(folder.path(), switches_accounts)?);
         let mut agent = Self {
             hello,

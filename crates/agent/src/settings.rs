@@ -8,8 +8,10 @@ use std::{
 
 use anyhow::{Context, ensure};
 use minicbor::{Decode, Encode};
-use muster_client::{CLUSTER_FILE, Client, ClusterFile, TOKEN_FILE, files, read_token};
-use muster_model::{Cpus, Invite, Labels, Size, codec};
+use muster_client::{
+    CLUSTER_FILE, Client, ClusterFile, DEFAULT_CONNECT_TIMEOUT, TOKEN_FILE, files, read_token,
+};
+use muster_model::{Cpus, Invite, Labels, Size, Span, Wishes, api::Role, codec};
 
 use crate::inventory::{self, Declaration, Offer};
 
@@ -40,6 +42,32 @@ pub struct Config {
     pub host: Option<String>,
     /// How many workers of services it may run. By default one for each cpu, and at least four.
     pub slots: Option<u32>,
+    /// What its owner chooses about the work that it takes.
+    pub choices: Choices,
+}
+
+/// Changes to a node's [`Wishes`]. What is absent stays.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    /// The apps that it runs, in place of those chosen before. An empty name alone means any work.
+    pub apps: Vec<String>,
+    /// Whether it runs other work when those have none for it.
+    pub fallback: Option<bool>,
+    /// Whether it runs beta apps and versions.
+    pub beta: Option<bool>,
+    /// How much work it holds for each cpu.
+    pub buffer: Option<Span>,
+}
+
+impl Choices {
+    fn apply_to(&self, wishes: &mut Wishes) {
+        if !self.apps.is_empty() {
+            wishes.apps = self.apps.iter().filter(|app| !app.is_empty()).cloned().collect();
+        }
+        wishes.fallback = self.fallback.unwrap_or(wishes.fallback);
+        wishes.beta = self.beta.unwrap_or(wishes.beta);
+        wishes.buffer = self.buffer.unwrap_or(wishes.buffer);
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -60,6 +88,9 @@ pub(crate) struct Settings {
     pub host: Option<String>,
     #[n(7)]
     pub slots: Option<u32>,
+    /// Whether it is a volunteer's is known from [`join`] on.
+    #[cbor(n(36), default)]
+    pub wishes: Wishes,
 }
 
 impl Settings {
@@ -86,6 +117,7 @@ impl Settings {
             settings.resources.remove(&name);
             settings.resources.extend(offer.map(|offer| (name, offer)));
         }
+        config.choices.apply_to(&mut settings.wishes);
         settings.labels.extend(config.labels.clone());
         settings.labels.retain(|_, value| !value.is_empty());
         Ok(settings)
@@ -93,6 +125,10 @@ impl Settings {
 
     pub fn remember(&self, folder: &Path) -> anyhow::Result<()> {
         Ok(files::write_atomically(&folder.join(FILE), &codec::encode(self), files::PUBLIC)?)
+    }
+
+    fn check_wishes(&self) -> Result<(), muster_client::Error> {
+        self.wishes.check().map_err(|fault| muster_client::Error::Setup(fault.0))
     }
 
     pub fn output_limit(&self) -> Size {
@@ -106,13 +142,22 @@ pub fn has_joined(data: &Path) -> bool {
 }
 
 /// A client for the cluster of `folder`, which joins by `invite` if it has none yet.
-pub(crate) async fn join(invite: Option<&Invite>, folder: &Path) -> anyhow::Result<Client> {
+pub(crate) async fn join(
+    invite: Option<&Invite>,
+    folder: &Path,
+    settings: &mut Settings,
+) -> anyhow::Result<Client> {
     let shown = folder.display();
     if !has_joined(folder) {
         let invite = invite.with_context(|| {
             format!("the data folder {shown} has not joined a cluster: give --join an invite from `muster invite agent`")
         })?;
-        Client::join(invite, folder, muster_model::api::Role::Agent).await?;
+        let (token, identity) = Client::redeem(invite, Role::Agent, DEFAULT_CONNECT_TIMEOUT).await?;
+        settings.wishes.volunteer = identity.role == Role::Volunteer;
+        settings.check_wishes()?;
+        // Before the token, so that no start finds a volunteer's token without knowing what it is.
+        settings.remember(folder)?;
+        Client::save(folder, &identity.connection, &token)?;
     } else if let Some(invite) = invite {
         let joined = ClusterFile::read(&folder.join(CLUSTER_FILE))?.connection;
         // The id changes with the servers and the authority when it is rotated, so either will do.
@@ -124,6 +169,7 @@ pub(crate) async fn join(invite: Option<&Invite>, folder: &Path) -> anyhow::Resu
             invite.connection
         );
     }
+    settings.check_wishes()?;
     Ok(Client::in_folder(folder)?)
 }
 

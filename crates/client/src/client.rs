@@ -107,13 +107,6 @@ impl Client {
         ClusterFile::write(&folder.join(CLUSTER_FILE), connection)
     }
 
-    /// Exchanges an invite for a token, and saves it with the cluster file in `folder`.
-    pub async fn join(invite: &Invite, folder: &Path, role: Role) -> Result<Identity, Error> {
-        let (token, identity) = Self::redeem(invite, role, DEFAULT_CONNECT_TIMEOUT).await?;
-        Self::save(folder, &identity.connection, &token)?;
-        Ok(identity)
-    }
-
     /// Asks the leader to turn a connection over to whatever `path` serves. With it comes a future
     /// that resolves once another server leads, which a frozen or cut-off leader would never tell.
     pub async fn upgrade(

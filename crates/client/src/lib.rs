@@ -3,6 +3,7 @@
 pub mod files;
 pub mod frames;
 pub mod tls;
+mod volunteers;
 
 mod backoff;
 mod call;

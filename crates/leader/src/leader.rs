@@ -151,7 +151,7 @@ impl<H: Host> Leader<H> {
     /// at which the old leader could still answer its pings.
     fn take_office(&mut self) {
         let last_pong = Uptime(self.host.uptime().0 + self.rules.out_of_touch.0);
-        for (id, _) in self.host.ledger().nodes().filter(|(_, node)| node.presence != Presence::Lost) {
+        for (id, _) in self.host.ledger().all_nodes().filter(|(_, node)| node.presence != Presence::Lost) {
             self.liveness.heard(id, last_pong);
         }
         self.scheduler = Some(Scheduler::new(&self.host.ledger(), Policy::Fair, self.rules.quarantine));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    CredentialId, Digest, Resources, Timestamp, UserId,
+    CredentialId, Digest, Resources, Timestamp, UserId, VolunteerId,
     api::{Problem, ProblemCode},
 };
 
@@ -92,6 +92,9 @@ pub enum Mandate {
     /// These users', whatever the agent says of itself.
     #[n(1)]
     Only(#[n(0)] BTreeSet<UserId>),
+    /// Those that are marked for volunteers, since it is this volunteer's.
+    #[n(2)]
+    Volunteer(#[n(0)] VolunteerId),
 }
 
 /// The terms of an invite.
@@ -115,7 +118,13 @@ impl Mandate {
             Self::Everyone { .. } if switches_accounts => None,
             Self::Everyone { inviter } => Some([*inviter].into()),
             Self::Only(users) => Some(users.clone()),
+            Self::Volunteer(_) => None,
         }
+    }
+
+    /// Whose host the agent is, unless it is the cluster's own.
+    pub fn volunteer(&self) -> Option<VolunteerId> {
+        if let Self::Volunteer(id) = self { Some(*id) } else { None }
     }
 }
 

@@ -351,6 +351,9 @@ pub enum Guest {
     /// Any number of servers, which may vote or not.
     #[n(2)]
     Server(#[n(0)] bool),
+    /// Any number of hosts of the volunteer of this name, who is entered if new.
+    #[n(36)]
+    Volunteer(#[n(0)] String),
 }
 
 /// A server's place in the cluster.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
-use muster_model::{Digest, GroupId, JobId, NodeId, Resources, Timestamp, UserId};
+use muster_model::{Digest, GroupId, JobId, NodeId, Resources, Timestamp, UserId, VolunteerId};
 
 use crate::{Calendar, Job, Lane, Node, Presence, State, Tombstone, Waiting, booking::Agenda};
 
@@ -20,6 +20,10 @@ pub(crate) struct Indexes {
     pub capacity: Resources,
     /// The same for the nodes whose time may be booked.
     pub bookable: Resources,
+    /// What the volunteers' hosts that are not lost offer together.
+    pub lent: Resources,
+    /// How many hosts each volunteer has.
+    pub hosts: Sums<VolunteerId>,
     pub quarantined: BTreeSet<NodeId>,
     /// Nodes with successors that could be recalled.
     pub queueing: BTreeSet<NodeId>,
@@ -140,14 +144,20 @@ impl Indexes {
     pub fn add_names(&mut self, id: NodeId, node: &Node) {
         self.node_names.insert(node.name().into(), id);
         self.node_tokens.insert(node.token, id);
+        node.volunteer.into_iter().for_each(|owner| self.hosts.add(owner, 1));
     }
 
     pub fn remove_names(&mut self, node: &Node) {
         self.node_names.remove(node.name());
-        self.node_tokens.remove(&node.token);
+        if self.node_tokens.remove(&node.token).is_some() {
+            node.volunteer.into_iter().for_each(|owner| self.hosts.subtract(owner, 1));
+        }
     }
 
     pub fn add_standing(&mut self, id: NodeId, node: &Node) {
+        if id.is_host() {
+            return self.lent.add(node.capacity(), (node.presence != Presence::Lost).into());
+        }
         self.bookable.add(node.capacity(), node.is_bookable().into());
         self.capacity.add(node.capacity(), (node.presence != Presence::Lost).into());
         if node.lanes.values().any(Lane::has_successors_to_recall) {
@@ -159,6 +169,9 @@ impl Indexes {
     }
 
     pub fn remove_standing(&mut self, id: NodeId, node: &Node) {
+        if id.is_host() {
+            return self.lent.subtract(node.capacity(), (node.presence != Presence::Lost).into());
+        }
         self.bookable.subtract(node.capacity(), node.is_bookable().into());
         self.capacity.subtract(node.capacity(), (node.presence != Presence::Lost).into());
         self.queueing.remove(&id);

@@ -54,6 +54,8 @@ pub struct State {
     pub(crate) overdue_start: Timestamp,
     #[n(13)]
     pub(crate) bookings: Bookings,
+    #[n(36)]
+    pub(crate) trust: crate::trust::Trust,
     #[n(20)]
     pub(crate) chronicle: Chronicle,
 }
@@ -167,8 +169,18 @@ impl Ledger {
         self.state.nodes.get(&id).map(|node| &**node)
     }
 
-    /// Every node, in order of joining.
+    /// The cluster's own nodes, in order of joining.
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.state.nodes.range(..NodeId::FIRST_HOST).map(|(&id, node)| (id, &**node))
+    }
+
+    /// The volunteers' nodes, likewise.
+    pub fn hosts(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.state.nodes.range(NodeId::FIRST_HOST..).map(|(&id, node)| (id, &**node))
+    }
+
+    /// Both.
+    pub fn all_nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         self.state.nodes.iter().map(|(&id, node)| (id, &**node))
     }
 
@@ -222,7 +234,7 @@ impl Ledger {
         self.indexes.quarantined.iter().filter_map(|&id| Some((id, self.node(id)?)))
     }
 
-    /// What the nodes that are not lost offer together.
+    /// What the cluster's own nodes that are not lost offer together.
     pub fn capacity(&self) -> &Resources {
         &self.indexes.capacity
     }

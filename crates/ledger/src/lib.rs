@@ -24,6 +24,7 @@ mod node;
 mod queue;
 mod service;
 mod timeline;
+mod trust;
 mod waiting;
 
 pub use access::{Access, Credential, Holder, Invitation, Mandate, User};
@@ -51,4 +52,5 @@ pub use service::{
     Blueprint, Deployment, Load, Member, Packed, Plot, Process, Site, SlotChange, TaskId, Tenancy,
 };
 pub use timeline::Timeline;
+pub use trust::{TrackRecord, Volunteer};
 pub use waiting::{Class, Line, LineKey, Waiting};

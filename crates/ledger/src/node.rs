@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Ticket, UserId, api::NodeState, wire::Hello,
+    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Ticket, UserId, VolunteerId, api::NodeState,
+    wire::Hello,
 };
 
 use crate::{Health, Lane, Quarantine, Room, Running, lane::Held};
@@ -47,6 +48,9 @@ pub struct Node {
     /// How many placements on it wait for evictions to end.
     #[n(11)]
     pub(crate) promises: u32,
+    /// Whose it is, unless it is the cluster's own.
+    #[n(12)]
+    pub volunteer: Option<VolunteerId>,
 }
 
 /// Whether the leader hears from a node.
@@ -66,7 +70,7 @@ pub enum Presence {
 
 impl Node {
     /// A node that has nothing until it registers.
-    pub(crate) fn new(token: Digest, hello: Hello) -> Self {
+    pub(crate) fn new(token: Digest, hello: Hello, volunteer: Option<VolunteerId>) -> Self {
         Self {
             hello,
             token,
@@ -80,6 +84,7 @@ impl Node {
             health: Health::default(),
             quarantine: None,
             promises: 0,
+            volunteer,
         }
     }
 
@@ -129,6 +134,11 @@ impl Node {
     /// The job that `ticket` is for, if the ticket is open here.
     pub fn job_of(&self, ticket: Ticket) -> Option<JobId> {
         self.open().find(|held| held.tickets.contains(ticket)).map(|held| held.group.job)
+    }
+
+    /// How many tickets it holds.
+    pub fn tickets(&self) -> u32 {
+        self.open().map(|held| held.tickets.count).sum()
     }
 
     pub(crate) fn open(&self) -> impl Iterator<Item = Held> {

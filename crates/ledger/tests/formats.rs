@@ -97,6 +97,7 @@ fn hello() -> Hello {
         switches_accounts: true,
         memory_cgroups: false,
         version: "1".into(),
+        wishes: Some(muster_model::Wishes { beta: true, ..Default::default() }.into()),
     }
 }
 

@@ -43,6 +43,10 @@ id! {
     UserId(u32)
 }
 id! {
+    /// Someone who lends machines.
+    VolunteerId(u32)
+}
+id! {
     /// A queue.
     QueueId(u32)
 }
@@ -58,6 +62,16 @@ id! {
 id! {
     /// A set of equal allocations on one node, and the queue of tickets that they serve in order.
     LaneId(u64)
+}
+
+impl NodeId {
+    /// Volunteers' hosts are numbered from here, so that a walk of the cluster's own nodes never meets one.
+    pub const FIRST_HOST: Self = Self(1 << 31);
+
+    /// Whether it is a volunteer's.
+    pub fn is_host(self) -> bool {
+        self >= Self::FIRST_HOST
+    }
 }
 
 /// A group, by its job and its place in the job file.

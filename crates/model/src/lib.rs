@@ -25,12 +25,16 @@ mod text;
 mod textual;
 mod units;
 mod usage;
+mod verdict;
+mod wishes;
 
 pub use array::TaskArray;
 pub use attempt::{AttemptState, Detail, Ending, Extent, StopReason, Stream};
 pub use connection::{Address, ConnectionString};
 pub use hardware::{Binding, Device, DeviceShare, Labels, NODE_LABEL, RACK_LABEL, check_labels};
-pub use ids::{CredentialId, Digest, GroupId, JobId, LaneId, NodeId, QueueId, Ticket, Tickets, UserId};
+pub use ids::{
+    CredentialId, Digest, GroupId, JobId, LaneId, NodeId, QueueId, Ticket, Tickets, UserId, VolunteerId,
+};
 pub use order::{Assignment, Order, Recipe};
 pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
@@ -44,6 +48,8 @@ pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;
 pub use units::{Amount, Cpus, Size, Span, Timestamp};
 pub use usage::Usage;
+pub use verdict::Verdict;
+pub use wishes::Wishes;
 
 /// The release of this build.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

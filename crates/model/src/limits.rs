@@ -95,6 +95,16 @@ pub const SEARCH_BUDGET: u32 = 100_000;
 pub const SLOTS_PER_NODE: u32 = 4_096;
 /// What an agent says of its services' processes in one message.
 pub const SIGNS_PER_MESSAGE: usize = 1_024;
+/// Volunteers in a cluster.
+pub const VOLUNTEERS: usize = 1_000_000;
+/// Hosts of one volunteer.
+pub const HOSTS_PER_VOLUNTEER: u64 = 10_000;
+/// Tasks that one volunteer's host holds, running or in its buffer.
+pub const TASKS_PER_HOST: u32 = 10_000;
+/// The work that a volunteer's host may ask to hold for each cpu.
+pub const BUFFER: crate::Span = crate::Span::seconds(28 * 86_400);
+/// Apps in a cluster, and those that one host chooses.
+pub const APPS: usize = 256;
 /// Stages of one reservation.
 pub const STAGES: usize = 100;
 /// Users that one reservation names.

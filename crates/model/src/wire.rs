@@ -148,6 +148,9 @@ pub struct Hello {
     /// How many workers of services it may run.
     #[n(9)]
     pub slots: u32,
+    /// What its owner has chosen, if anything.
+    #[n(11)]
+    pub wishes: Option<Box<crate::Wishes>>,
 }
 
 impl Hello {
@@ -158,6 +161,11 @@ impl Hello {
             offered.named.entry(device.resource.clone()).or_default().0 += crate::Amount::ONE.0;
         }
         offered
+    }
+
+    /// What its owner has chosen.
+    pub fn wishes(&self) -> &crate::Wishes {
+        self.wishes.as_deref().unwrap_or(crate::Wishes::NONE)
     }
 
     /// Checks the names and the limits. The agent does so to tell its admin, and the leader again.
@@ -177,6 +185,7 @@ impl Hello {
         if !self.cores.iter().flatten().all(|core| seen.insert(core)) {
             refuse!("a core is listed twice");
         }
+        self.wishes().check()?;
         self.capacity.check()?;
         check_labels(&self.labels)?;
         self.check_devices(&self.devices)

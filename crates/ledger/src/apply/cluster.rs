@@ -87,7 +87,7 @@ impl Ledger {
         self.state.chronicle.last_id = self.state.chronicle.last_id.max(now.0);
         self.state.jobs_made += JOB_IDS_SKIPPED + age.0 / ONE_MORE_SKIPPED_EVERY.0;
 
-        for node in self.nodes().map(|(id, _)| id).collect::<Vec<_>>() {
+        for node in self.all_nodes().map(|(id, _)| id).collect::<Vec<_>>() {
             self.dismiss(
                 node,
                 "ran it when the backup was taken, from which the cluster was restored",

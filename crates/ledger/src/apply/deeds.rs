@@ -98,6 +98,7 @@ fn guest_in_words(guest: &Guest) -> String {
         }
         Guest::Agent(_) => "agents".into(),
         Guest::Server(_) => "servers".into(),
+        Guest::Volunteer(name) => format!("hosts of the volunteer {name}"),
     }
 }
 

@@ -1,8 +1,9 @@
 //! Nodes coming and going.
 
 use muster_model::{
-    Device, Digest, NodeId, Order, StopReason,
+    Device, Digest, NodeId, Order, StopReason, VolunteerId,
     api::{Problem, ProblemCode},
+    limits,
     wire::{Hello, Refusal},
 };
 
@@ -15,7 +16,7 @@ fn dismissal(why: &str, permanent: bool) -> Order {
 
 impl Ledger {
     pub(super) fn lead(&mut self, effects: &mut Effects) {
-        let connected = self.nodes().filter(|(_, node)| node.presence == Presence::Connected);
+        let connected = self.all_nodes().filter(|(_, node)| node.presence == Presence::Connected);
         for id in connected.map(|(id, _)| id).collect::<Vec<_>>() {
             self.disconnect(id, effects);
         }
@@ -32,15 +33,16 @@ impl Ledger {
         else {
             return Err(ProblemCode::Unauthenticated.because("this agent's token was revoked"));
         };
-        let users = mandate.users(hello.switches_accounts);
+        let (users, volunteer) = (mandate.users(hello.switches_accounts), mandate.volunteer());
         let known = self.node_with_token(&token);
         let namesake = self.node_named(&hello.name).ok().filter(|&id| Some(id) != known);
         self.check_room_for(&hello, known, namesake)?;
+        self.check_host(&hello, volunteer, known, namesake)?;
 
         if let Some(namesake) = namesake {
             self.expel(namesake, "was replaced by a new node of the same name", effects);
         }
-        let id = known.unwrap_or_else(|| self.add_node(token, &hello));
+        let id = known.unwrap_or_else(|| self.add_node(token, &hello, volunteer));
         if let Some(node) = self.state.nodes.get(&id) {
             self.indexes.remove_names(node);
             if known.is_none() || node.name() != hello.name {
@@ -86,10 +88,36 @@ impl Ledger {
         Ok(())
     }
 
-    fn add_node(&mut self, token: Digest, hello: &Hello) -> NodeId {
+    /// A volunteer takes no name from anyone else, and its agent must know to confine its tasks.
+    fn check_host(
+        &self,
+        hello: &Hello,
+        volunteer: Option<VolunteerId>,
+        known: Option<NodeId>,
+        namesake: Option<NodeId>,
+    ) -> Result<(), Problem> {
+        if hello.wishes().volunteer != volunteer.is_some() {
+            return Err(ProblemCode::Unauthenticated.because(
+                "this agent's settings and its token disagree on whether it is a volunteer's; join anew",
+            ));
+        }
+        let Some(owner) = volunteer else { return Ok(()) };
+        if namesake.and_then(|id| self.node(id)).is_some_and(|other| other.volunteer != volunteer) {
+            let name = &hello.name;
+            return Err(ProblemCode::Conflict
+                .because(format!("another node is named {name}; give this one a --name")));
+        }
+        let limit = limits::HOSTS_PER_VOLUNTEER;
+        if known.or(namesake).is_none() && self.indexes.hosts.get(&owner) >= limit {
+            return Err(ProblemCode::TooLarge.because(format!("a volunteer may have {limit} hosts at most")));
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, token: Digest, hello: &Hello, volunteer: Option<VolunteerId>) -> NodeId {
         self.state.nodes_made += 1;
-        let id = NodeId(self.state.nodes_made);
-        self.state.nodes.insert(id, Node::new(token, hello.clone()).into());
+        let id = NodeId(self.state.nodes_made | volunteer.map_or(0, |_| NodeId::FIRST_HOST.0));
+        self.state.nodes.insert(id, Node::new(token, hello.clone(), volunteer).into());
         id
     }
 
@@ -116,7 +144,7 @@ impl Ledger {
     /// Unlike a change of leader, this counts against the node.
     pub(super) fn drop_out(&mut self, id: NodeId, effects: &mut Effects) {
         self.change_node(id, effects, |change| {
-            if change.node.presence == Presence::Connected {
+            if change.node.presence == Presence::Connected && !id.is_host() {
                 change.node.health.note_absence(change.now);
             }
         });
@@ -222,6 +250,7 @@ impl Ledger {
         if let Some(node) = self.state.nodes.remove(&id) {
             self.indexes.remove_names(&node);
             self.indexes.remove_standing(id, &node);
+            self.state.trust.records.remove(&id);
         }
     }
 }

@@ -242,7 +242,10 @@ impl Class {
 impl Node {
     /// Whether its time may be booked. One that is only out of touch is expected back.
     pub fn is_bookable(&self) -> bool {
-        self.presence != Presence::Lost && !self.draining && self.quarantine.is_none()
+        self.presence != Presence::Lost
+            && !self.draining
+            && self.quarantine.is_none()
+            && self.volunteer.is_none()
     }
 }
 

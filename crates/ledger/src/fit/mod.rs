@@ -49,7 +49,9 @@ impl Node {
 
     /// The part of the test that has nothing to do with amounts.
     pub fn admits<'a>(&self, class: &'a Class) -> Result<(), Misfit<'a>> {
-        if self.users.as_ref().is_some_and(|users| !users.contains(&class.account.owner)) {
+        if self.volunteer.is_some()
+            || self.users.as_ref().is_some_and(|users| !users.contains(&class.account.owner))
+        {
             return Err(Misfit::Owner);
         }
         let own = |key: &String| {

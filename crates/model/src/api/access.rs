@@ -17,6 +17,8 @@ pub enum Role {
     Agent,
     /// A server, which may join the cluster and renew its keys.
     Server,
+    /// A node that is not trusted, and gets only work that is marked for volunteers.
+    Volunteer,
 }
 
 impl Role {
@@ -27,6 +29,7 @@ impl Role {
             Self::User => "user",
             Self::Agent => "agent",
             Self::Server => "server",
+            Self::Volunteer => "volunteer",
         }
     }
 }
@@ -63,6 +66,11 @@ pub enum Guest {
         #[serde(default)]
         users: Vec<String>,
     },
+    /// Any number of one volunteer's hosts.
+    Volunteer {
+        /// The volunteer, who is entered if new. A quorum needs results from different ones.
+        name: String,
+    },
     /// Any number of servers.
     Server {
         /// Admit only servers that do not vote, and so never hold the authority's key.
@@ -88,7 +96,7 @@ pub struct Invited {
 pub struct LoginRequest {
     /// The token wanted, with a random secret. The caller makes it, so that repeating the request is safe.
     pub token: Token,
-    /// What the caller is: a user, an agent or a server. An invite of another kind is refused, and not used up.
+    /// What the caller is: a user, an agent (a volunteer's too) or a server. An invite of another kind is refused, and not used up.
     pub role: Role,
 }
 
@@ -97,7 +105,7 @@ pub struct LoginRequest {
 pub struct Identity {
     /// The role.
     pub role: Role,
-    /// The user's name, if it is a user.
+    /// The name, if it is a user or a volunteer.
     pub user: Option<String>,
     /// The current connection string.
     pub connection: ConnectionString,

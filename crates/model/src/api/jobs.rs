@@ -267,6 +267,12 @@ pub struct AttemptView {
     /// Its first few steps, once it has ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<crate::step::StepRecord>,
+    /// What verification has made of it, if its task is verified.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<crate::Verdict>,
+    /// Whether its result is the one that is fetched and passed on, if its task may have several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<bool>,
 }
 
 /// Which jobs to list. They come in order of id; a page shorter than `limit` is the last.

@@ -10,6 +10,7 @@ mod servers;
 mod services;
 mod sharing;
 mod steps;
+mod volunteers;
 mod why;
 
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, servers::*, services::*,
-    sharing::*, steps::*, why::*,
+    sharing::*, steps::*, volunteers::*, why::*,
 };
 
 /// Names of Muster's own HTTP headers.

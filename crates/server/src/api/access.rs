@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use axum::{Extension, http::StatusCode};
 use muster_client::random;
-use muster_ledger::{Command, Credential, Holder, Ledger, Reply};
+use muster_ledger::{Command, Credential, Holder, Ledger, Mandate, Reply};
 use muster_model::{
     CredentialId, Digest, Invite, Resources, Secret, Span, Timestamp, Token, UserId,
     api::{
@@ -34,6 +34,9 @@ fn describe(ledger: &Ledger, holder: &Holder) -> (Role, Option<String>) {
             .access()
             .user(*id)
             .map_or((Role::User, None), |user| (role_of(user.admin), Some(user.name.clone()))),
+        Holder::Agent(Mandate::Volunteer(id)) => {
+            (Role::Volunteer, ledger.volunteer(*id).map(|volunteer| volunteer.name.clone()))
+        }
         other => (kind_of(other), None),
     }
 }
@@ -48,7 +51,13 @@ pub(super) async fn identity(
         Caller::Member(member) => {
             (role_of(member.admin), describe(&context.replica.read().ledger, &Holder::User(member.id)).1)
         }
-        Caller::Agent(_) => (Role::Agent, None),
+        Caller::Agent(agent) => {
+            let ledger = &context.replica.read().ledger;
+            ledger
+                .access()
+                .credential(&agent.0)
+                .map_or((Role::Agent, None), |it| describe(ledger, &it.holder))
+        }
         Caller::Server(_) => (Role::Server, None),
         Caller::Guest(_) => {
             return Err(ProblemCode::Forbidden.because("an invite is good only for logging in").into());
@@ -74,6 +83,10 @@ pub(super) async fn invite(
             muster_ledger::Guest::User { name, account, admin }
         }
         api::Guest::Agent { users } => muster_ledger::Guest::Agent(users),
+        api::Guest::Volunteer { name } => {
+            check_name("volunteer", &name).map_err(invalid)?;
+            muster_ledger::Guest::Volunteer(name)
+        }
         api::Guest::Server { no_vote } => muster_ledger::Guest::Server(!no_vote),
     };
     match request.expires_in.unwrap_or(INVITE_LIFETIME) {
@@ -114,9 +127,9 @@ pub(super) async fn login(
     guest: Guest,
     Json(request): Json<LoginRequest>,
 ) -> Answer<Json<Identity>> {
-    if guest.role != request.role {
+    if guest.role != request.role && (guest.role, request.role) != (Role::Volunteer, Role::Agent) {
         let usage = match guest.role {
-            Role::Agent => "an agent: use it with `muster agent --join`",
+            Role::Agent | Role::Volunteer => "an agent: use it with `muster agent --join`",
             Role::Server => "a server: use it with `muster server --join`",
             Role::User | Role::Admin => "a user: use it with `muster login`",
         };

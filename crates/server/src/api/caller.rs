@@ -4,7 +4,7 @@ use axum::{
     extract::FromRequestParts,
     http::{HeaderMap, header::AUTHORIZATION, request::Parts},
 };
-use muster_ledger::{Holder, Ledger};
+use muster_ledger::{Holder, Ledger, Mandate};
 use muster_model::{
     Digest, JobId, Ticket, Token, UserId,
     api::{Problem, ProblemCode, Role},
@@ -63,6 +63,7 @@ pub(crate) struct Tunnel {
 pub(super) fn kind_of(holder: &Holder) -> Role {
     match holder {
         Holder::User(_) => Role::User,
+        Holder::Agent(Mandate::Volunteer(_)) => Role::Volunteer,
         Holder::Agent(_) => Role::Agent,
         Holder::Server { .. } => Role::Server,
     }
@@ -98,7 +99,13 @@ impl Tunnel {
     /// The owner of the attempt, while it lasts. Never as an admin, or any node that ran an admin's
     /// job could take the cluster over.
     pub(super) fn owner(self, ledger: &Ledger) -> Result<Member, Problem> {
-        let job = ledger.node_with_token(&self.agent).and_then(|node| ledger.node(node)?.job_of(self.ticket));
+        let node = ledger.node_with_token(&self.agent);
+        if node.is_some_and(|node| node.is_host()) {
+            return Err(
+                ProblemCode::Forbidden.because("a task on a volunteer's host cannot call the cluster")
+            );
+        }
+        let job = node.and_then(|node| ledger.node(node)?.job_of(self.ticket));
         let owner = job.and_then(|job| ledger.owner_of(job).ok());
         let id = owner.filter(|&id| ledger.access().user(id).is_some_and(|user| !user.removed));
         let id = id.ok_or_else(|| {

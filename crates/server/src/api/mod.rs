@@ -21,6 +21,7 @@ mod status;
 mod tasks;
 mod usage;
 mod views;
+mod volunteers;
 mod warnings;
 mod why;
 
@@ -126,6 +127,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(nodes::drain_node))
         .routes(routes!(nodes::resume_node))
         .routes(routes!(nodes::remove_node))
+        .routes(routes!(volunteers::volunteers))
         .routes(routes!(access::identity))
         .routes(routes!(access::invite))
         .routes(routes!(access::login))

@@ -57,7 +57,8 @@ fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
 #[utoipa::path(get, path = "/v1/nodes", tag = "nodes", responses((status = OK, description = "By name", body = Vec<NodeView>)))]
 pub(super) async fn nodes(context: Shared, caller: Member) -> Json<Vec<NodeView>> {
     let ledger = &context.replica.read().ledger;
-    let mut nodes: Vec<_> = ledger.nodes().map(|(_, node)| node_view(ledger, node, caller.admin)).collect();
+    let mut nodes: Vec<_> =
+        ledger.all_nodes().map(|(_, node)| node_view(ledger, node, caller.admin)).collect();
     nodes.sort_by(|one, other| one.name.cmp(&other.name));
     Json(nodes)
 }

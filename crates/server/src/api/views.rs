@@ -41,6 +41,8 @@ impl<'a> AttemptViewer<'a> {
             message: message.filter(|message| self.shows_messages && !message.is_empty()).cloned(),
             slot: attempt.packed.map(|packed| packed.slot),
             steps: ending.steps.as_ref().map(|steps| steps.0.clone()).unwrap_or_default(),
+            verdict: None,
+            accepted: None,
         })
     }
 
@@ -57,6 +59,8 @@ impl<'a> AttemptViewer<'a> {
             message: None,
             slot: live.packed.map(|packed| packed.slot),
             steps: Vec::new(),
+            verdict: None,
+            accepted: None,
         })
     }
 

@@ -1,0 +1,69 @@
+//! Who lends machines, and how far each host has shown that it can be believed.
+
+mod record;
+
+use std::collections::BTreeMap;
+
+use minicbor::{Decode, Encode};
+use muster_model::{
+    NodeId, VolunteerId,
+    api::{Problem, ProblemCode, WorkTally},
+    codec::Shared,
+    limits,
+};
+
+pub use self::record::TrackRecord;
+use crate::Ledger;
+
+/// Someone who lends machines.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Volunteer {
+    /// The name in their invite.
+    #[n(0)]
+    pub name: String,
+    /// What their hosts have done.
+    #[n(1)]
+    pub tally: WorkTally,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub(crate) struct Trust {
+    /// By id, from 0.
+    #[n(0)]
+    pub volunteers: Shared<Vec<Volunteer>>,
+    /// Apart from the nodes, since a report from one changes the records of others.
+    #[n(1)]
+    pub records: Shared<BTreeMap<NodeId, TrackRecord>>,
+}
+
+impl Trust {
+    /// The volunteer of that name, who is entered if new.
+    pub fn enrol(&mut self, name: String) -> Result<VolunteerId, Problem> {
+        let known = self.volunteers.iter().position(|volunteer| volunteer.name == name);
+        let at = known.unwrap_or(self.volunteers.len());
+        if at == limits::VOLUNTEERS {
+            return Err(ProblemCode::TooLarge.because(format!("a cluster may have {at} volunteers at most")));
+        }
+        if known.is_none() {
+            self.volunteers.push(Volunteer { name, tally: WorkTally::default() });
+        }
+        Ok(VolunteerId(at as u32))
+    }
+}
+
+impl Ledger {
+    /// Everyone who has been invited as a volunteer.
+    pub fn volunteers(&self) -> impl Iterator<Item = (VolunteerId, &Volunteer)> {
+        (0..).map(VolunteerId).zip(self.state.trust.volunteers.iter())
+    }
+
+    /// One of them.
+    pub fn volunteer(&self, id: VolunteerId) -> Option<&Volunteer> {
+        self.state.trust.volunteers.get(id.0 as usize)
+    }
+
+    /// A node's track record.
+    pub fn track_record(&self, id: NodeId) -> &TrackRecord {
+        self.state.trust.records.get(&id).unwrap_or(&TrackRecord::NEW)
+    }
+}
