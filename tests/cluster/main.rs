@@ -34,6 +34,7 @@ mod inside_jobs;
 mod jobs;
 mod launching;
 mod limits;
+mod listings;
 mod lost_nodes;
 mod membership;
 mod node_networks;

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use muster_model::{Digest, GroupId, JobId, NodeId, Resources, Timestamp, UserId, VolunteerId};
 
-use crate::{Calendar, Job, Lane, Node, Presence, State, Tombstone, Waiting, booking::Agenda};
+use crate::{
+    Calendar, Job, Lane, Node, Presence, State, Tombstone, Waiting, booking::Agenda, totals::Totals,
+};
 
 /// Sums by key, in which a zero has no entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +35,7 @@ pub(crate) struct Indexes {
     pub node_tokens: BTreeMap<Digest, NodeId>,
     /// Unfinished jobs of each user.
     pub live_jobs: Sums<UserId>,
+    pub totals: Totals,
     /// Unfinished services.
     pub services: BTreeSet<JobId>,
     /// A job, and an unfinished one that awaits it.
@@ -108,6 +111,7 @@ impl Indexes {
 
     pub fn add_live(&mut self, job: &Job) {
         self.live_jobs.add(job.owner, 1);
+        self.totals.count(job);
         self.services.extend(job.recipe.spec.is_service().then_some(job.id));
         self.agenda.add_job(job);
         self.followers.extend(job.awaited.iter().map(|&awaited| (awaited, job.id)));
@@ -115,6 +119,7 @@ impl Indexes {
 
     pub fn remove_live(&mut self, job: &Job) {
         self.live_jobs.subtract(job.owner, 1);
+        self.totals.forget(job.id);
         self.services.remove(&job.id);
         self.agenda.remove_job(job);
         for &awaited in &job.awaited {

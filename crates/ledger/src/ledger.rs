@@ -1,6 +1,9 @@
 //! The ledger's contents, and the ways to read them.
 
-use std::{collections::BTreeMap, ops::RangeBounds};
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, RangeBounds},
+};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
@@ -120,13 +123,21 @@ impl Ledger {
     }
 
     /// The unfinished jobs among `ids`, in order.
-    pub fn jobs(&self, ids: impl RangeBounds<JobId>) -> impl Iterator<Item = &Job> {
+    pub fn jobs(&self, ids: impl RangeBounds<JobId>) -> impl DoubleEndedIterator<Item = &Job> {
         self.state.jobs.range(ids).map(|(_, job)| &**job)
     }
 
     /// The finished jobs among `ids`, in order.
-    pub fn finished_jobs(&self, ids: impl RangeBounds<JobId>) -> impl Iterator<Item = (JobId, &Tombstone)> {
+    pub fn finished_jobs(
+        &self,
+        ids: impl RangeBounds<JobId>,
+    ) -> impl DoubleEndedIterator<Item = (JobId, &Tombstone)> {
         self.state.finished.range(ids).map(|(&id, tombstone)| (id, tombstone))
+    }
+
+    /// The unfinished jobs that wait for a job, in order.
+    pub fn followers(&self, job: JobId) -> impl Iterator<Item = JobId> {
+        self.indexes.followers.range((job, JobId(0))..=(job, JobId(u64::MAX))).map(|&(_, follower)| follower)
     }
 
     /// The owner of a job, finished or not.
@@ -182,6 +193,12 @@ impl Ledger {
     /// Both.
     pub fn all_nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         self.state.nodes.iter().map(|(&id, node)| (id, &**node))
+    }
+
+    /// The nodes whose names come `after` one, in order of name.
+    pub fn nodes_by_name(&self, after: Option<&str>) -> impl Iterator<Item = &Node> {
+        let names = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        self.indexes.node_names.range::<str, _>(names).filter_map(|(_, &id)| self.node(id))
     }
 
     /// The id of the node of that name.

@@ -24,6 +24,7 @@ mod node;
 mod queue;
 mod service;
 mod timeline;
+mod totals;
 mod trust;
 mod waiting;
 

@@ -41,6 +41,12 @@ pub const OUTPUT_READ_BYTES: u64 = 1 << 20;
 pub const JOBS_PER_SWEEP: usize = 4_096;
 /// Jobs or tasks in one page of a listing.
 pub const PAGE_ROWS: usize = 10_000;
+/// Jobs that a job's view names as waiting for it.
+pub const FOLLOWERS_SHOWN: usize = 100;
+/// Points in the record of use over time, at each length of step.
+pub const TREND_POINTS: usize = 720;
+/// How far back that record goes.
+pub const TREND_PERIOD: crate::Span = crate::Span::seconds(7 * 86_400);
 /// Unfinished jobs of one user.
 pub const LIVE_JOBS_PER_USER: u32 = 1_000_000;
 /// A cluster file.

@@ -24,6 +24,7 @@ use crate::{
     raft::{Backing, Consensus, Disk},
     replica::SharedReplica,
     settings::Settings,
+    trend::Trends,
 };
 
 pub(crate) struct Context {
@@ -43,6 +44,7 @@ pub(crate) struct Context {
     pub is_replaced: AtomicBool,
     pub neighbours: Neighbours,
     pub census: Census,
+    pub trends: Trends,
     pub read_channels: ReadChannels,
     /// Held during a change to the servers or their keys.
     pub changing: Mutex<()>,

@@ -19,6 +19,7 @@ mod raft;
 mod replica;
 mod server;
 mod settings;
+mod trend;
 
 pub use server::Server;
 pub use settings::Config;

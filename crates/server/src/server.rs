@@ -23,6 +23,7 @@ use crate::{
     preparation::{Storage, known_cluster, prepare},
     raft::{Consensus, Member},
     settings::{Settings, Standing},
+    trend,
 };
 
 /// A running server.
@@ -56,6 +57,7 @@ impl Server {
         }
         server.duties.spawn(directory::keep_current(context.clone()));
         server.duties.spawn(joining::keep_seat(context.clone()));
+        server.duties.spawn(trend::record(context.clone()));
         tracing::info!("serving {} at {}", context.connection(), context.address);
         Ok(server)
     }
@@ -152,6 +154,7 @@ async fn assemble(
         directory: watch::Sender::new(Directory::of(connection)),
         neighbours: Default::default(),
         census: Default::default(),
+        trends: Default::default(),
         read_channels: Default::default(),
         changing: Default::default(),
         booking: Default::default(),

@@ -152,6 +152,7 @@ impl Ledger {
             for group in job.take_touched() {
                 self.indexes.set_waiting(job, group, job.waits(group));
             }
+            self.indexes.totals.count(job);
             let state = job.state();
             if std::mem::take(&mut job.must_stop)
                 && let Some(reason) = job.stop_reason()

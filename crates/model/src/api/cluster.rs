@@ -92,6 +92,31 @@ pub struct DeviceView {
     pub used: Amount,
 }
 
+/// Which nodes to list. They come in order of name; a page shorter than `limit` is the last.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodesQuery {
+    /// Only nodes in this state.
+    pub state: Option<NodeState>,
+    /// Only nodes with each of these words in their name, in a resource's name, or in a label written
+    /// `KEY=VALUE`, in any letter case.
+    pub search: Option<String>,
+    /// Only nodes past this name: the last of the page before.
+    pub after: Option<String>,
+    /// The page's length: 10,000 at most. Without it, all come at once.
+    pub limit: Option<usize>,
+}
+
+/// How much of the status to show.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct StatusQuery {
+    /// Leave `clients` empty, which spares a census of every server's connections.
+    pub brief: bool,
+}
+
 /// How to remove a node.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

@@ -152,6 +152,8 @@ pub struct JobDetail {
     pub summary: JobSummary,
     /// The jobs that it follows.
     pub after: Vec<JobId>,
+    /// The first of the jobs that still wait for it.
+    pub followers: Vec<JobId>,
     /// The processor time of its finished attempts.
     pub cpu_time: Span,
     /// The highest peak of any of its finished attempts.
@@ -205,6 +207,8 @@ pub struct GroupView {
     pub after: Vec<String>,
     /// The groups that it follows task by task.
     pub after_each: Vec<String>,
+    /// In a service, the groups whose traffic it reads.
+    pub reads: Vec<String>,
     /// Its tasks by state.
     pub tasks: TaskCounts,
     /// Why its waiting tasks could never run on today's nodes or under its queue's limits, if so.
@@ -288,10 +292,31 @@ pub struct JobsQuery {
     pub owner: Option<String>,
     /// Only this queue's jobs.
     pub queue: Option<String>,
-    /// Only jobs with a higher id: the last of the page before.
+    /// Only jobs of exactly this name.
+    pub name: Option<String>,
+    /// Only jobs with each of these words as their id, or in their name, owner or queue, in any letter case.
+    pub search: Option<String>,
+    /// Only jobs that run on this node now.
+    pub node: Option<String>,
+    /// Only jobs that had not finished before this.
+    pub since: Option<Timestamp>,
+    /// Only jobs that had been submitted by this.
+    pub until: Option<Timestamp>,
+    /// Begin with the highest id, and go down.
+    pub newest_first: bool,
+    /// Only jobs past this one: the last of the page before.
     pub after: Option<JobId>,
     /// The page's length: 10,000 by default and at most.
     pub limit: Option<usize>,
+}
+
+/// How much of a job to show.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobQuery {
+    /// Only this many of its groups, from the first.
+    pub groups: Option<usize>,
 }
 
 /// Which tasks to list. They come by group, then index; a page shorter than `limit` is the last.

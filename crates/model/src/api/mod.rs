@@ -10,6 +10,8 @@ mod servers;
 mod services;
 mod sharing;
 mod steps;
+mod task_map;
+mod trend;
 mod volunteers;
 mod why;
 
@@ -18,7 +20,7 @@ use utoipa::ToSchema;
 
 pub use self::{
     access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, servers::*, services::*,
-    sharing::*, steps::*, volunteers::*, why::*,
+    sharing::*, steps::*, task_map::*, trend::*, volunteers::*, why::*,
 };
 
 /// Names of Muster's own HTTP headers.

@@ -1,19 +1,17 @@
 //! Submitting, listing, awaiting, cancelling and retrying jobs.
 
-use std::ops::Bound;
-
 use axum::{body::Body, http::HeaderMap};
 use muster_ledger::{Command, Reply, Submission};
 use muster_model::{
     Digest, JobId, JobSpec, OsText, Span, UserId,
-    api::{JobDetail, JobSummary, JobsQuery, Problem, State, Submitted, WaitQuery},
+    api::{JobDetail, JobQuery, JobSummary, Problem, Submitted, WaitQuery},
     codec, limits,
 };
 
 use super::{
     Answer, LONGEST_WAIT, Shared,
     caller::Member,
-    extract::{Json, Path, Query, invalid, page_length, read_body, request_key},
+    extract::{Json, Path, Query, invalid, read_body, request_key},
     views,
     warnings::Samples,
 };
@@ -77,46 +75,19 @@ pub(super) async fn accept(
     }
 }
 
-/// List jobs
-#[utoipa::path(
-    get, path = "/v1/jobs", tag = "jobs", operation_id = "jobs", params(JobsQuery),
-    responses((status = OK, description = "One page", body = Vec<JobSummary>))
-)]
-pub(super) async fn list(
-    context: Shared,
-    _: Member,
-    Query(query): Query<JobsQuery>,
-) -> Answer<Json<Vec<JobSummary>>> {
-    let length = page_length(query.limit)?;
-    let replica = context.replica.read();
-    let ledger = &replica.ledger;
-    let owner = query.owner.map(|name| ledger.access().user_named(&name)).transpose()?;
-    let queue = query.queue.map(|name| ledger.queue_ever_named(&name)).transpose().map_err(invalid)?;
-    let wanted = |job_owner, job_queue, state| {
-        owner.is_none_or(|owner| owner == job_owner)
-            && queue.is_none_or(|queue| queue == job_queue)
-            && query.state.is_none_or(|only| only == state)
-    };
-    let ids = (query.after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-
-    let live = ledger.jobs(ids).filter(|job| wanted(job.owner, job.queue, job.state())).map(|job| job.id);
-    let mut page: Vec<JobId> = live.take(length).collect();
-    if query.state.map_or(query.all, State::is_final) {
-        let finished = ledger.finished_jobs(ids).filter(|(_, job)| wanted(job.owner, job.queue, job.state));
-        page.extend(finished.map(|(id, _)| id).take(length));
-        page.sort();
-    }
-    Ok(Json(page.into_iter().take(length).map(|id| replica.summary(id)).collect::<Result<_, _>>()?))
-}
-
 /// Show a job
 #[utoipa::path(
-    get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "job", params(("id" = JobId, Path)),
+    get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "job", params(("id" = JobId, Path), JobQuery),
     responses((status = OK, description = "The job", body = JobDetail))
 )]
-pub(super) async fn show(context: Shared, caller: Member, Path(id): Path<JobId>) -> Answer<Json<JobDetail>> {
+pub(super) async fn show(
+    context: Shared,
+    caller: Member,
+    Path(id): Path<JobId>,
+    Query(query): Query<JobQuery>,
+) -> Answer<Json<JobDetail>> {
     let replica = context.replica.read();
-    Ok(Json(views::job_detail(&replica, &*replica.job(id)?, caller)?))
+    Ok(Json(views::job_detail(&replica, &*replica.job(id)?, caller, query.groups)?))
 }
 
 /// Wait for a job to finish

@@ -10,15 +10,19 @@ mod gangs;
 mod gate;
 mod halts;
 mod jobs;
+mod listing;
 mod logs;
 mod nodes;
 mod queues;
 mod relay;
 mod reservations;
+mod search;
 mod servers;
 mod services;
 mod status;
+mod task_map;
 mod tasks;
+mod trend;
 mod usage;
 mod views;
 mod volunteers;
@@ -94,7 +98,7 @@ struct Document;
 
 fn documented_routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::with_openapi(Document::openapi())
-        .routes(routes!(jobs::submit, jobs::list))
+        .routes(routes!(jobs::submit, listing::list))
         .routes(routes!(jobs::show, changes::change))
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::cancel))
@@ -116,7 +120,9 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(usage::usage))
         .routes(routes!(events::events))
         .routes(routes!(events::follow))
+        .routes(routes!(trend::trend))
         .routes(routes!(tasks::tasks))
+        .routes(routes!(task_map::task_map))
         .routes(routes!(logs::logs))
         .routes(routes!(status::status))
         .routes(routes!(servers::directory))
@@ -126,7 +132,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(nodes::nodes))
         .routes(routes!(nodes::drain_node))
         .routes(routes!(nodes::resume_node))
-        .routes(routes!(nodes::remove_node))
+        .routes(routes!(nodes::node, nodes::remove_node))
         .routes(routes!(volunteers::volunteers))
         .routes(routes!(access::identity))
         .routes(routes!(access::invite))

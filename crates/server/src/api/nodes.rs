@@ -4,13 +4,14 @@ use axum::http::StatusCode;
 use muster_ledger::{Command, Lane, Ledger, Node, Presence};
 use muster_model::{
     Amount, Device, UserId,
-    api::{DeviceView, NodeView, RemoveNodeQuery},
+    api::{DeviceView, NodeView, NodesQuery, RemoveNodeQuery},
 };
 
 use super::{
     Answer, Shared,
     caller::{Admin, Member},
-    extract::{Json, Path, Query},
+    extract::{Json, Path, Query, page_length},
+    search::{self, STRETCH},
 };
 use crate::context::Context;
 
@@ -53,14 +54,60 @@ fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
     }
 }
 
+fn is_found(node: &Node, word: &str) -> bool {
+    let labels = node.hello.labels.iter().map(|(key, value)| format!("{key}={value}"));
+    search::is_in(word, [node.name()])
+        || search::is_in(word, node.capacity().named.keys())
+        || search::is_in(word, labels)
+}
+
 /// List nodes
-#[utoipa::path(get, path = "/v1/nodes", tag = "nodes", responses((status = OK, description = "By name", body = Vec<NodeView>)))]
-pub(super) async fn nodes(context: Shared, caller: Member) -> Json<Vec<NodeView>> {
-    let ledger = &context.replica.read().ledger;
-    let mut nodes: Vec<_> =
-        ledger.all_nodes().map(|(_, node)| node_view(ledger, node, caller.admin)).collect();
-    nodes.sort_by(|one, other| one.name.cmp(&other.name));
-    Json(nodes)
+#[utoipa::path(
+    get, path = "/v1/nodes", tag = "nodes", params(NodesQuery),
+    responses((status = OK, description = "By name", body = Vec<NodeView>))
+)]
+pub(super) async fn nodes(
+    context: Shared,
+    caller: Member,
+    Query(query): Query<NodesQuery>,
+) -> Answer<Json<Vec<NodeView>>> {
+    let length = if query.limit.is_some() { page_length(query.limit)? } else { usize::MAX };
+    let words = search::words(query.search.as_deref())?;
+    let is_wanted = |node: &&Node| {
+        query.state.is_none_or(|only| only == node.state()) && words.iter().all(|word| is_found(node, word))
+    };
+    let (mut page, mut last) = (Vec::new(), query.after.clone());
+    loop {
+        {
+            let ledger = context.replica.ledger();
+            let stretch = Vec::from_iter(ledger.nodes_by_name(last.as_deref()).take(STRETCH));
+            let found = stretch.iter().copied().filter(is_wanted).take(length - page.len());
+            page.extend(found.map(|node| node_view(&ledger, node, caller.admin)));
+            if page.len() == length || stretch.len() < STRETCH {
+                return Ok(Json(page));
+            }
+            last = stretch.last().map(|node| node.name().into());
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Show a node
+#[utoipa::path(
+    get, path = "/v1/nodes/{name}", tag = "nodes", params(("name" = String, Path)),
+    responses((status = OK, description = "The node", body = NodeView))
+)]
+pub(super) async fn node(
+    context: Shared,
+    caller: Member,
+    Path(name): Path<String>,
+) -> Answer<Json<NodeView>> {
+    view_of(&context.replica.ledger(), &name, caller.admin)
+}
+
+fn view_of(ledger: &Ledger, name: &str, is_for_admin: bool) -> Answer<Json<NodeView>> {
+    let node = ledger.node(ledger.node_named(name)?).expect("names are of nodes");
+    Ok(Json(node_view(ledger, node, is_for_admin)))
 }
 
 /// Let a node finish what it runs, and give it no more
@@ -92,9 +139,7 @@ pub(super) async fn resume_node(
 async fn set_draining(context: &Context, by: UserId, name: &str, draining: bool) -> Answer<Json<NodeView>> {
     let id = context.replica.read().ledger.node_named(name)?;
     context.commit_for(by, Command::Drain(id, draining)).await?;
-    let ledger = &context.replica.read().ledger;
-    let node = ledger.node(ledger.node_named(name)?).expect("names are of nodes");
-    Ok(Json(node_view(ledger, node, true)))
+    view_of(&context.replica.ledger(), name, true)
 }
 
 /// Remove a node and revoke its token

@@ -1,24 +1,19 @@
 //! Listing, setting and removing queues.
 
-use std::collections::HashMap;
-
 use axum::http::StatusCode;
 use muster_ledger::{Command, Ledger};
 use muster_model::{
-    QueueId, Timestamp,
-    api::{JobTotals, ProblemCode, QueueChange, QueueView},
+    Timestamp,
+    api::{ProblemCode, QueueChange, QueueView},
 };
 
 use super::{
     Answer, Shared,
     caller::{Admin, Member},
     extract::{Json, Path},
-    status::count_job,
 };
 
 fn queue_views(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item = QueueView> {
-    let mut totals = HashMap::<QueueId, JobTotals>::new();
-    ledger.jobs(..).for_each(|job| count_job(totals.entry(job.queue).or_default(), job));
     ledger.queues().map(move |(id, queue)| QueueView {
         name: queue.name.clone(),
         share: queue.share,
@@ -30,7 +25,7 @@ fn queue_views(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item = QueueVie
         user_limit: queue.user_limit.clone(),
         evict: queue.evict,
         reservations: queue.reservations,
-        jobs: totals.remove(&id).unwrap_or_default(),
+        jobs: ledger.job_totals_of(id),
     })
 }
 

@@ -1,18 +1,29 @@
 //! The cluster at a glance.
 
 use futures_util::future::join_all;
-use muster_ledger::{Job, Ledger, Presence, Seat};
+use muster_ledger::{Ledger, Presence, Seat};
 use muster_model::{
     Address, Resources, Span, Timestamp,
-    api::{JobTotals, NodeState, NodeTotals, ServerRole, ServerView, State, Status},
+    api::{NodeState, NodeTotals, ServerRole, ServerView, Status, StatusQuery},
 };
 
-use super::{Answer, Shared, caller::Member, extract::Json};
+use super::{
+    Answer, Shared,
+    caller::Member,
+    extract::{Json, Query},
+};
 use crate::{census, cluster::neighbours::CLOCK_TOLERANCE, context::Context, peer::Card};
 
 /// Show the cluster at a glance
-#[utoipa::path(get, path = "/v1/status", tag = "cluster", responses((status = OK, description = "The cluster", body = Status)))]
-pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
+#[utoipa::path(
+    get, path = "/v1/status", tag = "cluster", params(StatusQuery),
+    responses((status = OK, description = "The cluster", body = Status))
+)]
+pub(super) async fn status(
+    context: Shared,
+    _: Member,
+    Query(query): Query<StatusQuery>,
+) -> Answer<Json<Status>> {
     // Both from the ledger: Raft's own list runs ahead of the string during a change.
     let (members, connection) = {
         let ledger = &context.replica.read().ledger;
@@ -21,9 +32,10 @@ pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
     let connection = connection.unwrap_or_else(|| context.connection());
     let answers = join_all(members.iter().map(async |(&id, seat)| {
         if id == context.settings.id {
-            return Some((context.card(), context.census.visitors(), context.now()));
+            let visitors = if query.brief { Vec::new() } else { context.census.visitors() };
+            return Some((context.card(), visitors, context.now()));
         }
-        let (card, visitors) = context.call_on(id, seat, true).await.ok()?;
+        let (card, visitors) = context.call_on(id, seat, !query.brief).await.ok()?;
         Some((card, visitors, context.now()))
     }));
     let (mut servers, mut visitors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
@@ -51,7 +63,7 @@ pub(super) async fn status(context: Shared, _: Member) -> Answer<Json<Status>> {
         clients: census::sum_up(visitors.into_iter()),
         authority: context.keyring.trusted(),
         nodes: node_totals(ledger),
-        jobs: job_totals(ledger),
+        jobs: ledger.job_totals(),
         warnings,
     }))
 }
@@ -91,7 +103,8 @@ fn node_totals(ledger: &Ledger) -> NodeTotals {
             NodeState::Lost => &mut totals.lost,
         } += 1;
         if node.presence == Presence::Connected {
-            (offered, used) = (offered + node.capacity(), used + &node.used());
+            offered.add(node.capacity(), 1);
+            node.lanes.values().for_each(|lane| used.add(&lane.each, lane.width()));
         }
     }
     NodeTotals {
@@ -103,17 +116,4 @@ fn node_totals(ledger: &Ledger) -> NodeTotals {
         resources_used: used.named,
         ..totals
     }
-}
-
-fn job_totals(ledger: &Ledger) -> JobTotals {
-    let mut totals = JobTotals::default();
-    ledger.jobs(..).for_each(|job| count_job(&mut totals, job));
-    totals
-}
-
-pub(super) fn count_job(totals: &mut JobTotals, job: &Job) {
-    *if job.state() == State::Running { &mut totals.running } else { &mut totals.pending } += 1;
-    totals.held += u64::from(job.held.is_some());
-    totals.tasks_pending += job.counts().pending;
-    totals.tasks_running += job.counts().running;
 }

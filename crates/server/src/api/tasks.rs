@@ -55,7 +55,7 @@ impl Task<'_> {
 }
 
 /// The state of a task that holds no allocation.
-fn resting_state(phase: Phase) -> State {
+pub(super) fn resting_state(phase: Phase) -> State {
     match phase {
         Phase::Blocked | Phase::Ready | Phase::Granted => State::Pending,
         Phase::Succeeded => State::Succeeded,

@@ -6,6 +6,7 @@ use muster_ledger::{Attempt, Job, Live, Phase};
 use muster_model::{
     AttemptState, NodeId,
     api::{AttemptView, FailureView, GroupView, JobDetail, Problem},
+    limits,
 };
 
 use muster_scheduler::never_fits;
@@ -86,7 +87,12 @@ impl<'a> AttemptViewer<'a> {
     }
 }
 
-pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result<JobDetail, Problem> {
+pub(super) fn job_detail(
+    replica: &Replica,
+    job: &Job,
+    caller: Member,
+    most_groups: Option<usize>,
+) -> Result<JobDetail, Problem> {
     let is_owner = caller.speaks_for(job.owner);
     let (mut fits, affordable) = (BTreeMap::new(), affordable_shapes(&replica.ledger));
     let mut unfit = |group: u32| {
@@ -118,6 +124,7 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
             per_node: spec.per_node,
             after: spec.after.clone(),
             after_each: spec.after_each.clone(),
+            reads: spec.reads.clone().unwrap_or_default(),
             tasks: group.counts(),
             unfit: waits.then(|| unfit(number)).flatten(),
         }
@@ -129,9 +136,10 @@ pub(super) fn job_detail(replica: &Replica, job: &Job, caller: Member) -> Result
     Ok(JobDetail {
         summary: replica.ledger.summary(job),
         after: job.recipe.spec.after.clone(),
+        followers: replica.ledger.followers(job.id).take(limits::FOLLOWERS_SHOWN).collect(),
         cpu_time: job.cpu_time,
         peak_memory: job.peak_memory,
-        groups: groups.collect(),
+        groups: groups.take(most_groups.unwrap_or(usize::MAX)).collect(),
         failures: failures.collect::<Result<_, Problem>>()?,
         gang,
         service: job.service_view(),
