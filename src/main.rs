@@ -2,6 +2,7 @@
 
 mod commands;
 mod daemon;
+mod dashboard;
 mod exit;
 mod invite;
 mod job;

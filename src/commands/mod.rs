@@ -27,7 +27,7 @@ use tracing::Level;
 pub use self::halts::recipients;
 pub use self::target::Target;
 use crate::{
-    daemon,
+    daemon, dashboard,
     exit::{DONE, Outcome},
     process::{as_client, as_daemon},
     show::{self, Format},
@@ -181,6 +181,9 @@ enum Command {
     /// Show the cluster at a glance
     #[command(after_help = examples!["muster status", "muster status --json"])]
     Status(Format),
+    /// Serve the web dashboard on loopback, and print its address
+    #[command(after_help = examples!["muster dashboard", "muster dashboard --listen 127.0.0.1:7780"])]
+    Dashboard(dashboard::DashboardArgs),
     /// List the nodes
     #[command(after_help = examples!["muster nodes", "muster nodes --json"])]
     Nodes(Format),
@@ -259,6 +262,7 @@ impl Cli {
             Command::Server(args) => as_daemon(Level::INFO, || args.run()),
             Command::Agent(args) => as_daemon(Level::INFO, || args.run()),
             Command::Status(format) => as_client(|| cluster::status(target, format)),
+            Command::Dashboard(args) => as_client(|| async { args.run(target.client()?).await }),
             Command::Nodes(format) => as_client(|| cluster::nodes(target, format)),
             Command::Node(command) => as_client(|| command.run(target)),
             Command::Cluster(command) => as_client(|| command.run(target)),

@@ -22,6 +22,7 @@ mod cluster_file;
 mod command_line;
 mod credentials;
 mod daemons;
+mod dashboard;
 mod dependencies;
 mod discovery;
 mod embedded;

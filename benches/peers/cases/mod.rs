@@ -4,6 +4,7 @@
 //! machine's speed drifts, so only ratios taken close together mean anything.
 
 mod bookings;
+mod dashboard;
 mod fleet;
 mod gangs;
 mod one_server;
@@ -42,6 +43,7 @@ const USUAL: &[Case] = &[
     Case::new("services", |_| async { services::services() }.boxed_local()),
     Case::new("admission", |_| async { bookings::admission() }.boxed_local()),
     Case::new("booked-month", |_| async { bookings::month() }.boxed_local()),
+    Case::new("dashboard", |_| dashboard::dashboard().boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 

@@ -55,6 +55,13 @@ impl Daemon {
         }
     }
 
+    /// Waits for a line that begins with `start`, and returns it.
+    pub async fn until_it_prints(&mut self, start: &str) -> Result<String> {
+        let log = self.log.path().to_owned();
+        let find = |text: String| text.lines().find(|line| line.starts_with(start)).map(String::from);
+        self.until(async || find(fs::read_to_string(&log)?).context("it printed no such line")).await
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill(Pid::from_raw(self.child.id().cast_signed()), signal)?)
     }

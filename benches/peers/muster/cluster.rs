@@ -95,6 +95,15 @@ impl Cluster {
         machine::run(command, arguments).await
     }
 
+    /// Starts `muster dashboard`, and returns it with its URL.
+    pub async fn dashboard(&self) -> Result<(Daemon, String)> {
+        let mut command = muster(&self.folder);
+        let mut daemon =
+            Daemon::start(command.arg("--cluster-file").arg(self.path(CLUSTER_FILE)).arg("dashboard"))?;
+        let url = daemon.until_it_prints("http://").await?;
+        Ok((daemon, url))
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
