@@ -79,9 +79,14 @@ pub fn page(node: &NodeView) -> String {
 }
 
 fn free(node: &NodeView) -> String {
-    let all = Resources { cpus: node.cpus, memory: node.memory, named: node.resources.clone() };
-    let used =
-        Resources { cpus: node.cpus_used, memory: node.memory_used, named: node.resources_used.clone() };
+    let all =
+        Resources { cpus: node.cpus, memory: node.memory, named: node.resources.clone(), disk: node.disk };
+    let used = Resources {
+        cpus: node.cpus_used,
+        memory: node.memory_used,
+        named: node.resources_used.clone(),
+        disk: node.disk_used,
+    };
     format!(
         "{}; {}",
         all - &used,

@@ -58,10 +58,15 @@ pub fn pairs(table: &BTreeMap<String, impl Display>) -> impl Iterator<Item = Str
 
 /// Resources as they are typed, such as `cpus=8,memory=32GiB,gpu=0`, unless they name nothing.
 pub fn resources(resources: &Resources) -> Option<String> {
-    let Resources { cpus, memory, named } = resources;
+    let Resources { cpus, memory, named, disk } = resources;
     let cpus = (cpus.0 > 0).then(|| format!("cpus={cpus}"));
     let memory = (memory.0 > 0).then(|| format!("memory={memory}").replace(' ', ""));
-    cpus.into_iter().chain(memory).chain(pairs(named)).reduce(|list, next| format!("{list},{next}"))
+    let disk = (disk.0 > 0).then(|| format!("disk={disk}").replace(' ', ""));
+    cpus.into_iter()
+        .chain(memory)
+        .chain(disk)
+        .chain(pairs(named))
+        .reduce(|list, next| format!("{list},{next}"))
 }
 
 /// Each named resource as `1 of 4 gpu`.

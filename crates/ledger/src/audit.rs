@@ -31,6 +31,7 @@ impl Ledger {
         }
         self.audit_accounts();
         self.audit_bookings();
+        self.files().audit();
         assert!(granted.is_empty(), "every ticket is for a granted task: {granted:?}");
     }
 

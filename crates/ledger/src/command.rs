@@ -7,6 +7,7 @@ use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
     Order, OsText, ReservationId, ReservationSpec, Resources, Span, StopReason, Tickets, Timestamp, UserId,
     api::{JobChange, QueueChange, TaskChoice},
+    files::{Bundle, Findings},
     gang::{Deed, GangAttempt, News, Summons},
     service::Sign,
     wire::{Finished, Hello},
@@ -282,6 +283,33 @@ pub enum Command {
         #[n(2)]
         overstayed: bool,
     },
+
+    /// Records a bundle that is durable.
+    #[n(100)]
+    Store(#[n(0)] Box<Upload>),
+    /// This holder has synced all of these bundles too.
+    #[n(101)]
+    Copied(#[n(0)] u64, #[n(1)] Vec<Bundle>),
+    /// Forgets the users' bundles that nothing keeps, and that were uploaded longer ago than this.
+    #[n(102)]
+    CollectFiles(#[n(0)] Span),
+}
+
+/// A bundle that a server has checked.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Upload {
+    /// The bundle.
+    #[n(0)]
+    pub bundle: Bundle,
+    /// The servers that have synced all of it.
+    #[n(1)]
+    pub holders: Vec<u64>,
+    /// The node that sent it, if one did.
+    #[n(2)]
+    pub sender: Option<NodeId>,
+    /// What is in it, if it is an attempt's.
+    #[n(3)]
+    pub findings: Option<Findings>,
 }
 
 /// A job to accept.

@@ -10,11 +10,12 @@ use muster_model::{
     ConnectionString, Digest, Fingerprint, JobId, NodeId, Resources, Timestamp, UserId,
     api::{JobSummary, Problem, ProblemCode},
     codec::Shared,
+    limits,
 };
 
 use crate::{
-    Access, Account, AccountId, Chronicle, Class, Job, Node, Placement, Queue, Retention, Running, Seat,
-    Tombstone, Waiting, booking::Bookings, index::Indexes,
+    Access, Account, AccountId, Chronicle, Class, Files, Job, Node, Placement, Queue, Retention, Running,
+    Seat, Tombstone, Waiting, booking::Bookings, index::Indexes,
 };
 
 /// Every fact that matters to the cluster.
@@ -61,6 +62,8 @@ pub struct State {
     pub(crate) trust: crate::trust::Trust,
     #[n(20)]
     pub(crate) chronicle: Chronicle,
+    #[n(32)]
+    pub(crate) files: Files,
 }
 
 /// The cluster's identity and its servers.
@@ -115,6 +118,11 @@ impl Ledger {
     /// Users and credentials.
     pub fn access(&self) -> &Access {
         &self.state.access
+    }
+
+    /// The records of stored files.
+    pub fn files(&self) -> &Files {
+        &self.state.files
     }
 
     /// An unfinished job.
@@ -276,7 +284,8 @@ impl Ledger {
         let &(finished, id) = self.indexes.finish_order.first()?;
         let kept = self.state.finished.len();
         let too_many = kept > retention.jobs as usize
-            || (kept > 1 && self.indexes.finished_attempts > retention.attempts);
+            || (kept > 1 && self.indexes.finished_attempts > retention.attempts)
+            || (kept > 1 && self.files().has_any_of(id) && self.files().count() > limits::BUNDLES_KEPT);
         (too_many || now - finished > retention.age).then_some(id)
     }
 

@@ -13,6 +13,7 @@ mod command;
 mod draft;
 mod effects;
 mod event;
+mod files;
 mod fit;
 mod health;
 mod index;
@@ -34,10 +35,13 @@ pub use booking::{
     Booking, Calendar, Displace, Move, Occupant, Outlook, Proposal, Recurrence, STOP_MARGIN, Scope, Slot,
     Standing,
 };
-pub use command::{Command, Eviction, Guest, Placement, Registration, Reply, Retention, Seat, Submission};
+pub use command::{
+    Command, Eviction, Guest, Placement, Registration, Reply, Retention, Seat, Submission, Upload,
+};
 pub use draft::{Draft, Victims};
 pub use effects::{Effects, Record};
 pub use event::{Chronicle, EVENTS_PER_BUCKET, Note};
+pub use files::{BUCKET, Files, OpenAttempt, SourceId, Stored};
 pub use fit::{Closure, Misfit, Room, Shortfall};
 pub use health::{ABSENCES_KEPT, Health, Quarantine};
 pub use job::{

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use minicbor::{Decode, Encode};
 use muster_model::{
     Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Ticket, UserId, VolunteerId, api::NodeState,
-    wire::Hello,
+    files::Bundle, wire::Hello,
 };
 
 use crate::{Health, Lane, Quarantine, Room, Running, lane::Held};
@@ -51,6 +51,9 @@ pub struct Node {
     /// Whose it is, unless it is the cluster's own.
     #[n(12)]
     pub volunteer: Option<VolunteerId>,
+    /// The shared inputs of the tasks that it ran last, which its cache is likely to hold.
+    #[n(13)]
+    pub(crate) cached: Vec<Bundle>,
 }
 
 /// Whether the leader hears from a node.
@@ -85,6 +88,7 @@ impl Node {
             quarantine: None,
             promises: 0,
             volunteer,
+            cached: Vec::new(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use minicbor::{Decode, Encode};
 use muster_ledger::{
     Command, Deployment, Effects, Eviction, Guest, Hold, Ledger, Move, Placement, Plot, Proposal, Quarantine,
-    Record, Recurrence, Retention, Seat, Slot, SlotChange, Standing, Submission, TaskId,
+    Record, Recurrence, Retention, Seat, Slot, SlotChange, Standing, Submission, TaskId, Upload,
 };
 use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
@@ -15,6 +15,7 @@ use muster_model::{
     UserId, WorkerSpec,
     api::{EventKind, TaskName},
     codec,
+    files::{Bundle, Checksum, Content, Entry, Findings, Page, Space, Staging},
     gang::{Barrier, Cohort, Deed, Endpoints, GangAttempt, News, Ranks, Roster, Station, Summons},
     service::{Brief, Endpoint, Peer, PeerNews, Sign, Stage},
     wire::{
@@ -79,6 +80,26 @@ fn gang() -> JobSpec {
         },
     });
     serde_json::from_value(spec).unwrap()
+}
+
+fn staged() -> JobSpec {
+    let root = Checksum([1; 32]);
+    let spec = serde_json::json!({"groups": {"a": {
+        "command": "true", "inputs": ["i"], "outputs": ["o"], "disk": "1G", "staged": {"shared": root, "each": root},
+    }}});
+    serde_json::from_value(spec).unwrap()
+}
+
+fn store(space: Space) -> Command {
+    let (bundle, findings) = (Bundle { space, root: Checksum([1; 32]) }, Some(Findings::NOTHING));
+    Command::Store(Upload { bundle, holders: vec![6], sender: Some(NodeId(1)), findings }.into())
+}
+
+fn pages() -> [Page; 2] {
+    let blocks = Content::Blocks { size: 1, blocks: vec![Checksum([1; 32])] };
+    let entry = |content| Entry { path: "p".into(), executable: true, content };
+    let entries = [Content::Folder, Content::Inline("x".into()), blocks].map(entry);
+    [Page::Entries(entries.into()), Page::Index(vec![("p".into(), Checksum([2; 32]))])]
 }
 
 fn devices() -> Vec<Device> {
@@ -243,6 +264,11 @@ fn commands() -> Vec<Command> {
             finished: finished(),
             returned: vec![Tickets::one(Ticket(4))],
         },
+        store(Space::User(UserId(0))),
+        store(Space::Attempt(GROUP, 1, Ticket(2))),
+        store(Space::Node(JobId(1), NodeId(1))),
+        Command::Copied(6, vec![Bundle { space: Space::User(UserId(0)), root: Checksum([1; 32]) }]),
+        Command::CollectFiles(Span::seconds(9)),
         Command::Recall(NodeId(1), LaneId(1)),
         Command::Retry { job: JobId(2), key: Some(digest(8)), archived: None },
         Command::Hold(JobId(1), Hold::Admin),
@@ -284,6 +310,7 @@ fn commands() -> Vec<Command> {
             victims: [(NodeId(2), [Ticket(1)].into())].into(),
             overstayed: true,
         },
+        submit(None, staged()),
         Command::Book(Proposal { id: "gone".parse().unwrap(), ..proposal() }.into()),
         Command::Unbook("gone".parse().unwrap()),
         Command::Quarantine(NodeId(1), Some(Quarantine { until: Timestamp(5), reason: "why".into() })),
@@ -440,6 +467,7 @@ fn to_agent() -> Vec<ToAgent> {
         whole_node: true,
         bare: Some(muster_model::Bare::Attended),
         warning: Some((Signal::Usr2, Recipients::Steps)),
+        staging: Some(Staging { outputs: vec!["o".into()], limit: Size(4), sends_streams: true }.into()),
     };
     let entries = vec!["x".into(), "y".into()];
     let grant = Grant {
@@ -534,6 +562,7 @@ fn stored_and_sent_bytes_stay_as_they_are() {
     }
     to_leader().iter().for_each(|message| lines.add("agent", message));
     to_agent().iter().for_each(|message| lines.add("leader", message));
+    pages().iter().for_each(|page| lines.add("files", page));
     news().iter().for_each(|news| lines.add("gang", news));
 
     let golden: Vec<_> = include_str!("formats.golden").lines().collect();

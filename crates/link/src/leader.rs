@@ -162,6 +162,7 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         whole_node: spec.takes_whole_node(),
         bare: spec.bare,
         warning: spec.warn_signal.map(|signal| (signal, spec.warn_to.unwrap_or_default())),
+        staging: spec.staging().map(Box::new),
     }
 }
 

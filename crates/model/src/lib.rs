@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod codec;
+pub mod files;
 pub mod gang;
 pub mod limits;
 pub mod service;
@@ -40,8 +41,8 @@ pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
 pub use signal::{Recipients, Signal};
 pub use spec::{
-    Command, Dependencies, Environment, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Preference, Region,
-    ReservationId, ReservationSpec, Scope, Shape, SpecError, Stage, StageOrder, WorkerSpec,
+    Command, Dependencies, Environment, Feed, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Preference,
+    Region, ReservationId, ReservationSpec, Scope, Shape, SpecError, Stage, StageOrder, Staged, WorkerSpec,
 };
 pub use step::Bare;
 pub use text::{OsText, check_name, printable};

@@ -147,3 +147,29 @@ pub const STEP_SHARES: usize = 512;
 pub const STEP_WINDOW_BYTES: usize = 1 << 20;
 /// One frame between a step and its caller.
 pub const STEP_FRAME_BYTES: usize = 4 << 20;
+/// The scratch space that one node may offer.
+pub const DISK_PER_NODE: crate::Size = crate::Size(1 << 48);
+/// Inputs of one group, and likewise its outputs. A folder counts as one.
+pub const STAGED_PATTERNS: usize = 10_000;
+/// A path inside a scratch folder.
+pub const PATH_BYTES: usize = 2_048;
+/// One block of a stored file, and so one request.
+pub const BLOCK_BYTES: u64 = 4 << 20;
+/// A file that is kept in the list that names it.
+pub const INLINE_BYTES: u64 = 64 << 10;
+/// One staged file.
+pub const FILE_BYTES: u64 = 256 << 30;
+/// Files in one group's inputs, or in one attempt's outputs.
+pub const FILES_PER_BUNDLE: usize = 2_000_000;
+/// What the names of one attempt's outputs may add to its upload.
+pub const PAGES_BYTES: u64 = 256 << 20;
+/// The outputs of one attempt, unless its group gives `disk`.
+pub const OUTPUTS: crate::Size = crate::Size(1 << 40);
+/// The same for a group whose nodes are not trusted.
+pub const UNTRUSTED_OUTPUTS: crate::Size = crate::Size(1 << 30);
+/// One captured stream that is sent back with a result. It has room for the default cap and its notice.
+pub const SENT_STREAM_BYTES: u64 = (1 << 30) + (1 << 20);
+/// Uploads that one user's jobs keep, or that wait to be used.
+pub const UPLOADS_PER_USER: usize = 2_000_000;
+/// Stored bundles, past which the oldest finished jobs are purged if they have any.
+pub const BUNDLES_KEPT: u64 = 2_000_000;

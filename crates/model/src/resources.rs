@@ -41,6 +41,14 @@ pub struct Resources {
     #[n(2)]
     #[serde(flatten)]
     pub named: BTreeMap<String, Amount>,
+    /// Scratch space.
+    #[n(3)]
+    #[serde(default, skip_serializing_if = "is_nothing")]
+    pub disk: Size,
+}
+
+fn is_nothing(size: &Size) -> bool {
+    size.0 == 0
 }
 
 /// One kind of resource.
@@ -50,6 +58,8 @@ pub enum Resource<'a> {
     Cpus,
     /// Counted in bytes.
     Memory,
+    /// Counted in bytes.
+    Disk,
     /// Counted in thousandths.
     Named(&'a str),
 }
@@ -60,20 +70,21 @@ impl<'a> Resource<'a> {
         match self {
             Self::Cpus => "cpus",
             Self::Memory => "memory",
+            Self::Disk => "disk",
             Self::Named(name) => name,
         }
     }
 
-    /// `amount` of it as JSON has it: memory in bytes, and the rest in units.
+    /// `amount` of it as JSON has it: memory and disk in bytes, and the rest in units.
     pub fn in_units(self, amount: u64) -> f64 {
-        amount as f64 / if self == Self::Memory { 1.0 } else { Amount::ONE.0 as f64 }
+        amount as f64 / if matches!(self, Self::Memory | Self::Disk) { 1.0 } else { Amount::ONE.0 as f64 }
     }
 
     /// `amount` of it in words, such as "2 cpus".
     pub fn describe(self, amount: u64) -> String {
         match self {
             Self::Cpus if Cpus(amount) == Cpus::ONE => "1 cpu".into(),
-            Self::Memory => format!("{} of memory", Size(amount)),
+            Self::Memory | Self::Disk => format!("{} of {}", Size(amount), self.name()),
             _ => format!("{} {}", Amount(amount), self.name()),
         }
     }
@@ -86,6 +97,7 @@ pub fn check_resource_name(name: &str) -> Result<(), ParseError> {
         "cpu" | "cpus" | "mem" | "memory" => {
             refuse!("{name:?} cannot name a resource: cpus and memory are given as `cpus` and `memory`")
         }
+        "disk" => refuse!("{name:?} cannot name a resource: scratch space is given as `disk`"),
         "gpus" => refuse!("the resource is called `{GPU}`, not {name:?}"),
         _ if name.is_empty() || name.len() > limits::NAME_BYTES || !name.bytes().all(is_plain) => {
             refuse!("{name:?} cannot name a resource: use lower-case letters, digits and `_`")
@@ -97,7 +109,7 @@ pub fn check_resource_name(name: &str) -> Result<(), ParseError> {
 impl Resources {
     /// So many cpus and so much memory, and nothing else.
     pub const fn new(cpus: Cpus, memory: Size) -> Self {
-        Self { cpus, memory, named: BTreeMap::new() }
+        Self { cpus, memory, named: BTreeMap::new(), disk: Size(0) }
     }
 
     /// How much there is of one resource.
@@ -105,6 +117,7 @@ impl Resources {
         match resource {
             Resource::Cpus => self.cpus.0,
             Resource::Memory => self.memory.0,
+            Resource::Disk => self.disk.0,
             Resource::Named(name) => self.named.get(name).map_or(0, |amount| amount.0),
         }
     }
@@ -112,7 +125,8 @@ impl Resources {
     /// Each resource of which there is any, the scarcest kinds first.
     pub fn iter(&self) -> impl Iterator<Item = (Resource<'_>, u64)> {
         let named = self.named.iter().map(|(name, amount)| (Resource::Named(name), amount.0));
-        let common = [(Resource::Cpus, self.cpus.0), (Resource::Memory, self.memory.0)];
+        let common =
+            [(Resource::Cpus, self.cpus.0), (Resource::Memory, self.memory.0), (Resource::Disk, self.disk.0)];
         named.chain(common).filter(|&(_, amount)| amount > 0)
     }
 
@@ -148,6 +162,7 @@ impl Resources {
         let add = |own: &mut u64, each: u64| *own = own.saturating_add(each.saturating_mul(count.into()));
         add(&mut self.cpus.0, other.cpus.0);
         add(&mut self.memory.0, other.memory.0);
+        add(&mut self.disk.0, other.disk.0);
         for (name, each) in other.named.iter().filter(|(_, each)| each.0 > 0 && count > 0) {
             match self.named.get_mut(name) {
                 Some(own) => add(&mut own.0, each.0),
@@ -161,6 +176,7 @@ impl Resources {
         let take = |own: &mut u64, each: u64| *own = own.saturating_sub(each.saturating_mul(count.into()));
         take(&mut self.cpus.0, other.cpus.0);
         take(&mut self.memory.0, other.memory.0);
+        take(&mut self.disk.0, other.disk.0);
         if !other.named.is_empty() {
             self.named.retain(|name, own| {
                 take(&mut own.0, other.get(Resource::Named(name)));
@@ -172,6 +188,7 @@ impl Resources {
     /// Makes each amount at least what it is in `other`.
     pub fn raise_to(&mut self, other: &Self) {
         (self.cpus, self.memory) = (self.cpus.max(other.cpus), self.memory.max(other.memory));
+        self.disk = self.disk.max(other.disk);
         for (name, &amount) in &other.named {
             if self.get(Resource::Named(name)) < amount.0 {
                 self.named.insert(name.clone(), amount);
@@ -185,6 +202,7 @@ impl Resources {
         Self {
             cpus: Cpus(change(Resource::Cpus, self.cpus.0)),
             memory: Size(change(Resource::Memory, self.memory.0)),
+            disk: Size(change(Resource::Disk, self.disk.0)),
             named: named.filter(|&(_, own)| own > 0).map(|(name, own)| (name.clone(), Amount(own))).collect(),
         }
     }
@@ -235,6 +253,7 @@ impl FromStr for Resources {
                 _ if seen.contains(&name) => refuse!("{name} is given twice"),
                 "cpus" => resources.cpus = amount.parse()?,
                 "memory" => resources.memory = amount.parse()?,
+                "disk" => resources.disk = amount.parse()?,
                 _ => drop(resources.named.insert(name.clone(), amount.parse()?)),
             }
             match name.as_str() {

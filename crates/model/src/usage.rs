@@ -33,6 +33,7 @@ impl Usage {
         match resource {
             Resource::Cpus => self.cpus,
             Resource::Memory => self.memory,
+            Resource::Disk => 0.0,
             Resource::Named(name) => self.named.get(name).copied().unwrap_or(0.0),
         }
     }
@@ -63,6 +64,8 @@ impl Usage {
         match resource {
             Resource::Cpus => self.cpus += by,
             Resource::Memory => self.memory += by,
+            // Scratch space is set aside, and not accounted for.
+            Resource::Disk => {}
             Resource::Named(name) => match self.named.get_mut(name) {
                 Some(figure) => *figure += by,
                 None => drop(self.named.insert(name.into(), by)),

@@ -11,6 +11,7 @@ use crate::{
     ParseError, Recipients, Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp,
     check_labels, check_name, check_resource_name,
     codec::Shared,
+    files::Staging,
     gang::{Deed, GangAttempt, News, Summons},
     limits,
     service::{Brief, PeerNews, Sign},
@@ -178,6 +179,9 @@ impl Hello {
         if self.capacity.memory > limits::MEMORY_PER_NODE {
             refuse!("a node may offer {} of memory at most", limits::MEMORY_PER_NODE);
         }
+        if self.capacity.disk > limits::DISK_PER_NODE {
+            refuse!("a node may offer {} of disk at most", limits::DISK_PER_NODE);
+        }
         if self.slots > limits::SLOTS_PER_NODE {
             refuse!("a node may have {} slots at most", limits::SLOTS_PER_NODE);
         }
@@ -302,6 +306,9 @@ pub struct Launch {
     /// The warning's own signal and who gets it, if it has one.
     #[n(48)]
     pub warning: Option<(Signal, Recipients)>,
+    /// Present if each task runs in a scratch folder, in place of `cwd`.
+    #[n(32)]
+    pub staging: Option<Box<Staging>>,
 }
 
 /// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.

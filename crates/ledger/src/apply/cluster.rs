@@ -7,7 +7,7 @@ use muster_model::{
     api::{EventKind, Problem, ProblemCode, Subject},
 };
 
-use crate::{Credential, Effects, Hold, Holder, Ledger, Note, Queue, Seat};
+use crate::{BUCKET, Credential, Effects, Hold, Holder, Ledger, Note, Queue, Seat};
 
 /// A restore passes over at least this many job ids, which the lost cluster may have handed out.
 const JOB_IDS_SKIPPED: u64 = 10_000_000;
@@ -69,6 +69,7 @@ impl Ledger {
         if !old.iter().filter(votes).eq(cluster.servers.iter().filter(votes)) {
             cluster.generation += 1;
         }
+        self.state.files.keep_holders(|id| id == BUCKET || cluster.servers.contains_key(&id));
         self.state.access.credentials.retain(|_, credential| match credential.holder {
             Holder::Server { id: Some(id), .. } => {
                 !old.contains_key(&id) || cluster.servers.contains_key(&id)
@@ -86,6 +87,9 @@ impl Ledger {
         self.state.cluster.generation = epoch * ConnectionString::GENERATIONS_PER_EPOCH;
         self.state.chronicle.last_id = self.state.chronicle.last_id.max(now.0);
         self.state.jobs_made += JOB_IDS_SKIPPED + age.0 / ONE_MORE_SKIPPED_EVERY.0;
+
+        // The files are wherever the restore has put them, which the new leader finds out.
+        self.state.files.keep_holders(|_| false);
 
         for node in self.all_nodes().map(|(id, _)| id).collect::<Vec<_>>() {
             self.dismiss(

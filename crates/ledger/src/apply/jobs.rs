@@ -29,6 +29,7 @@ impl Ledger {
         for &other in &spec.after {
             self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
         }
+        let inputs = self.enter_staging(owner, &mut spec, &dependencies)?;
         let awaits_booking = self.enter_booking(owner, &mut spec)?;
         let queue = self.enter_queue(&mut spec)?;
         if !self.has_environment(&environment) {
@@ -38,6 +39,7 @@ impl Ledger {
 
         self.state.jobs_made += 1;
         let id = JobId(self.state.jobs_made);
+        inputs.into_iter().for_each(|bundle| self.state.files.retain_for(id, bundle));
         let recipe = Recipe { spec, environment, account, edition: 0 };
         let mut job = Job::new(id, owner, recipe, dependencies, self.time());
         (job.key, job.queue, job.awaits_booking) = (key, queue, awaits_booking);
@@ -201,6 +203,7 @@ impl Ledger {
                 self.indexes.keys.remove(key);
             }
             effects.records.push(Record::Purge(id));
+            self.state.files.purge(id);
             self.indexes.environments.subtract(tombstone.environment, 1);
             if !self.has_environment(&tombstone.environment) {
                 effects.records.push(Record::PurgeEnvironment(tombstone.environment));

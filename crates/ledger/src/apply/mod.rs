@@ -7,6 +7,7 @@ mod changes;
 mod cluster;
 mod deeds;
 mod evictions;
+mod files;
 mod gangs;
 mod halts;
 mod jobs;
@@ -128,6 +129,10 @@ impl Ledger {
             Command::Tick => self.tick(effects),
             Command::Rearrange { accepted, moves } => self.rearrange(accepted, moves, effects),
             Command::Reclaim { job, victims, overstayed } => self.reclaim(job, &victims, overstayed, effects),
+
+            Command::Store(upload) => self.store(*upload)?,
+            Command::Copied(holder, bundles) => self.note_copies(&[holder], &bundles),
+            Command::CollectFiles(age) => self.collect_files(age),
         }
         Ok(Reply::Done)
     }

@@ -11,7 +11,7 @@ use muster_model::{
 };
 
 use crate::{
-    Account, AccountId, Attempt, Class, Effects, Job, Lane, Ledger, Node, Note, Queue, Record,
+    Account, AccountId, Attempt, Class, Effects, Files, Job, Lane, Ledger, Node, Note, Queue, Record,
     account::Shift,
     index::Indexes,
     job::{Blame, blend},
@@ -25,6 +25,7 @@ pub(super) struct NodeChange<'a> {
     pub jobs: &'a mut BTreeMap<JobId, Shared<Job>>,
     accounts: &'a mut BTreeMap<AccountId, Shared<Account>>,
     queues: &'a mut [Queue],
+    pub files: &'a mut Files,
     pub tickets_made: &'a mut u64,
     pub indexes: &'a mut Indexes,
     pub effects: &'a mut Effects,
@@ -68,6 +69,7 @@ impl Ledger {
             jobs: &mut state.jobs,
             accounts: &mut state.accounts,
             queues: &mut state.queues,
+            files: &mut state.files,
             tickets_made: &mut state.tickets_made,
             indexes,
             effects,
@@ -124,6 +126,11 @@ impl Ledger {
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
                     let is_member = change.jobs[&taken.held().group.job].gang.is_some();
                     let ending = taken.explain(ending, is_member);
+                    let (ending, findings) = change.receive_result(taken.held(), ending);
+                    if findings.is_some() && ending.state == AttemptState::Succeeded {
+                        let Held { group, position, attempt, .. } = taken.held();
+                        change.files.accept(group, position, Some(attempt));
+                    }
                     let blame = change.judge(taken.held(), &ending);
                     change.conclude(taken, started, ending, blame);
                 }

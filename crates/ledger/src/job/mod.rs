@@ -14,7 +14,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Dependencies, Digest, Ending, GroupSpec, JobId, NodeId, QueueId, Recipe, ReservationId, Size, Span,
+    Dependencies, Digest, Ending, Feed, GroupSpec, JobId, NodeId, QueueId, Recipe, ReservationId, Size, Span,
     Timestamp, UserId,
     api::{State, TaskCounts},
     codec::Shared,
@@ -282,6 +282,11 @@ impl Job {
     /// The name of a group.
     pub fn group_name(&self, group: u32) -> &str {
         &self.recipe.spec.groups.0[group as usize].0
+    }
+
+    /// The groups whose outputs a group's tasks are given.
+    pub(crate) fn feeds(&self, group: u32) -> Vec<Feed> {
+        self.recipe.spec.feeds(&self.dependencies, group)
     }
 
     /// The spec of a group.

@@ -55,6 +55,7 @@ fn launch() -> Launch {
         signal: Signal::Term,
         warn: None,
         whole_node: false,
+        staging: None,
     }
 }
 

@@ -51,6 +51,10 @@ pub struct NodeView {
     pub memory: Size,
     /// The memory that tasks hold.
     pub memory_used: Size,
+    /// The scratch space that it offers.
+    pub disk: Size,
+    /// The scratch space that tasks hold.
+    pub disk_used: Size,
     /// The named resources that it offers, devices included.
     pub resources: BTreeMap<String, Amount>,
     /// What tasks hold of them.

@@ -172,7 +172,7 @@ impl ReservationState {
 impl AllocationStep {
     /// All that it holds.
     pub fn held(&self) -> Resources {
-        Resources { cpus: self.cpus, memory: self.memory, named: self.resources.clone() }
+        Resources { named: self.resources.clone(), ..Resources::new(self.cpus, self.memory) }
     }
 }
 

@@ -83,6 +83,7 @@ impl JobSpec {
             };
             launch
                 .and_then(|()| group.check(self.is_service()))
+                .and_then(|()| group.check_staging(self))
                 .map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
         }
         self.check_gang()?;

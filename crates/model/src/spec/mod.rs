@@ -8,6 +8,7 @@ mod gang;
 mod reservation;
 mod service;
 mod shape;
+mod staging;
 
 use std::{
     collections::BTreeMap,
@@ -24,6 +25,7 @@ pub use self::{
     reservation::{Preference, ReservationId, ReservationSpec, Stage, StageOrder},
     service::{HealthCheck, Region, Scope, WorkerSpec},
     shape::Shape,
+    staging::{Feed, Staged},
 };
 use crate::{Amount, Bare, Cpus, JobId, Labels, OsText, Recipients, Signal, Size, Span, TaskArray};
 
@@ -291,6 +293,22 @@ pub struct GroupSpec {
     #[n(49)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warn_to: Option<Recipients>,
+    /// Files and folders that each task finds in a scratch folder of its own, with `{task}` filled in.
+    #[n(32)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Vec<OsText>>,
+    /// Files and folders that come back from each task's scratch folder, likewise.
+    #[n(33)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Vec<OsText>>,
+    /// The scratch space that each task needs, and the most that its outputs may hold.
+    #[n(34)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<Size>,
+    /// Present if the tasks run in scratch folders, with what was uploaded for them.
+    #[n(35)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staged: Option<Box<Staged>>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -29,6 +29,7 @@ impl GroupSpec {
         Resources {
             cpus: self.cpus.unwrap_or(Cpus::ONE),
             memory: self.memory.unwrap_or_default(),
+            disk: self.disk.unwrap_or_default(),
             named: named.map(|(name, &amount)| (name.clone(), amount)).collect(),
         }
     }

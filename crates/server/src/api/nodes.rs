@@ -37,6 +37,8 @@ fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
         cpus_used: used.cpus,
         memory: node.hello.capacity.memory,
         memory_used: used.memory,
+        disk: node.hello.capacity.disk,
+        disk_used: used.disk,
         resources: node.capacity().named.clone(),
         resources_used: used.named,
         devices: node.hello.devices.iter().map(|device| device_view(node, device)).collect(),

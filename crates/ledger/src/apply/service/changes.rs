@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
-    JobId, JobSpec, Recipe,
+    Dependencies, JobId, JobSpec, Recipe,
     api::{Problem, ProblemCode},
 };
 
@@ -54,11 +54,13 @@ impl Ledger {
     pub(in crate::apply) fn update(
         &mut self,
         id: JobId,
-        Submission { spec, environment, environment_bytes, .. }: Submission,
+        Submission { mut spec, environment, environment_bytes, .. }: Submission,
         effects: &mut Effects,
     ) -> Result<Reply, Problem> {
         let job = self.service(id)?;
         let account = self.access().present_user(job.owner)?.account.clone();
+        let dependencies = Dependencies::none(spec.groups.0.len());
+        let inputs = self.enter_staging(job.owner, &mut spec, &dependencies)?;
         let recipe =
             Recipe { spec: self.next_spec(job, spec)?, environment, account, edition: job.recipe.edition };
         if recipe == *job.recipe {
@@ -69,6 +71,7 @@ impl Ledger {
             effects.records.push(Record::Environment(environment, bytes.0));
         }
         self.indexes.environments.add(environment, 1);
+        inputs.into_iter().for_each(|bundle| self.state.files.retain_for(id, bundle));
         self.revise_service(id, |job| job.update(recipe, &mut effects.orders));
         self.settle(id, effects);
         Ok(Reply::Job(id))
