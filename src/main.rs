@@ -24,6 +24,9 @@ fn main() -> ExitCode {
         report(panic);
         std::process::abort();
     }));
+    if let Some(outcome) = commands::slurm::stand_in() {
+        return outcome.unwrap_or_else(|error| exit::report(&error));
+    }
     // A runner must stay small and have one thread, so it starts before anything else does.
     if std::env::args_os().nth(1).is_some_and(|word| word == muster_agent::RUNNER_COMMAND) {
         return muster_agent::runner_main();

@@ -15,6 +15,7 @@ mod reservations;
 mod run;
 mod services;
 mod simulate;
+pub mod slurm;
 mod submit;
 mod target;
 mod usage;
@@ -217,6 +218,9 @@ enum Command {
     /// Serve the API to the program that started this, on a private socket; the Python package runs it
     #[command(hide = true, after_help = examples!["muster proxy", "muster proxy --embedded --cpus 4"])]
     Proxy(crate::proxy::ProxyArgs),
+    /// Stand in for Slurm's commands
+    #[command(subcommand, after_help = examples!["muster slurm install ~/.local/bin"])]
+    Slurm(slurm::SlurmCommand),
     /// Print a shell's completion script
     #[command(after_help = examples![
         "source <(muster completions bash)",
@@ -274,6 +278,7 @@ impl Cli {
             Command::Token(command) => as_client(|| command.run(target)),
             Command::Simulate(args) => args.run(),
             Command::Proxy(args) => args.run(target),
+            Command::Slurm(command) => command.run(),
             Command::Completions { shell } => completions(shell),
         }
     }

@@ -8,7 +8,7 @@ use clap::{
 };
 use muster_model::{
     Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, Recipients, ReservationId,
-    Signal, Size, Span, SpecError, TaskArray, check_resource_name,
+    Signal, Size, Span, SpecError, TaskArray, Timestamp, check_resource_name,
 };
 
 use crate::exit::BadInput;
@@ -43,6 +43,15 @@ pub struct JobFlags {
     /// Start only after these jobs have succeeded
     #[arg(long, value_name = "JOB,...", value_delimiter = ',')]
     after: Vec<JobId>,
+    /// Start only after these jobs have ended, in any way
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    after_any: Option<Vec<JobId>>,
+    /// Start only after these jobs have failed or been cancelled
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    after_failure: Option<Vec<JobId>>,
+    /// Start no earlier than this, such as +2h or '2027-01-08 09:00'
+    #[arg(long, value_name = "TIME", value_parser = crate::moment::parse)]
+    not_before: Option<Timestamp>,
     /// Set a variable, on top of your environment
     #[arg(long, value_name = "NAME=VALUE", value_parser = OsStringValueParser::new().try_map(variable))]
     env: Vec<(OsText, OsText)>,
@@ -191,6 +200,9 @@ impl JobFlags {
         spec.restarts = self.restarts.or(spec.restarts);
         spec.cwd = self.cwd.map(OsText::from).or(spec.cwd.take());
         spec.env.0.extend(self.env);
+        spec.after_any = self.after_any.or(spec.after_any.take());
+        spec.after_failure = self.after_failure.or(spec.after_failure.take());
+        spec.not_before = self.not_before.or(spec.not_before);
         if !self.after.is_empty() {
             spec.after = self.after;
         }

@@ -39,6 +39,7 @@ pub fn page(job: &JobDetail) -> String {
         ("Processes", job.service.as_ref().map(super::service::processes).unwrap_or_default()),
         ("Priority", summary.priority.to_string()),
         ("After", commas(&job.after)),
+        ("Notes", commas(words::pairs(&job.notes))),
         ("Submitted", local_time(summary.submitted)),
         ("Started", summary.started.map(local_time).unwrap_or_default()),
         ("Finished", summary.finished.map(local_time).unwrap_or_default()),

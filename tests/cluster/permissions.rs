@@ -44,6 +44,7 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("POST /v1/jobs/{id}/update", MEMBERS),
     ("GET /v1/jobs/{id}/peers", MEMBERS),
     ("POST /v1/jobs/release", ADMINS),
+    ("GET /v1/runs", MEMBERS),
     ("GET /v1/queues", MEMBERS),
     ("PATCH /v1/queues/{name}", ADMINS),
     ("DELETE /v1/queues/{name}", ADMINS),

@@ -18,9 +18,11 @@ mod error;
 mod events;
 mod forward;
 mod halts;
+mod inheritance;
 mod member;
 mod reservations;
 mod route;
+mod runs;
 
 pub use backoff::Backoff;
 pub use calls::LogsPage;
@@ -31,6 +33,7 @@ pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
 pub use data_folder::DataFolder;
 pub use error::Error;
 pub use forward::Forwarded;
+pub use inheritance::inherit;
 pub use member::Member;
 
 /// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.

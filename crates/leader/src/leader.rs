@@ -109,7 +109,7 @@ impl<H: Host> Leader<H> {
         self.round_in_flight = true;
     }
 
-    /// Looks for lost nodes, for history to purge, and for a round that time has made due.
+    /// Looks for lost nodes, for jobs whose time has come, for history to purge, and for a round that time has made due.
     pub fn do_chores(&mut self) {
         let now = self.host.uptime();
         let pause = now.0 - std::mem::replace(&mut self.last_chores, now).0;
@@ -123,6 +123,9 @@ impl<H: Host> Leader<H> {
         }
         if self.scheduler.as_ref().and_then(Scheduler::wake_at).is_some_and(|due| due <= self.host.now()) {
             self.changed.get_or_insert_default();
+        }
+        if self.host.ledger().wake_is_due(self.host.now()) {
+            self.log(&Command::Wake, Purpose::Nothing);
         }
         if self.host.ledger().purge_is_due(&self.rules.retention, self.host.now()) {
             self.log(&Command::Purge(self.rules.retention), Purpose::Nothing);

@@ -148,7 +148,7 @@ fn audit_job(job: &Job, granted: &mut Granted) {
                 phases(before, paired..paired + 1)
             });
             let needs: Vec<_> = whole.chain(each).collect();
-            let free = job.awaited.is_empty() && needs.iter().all(|&need| need == Phase::Succeeded);
+            let free = job.is_free() && needs.iter().all(|&need| need == Phase::Succeeded);
             let doomed = needs.iter().any(|need| matches!(need, Phase::Failed | Phase::Cancelled(_)));
             match phases(number, position..position + 1).next().expect("runs cover the group") {
                 Phase::Blocked => {

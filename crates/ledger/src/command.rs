@@ -257,6 +257,9 @@ pub enum Command {
     /// Deletes a booking. Its jobs carry on as ordinary ones.
     #[n(82)]
     Unbook(#[n(0)] ReservationId),
+    /// Lets the jobs start whose time has come.
+    #[n(180)]
+    Wake,
     /// Opens, closes, ends and forgets the bookings that are due.
     #[n(83)]
     Tick,

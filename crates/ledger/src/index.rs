@@ -40,6 +40,8 @@ pub(crate) struct Indexes {
     pub services: BTreeSet<JobId>,
     /// A job, and an unfinished one that awaits it.
     pub followers: BTreeSet<(JobId, JobId)>,
+    /// The jobs that wait for a time, soonest first.
+    pub deferred: BTreeSet<(Timestamp, JobId)>,
     /// The jobs, finished or not, that requests with these keys made.
     pub keys: BTreeMap<Digest, JobId>,
     /// How many jobs, finished or not, use each environment.
@@ -114,6 +116,7 @@ impl Indexes {
         self.totals.count(job);
         self.services.extend(job.recipe.spec.is_service().then_some(job.id));
         self.agenda.add_job(job);
+        self.deferred.extend(job.deferred.map(|due| (due, job.id)));
         self.followers.extend(job.awaited.iter().map(|&awaited| (awaited, job.id)));
     }
 
@@ -122,6 +125,9 @@ impl Indexes {
         self.totals.forget(job.id);
         self.services.remove(&job.id);
         self.agenda.remove_job(job);
+        if let Some(due) = job.deferred {
+            self.deferred.remove(&(due, job.id));
+        }
         for &awaited in &job.awaited {
             self.followers.remove(&(awaited, job.id));
         }

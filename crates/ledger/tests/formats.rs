@@ -302,6 +302,26 @@ fn commands() -> Vec<Command> {
         Command::Relabel(proposal().id, proposal().spec.into()),
         submit(None, JobSpec { reservation: Some(proposal().id), ..spec() }),
         Command::Tick,
+        submit(
+            None,
+            JobSpec {
+                after_any: Some(vec![JobId(1)]),
+                after_failure: Some(vec![JobId(2)]),
+                not_before: Some(Timestamp(1 << 60)),
+                notes: Some([("comment".into(), "c".into())].into()),
+                groups: Groups(vec![(
+                    "s".into(),
+                    GroupSpec {
+                        script: Some("s".into()),
+                        append: Some(true),
+                        task_env: Some(Default::default()),
+                        ..GroupSpec::default()
+                    },
+                )]),
+                ..JobSpec::default()
+            },
+        ),
+        Command::Wake,
         rearrange(Standing::Whole),
         rearrange(Standing::Suspended("why".into())),
         rearrange(Standing::Short(Timestamp(1))),
@@ -468,6 +488,9 @@ fn to_agent() -> Vec<ToAgent> {
         bare: Some(muster_model::Bare::Attended),
         warning: Some((Signal::Usr2, Recipients::Steps)),
         staging: Some(Staging { outputs: vec!["o".into()], limit: Size(4), sends_streams: true }.into()),
+        script: Some("s".into()),
+        append: Some(true),
+        task_env: Some(Default::default()),
     };
     let entries = vec!["x".into(), "y".into()];
     let grant = Grant {

@@ -163,6 +163,9 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         bare: spec.bare,
         warning: spec.warn_signal.map(|signal| (signal, spec.warn_to.unwrap_or_default())),
         staging: spec.staging().map(Box::new),
+        script: spec.script.clone(),
+        append: spec.append,
+        task_env: spec.task_env.clone(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! The indices of a group's tasks.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::Range, str::FromStr};
 
 use minicbor::{Decode, Encode};
 
@@ -86,6 +86,23 @@ impl TaskArray {
         offset.is_multiple_of(stride.step).then(|| stride.position + offset / stride.step)
     }
 
+    /// The indices at `positions`, which ascend, of `whole` or else of tasks that are numbered from 0.
+    pub fn part_of(whole: Option<&Self>, positions: &[Range<u32>]) -> Self {
+        let from_zero = [Stride { first: 0, last: u32::MAX, step: 1, position: 0 }];
+        let strides = whole.map_or(&from_zero[..], |whole| &whole.strides);
+        let mut parts = Vec::new();
+        for Range { mut start, end } in positions.iter().cloned() {
+            while start < end {
+                let stride = strides[strides.partition_point(|stride| stride.position <= start) - 1];
+                let first = stride.first + (start - stride.position) * stride.step;
+                let more = (end - start - 1).min((stride.last - first) / stride.step);
+                parts.push(Stride { first, last: first + more * stride.step, ..stride });
+                start += more + 1;
+            }
+        }
+        Self::from_ascending(parts)
+    }
+
     /// Joins neighbours, so that a list of consecutive indices is as small as a range.
     fn from_ascending(parts: Vec<Stride>) -> Self {
         let mut array = Self { strides: Vec::new() };
@@ -167,6 +184,10 @@ mod tests {
                 parts.iter().flat_map(|&(first, more, step)| (first..=first + more).step_by(step as usize)).collect();
             let array: TaskArray = text.join(", ").parse().unwrap();
             let reread: TaskArray = array.to_string().parse().unwrap();
+            let (third, all) = (array.count() / 3, array.count());
+            let part = TaskArray::part_of(Some(&array), &[0..third, third * 2..all]);
+            let kept = (0..third).chain(third * 2..all).map(|position| array.index_at(position));
+            prop_assert!((0..part.count()).map(|position| part.index_at(position)).eq(kept));
             for array in [array, reread] {
                 prop_assert!((0..array.count()).map(|position| array.index_at(position)).eq(expected.iter().copied()));
                 for index in 0..250 {

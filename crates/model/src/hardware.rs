@@ -18,13 +18,30 @@ pub const RACK_LABEL: &str = "rack";
 
 /// Checks the keys and values, and how many there are.
 pub fn check_labels(labels: &Labels) -> Result<(), ParseError> {
+    check_within(labels, limits::LABEL_BYTES)
+}
+
+/// Whether a node whose label has the value `own` meets a requirement: one value, any of `a|b`, or
+/// none of `!a|b`.
+pub fn satisfies(own: Option<&String>, wanted: &str) -> bool {
+    let is_among =
+        |values: &str| own.is_some_and(|own| own == values || values.split('|').any(|it| it == own));
+    wanted.strip_prefix('!').map_or_else(|| is_among(wanted), |unwanted| !is_among(unwanted))
+}
+
+/// Whether a requirement is met by one value alone.
+pub fn is_one_value(wanted: &str) -> bool {
+    !wanted.starts_with('!') && !wanted.contains('|')
+}
+
+pub(crate) fn check_within(labels: &Labels, value_bytes: usize) -> Result<(), ParseError> {
     if labels.len() > limits::LABELS {
         refuse!("there may be {} labels at most", limits::LABELS);
     }
     labels.iter().try_for_each(|(key, value)| {
         check_name("label", key)?;
-        if value.is_empty() || value.len() > limits::LABEL_BYTES || value.contains(char::is_control) {
-            refuse!("the value of the label {key} must be 1 to {} bytes of plain text", limits::LABEL_BYTES);
+        if value.is_empty() || value.len() > value_bytes || value.contains(char::is_control) {
+            refuse!("the value of the label {key} must be 1 to {value_bytes} bytes of plain text");
         }
         Ok(())
     })

@@ -18,6 +18,7 @@ mod connection;
 mod hardware;
 mod ids;
 mod order;
+mod placeholders;
 mod resources;
 mod secret;
 mod signal;
@@ -32,17 +33,21 @@ mod wishes;
 pub use array::TaskArray;
 pub use attempt::{AttemptState, Detail, Ending, Extent, StopReason, Stream};
 pub use connection::{Address, ConnectionString};
-pub use hardware::{Binding, Device, DeviceShare, Labels, NODE_LABEL, RACK_LABEL, check_labels};
+pub use hardware::{
+    Binding, Device, DeviceShare, Labels, NODE_LABEL, RACK_LABEL, check_labels, is_one_value, satisfies,
+};
 pub use ids::{
     CredentialId, Digest, GroupId, JobId, LaneId, NodeId, QueueId, Ticket, Tickets, UserId, VolunteerId,
 };
 pub use order::{Assignment, Order, Recipe};
+pub use placeholders::Placeholders;
 pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
 pub use signal::{Recipients, Signal};
 pub use spec::{
     Command, Dependencies, Environment, Feed, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Preference,
     Region, ReservationId, ReservationSpec, Scope, Shape, SpecError, Stage, StageOrder, Staged, WorkerSpec,
+    check_script,
 };
 pub use step::Bare;
 pub use text::{OsText, check_name, printable};

@@ -29,6 +29,14 @@ pub const NAME_BYTES: usize = 128;
 pub const STRING_BYTES: usize = (128 << 10) - 32;
 /// A group's command and variables together, and likewise a job's environment.
 pub const LAUNCH_BYTES: usize = 1 << 20;
+/// A script that a job carries.
+pub const SCRIPT_BYTES: usize = 4 << 20;
+/// A job's notes, with their names.
+pub const NOTES_BYTES: usize = 4 << 10;
+/// One value of `requires`, with all its alternatives.
+pub const REQUIREMENT_BYTES: usize = 16 << 10;
+/// Hosts in one of Slurm's host lists.
+pub const LISTED_HOSTS: usize = 1_000_000;
 /// A job file, and the body of a request that submits one.
 pub const JOB_BYTES: usize = 64 << 20;
 /// One frame on the agent link.

@@ -309,6 +309,15 @@ pub struct Launch {
     /// Present if each task runs in a scratch folder, in place of `cwd`.
     #[n(32)]
     pub staging: Option<Box<Staging>>,
+    /// As [`crate::GroupSpec::script`].
+    #[n(51)]
+    pub script: Option<OsText>,
+    /// As [`crate::GroupSpec::append`].
+    #[n(52)]
+    pub append: Option<bool>,
+    /// As [`crate::GroupSpec::task_env`].
+    #[n(53)]
+    pub task_env: Option<Environment>,
 }
 
 /// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.

@@ -5,7 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_ledger::{Class, Ledger, Node};
-use muster_model::{Cpus, Labels, NODE_LABEL, NodeId, RACK_LABEL, Resources, UserId};
+use muster_model::{
+    Cpus, Labels, NODE_LABEL, NodeId, RACK_LABEL, Resources, UserId, is_one_value, satisfies,
+};
 
 /// Classes of which it is remembered whether they are hopeless.
 const HOPELESS_KEPT: usize = 10_000;
@@ -60,8 +62,8 @@ impl Pool {
     }
 
     fn may_take(&self, class: &Class) -> bool {
-        let has = |(key, value): (&String, _)| {
-            key == RACK_LABEL || key == NODE_LABEL || self.labels.get(key) == Some(value)
+        let has = |(key, value): (&String, &String)| {
+            key == RACK_LABEL || key == NODE_LABEL || satisfies(self.labels.get(key), value)
         };
         class.shape.request.named.keys().all(|name| self.scarce.contains(name))
             && class.shape.requires.iter().all(has)
@@ -179,7 +181,7 @@ impl Vacancies {
 
     /// If `class` asks for a node by name, that node if it is open.
     fn named(&self, ledger: &Ledger, class: &Class) -> Option<Option<NodeId>> {
-        let name = class.shape.requires.get(NODE_LABEL)?;
+        let name = class.shape.requires.get(NODE_LABEL).filter(|name| is_one_value(name))?;
         Some(ledger.node_named(name).ok().filter(|&id| self.is_open(id)))
     }
 

@@ -18,6 +18,9 @@ pub struct Variables {
     /// These give way to the job's.
     #[n(1)]
     defaults: Pairs,
+    /// The gang's nodes with commas between them, if the member has variables that may name them.
+    #[n(2)]
+    pub nodes: Option<String>,
 }
 
 impl Variables {
@@ -80,7 +83,8 @@ impl Variables {
             ("TORCH_NCCL_ASYNC_ERROR_HANDLING", &1),
             ("OMP_NUM_THREADS", &(launch.request.cpus.0 / Cpus::ONE.0 / processes).max(1)),
         ]);
-        Some(Self { imposed, defaults })
+        let names = || Vec::from_iter(roster.stations.iter().map(|station| station.node.as_str())).join(",");
+        Some(Self { imposed, defaults, nodes: launch.task_env.is_some().then(names) })
     }
 
     /// What to set in a job that `has` some variables of its own.

@@ -12,7 +12,7 @@ use std::{
 
 use minicbor::{Decode, Encode};
 use muster_link::agent::{Recipe, Task};
-use muster_model::{Digest, OsText, codec};
+use muster_model::{Cpus, Digest, OsText, Placeholders, codec, wire::Launch};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::gang::variables::Variables;
@@ -54,6 +54,16 @@ pub struct Particulars {
     /// What a member is told of its gang.
     #[n(6)]
     pub gang: Option<Variables>,
+}
+
+impl Particulars {
+    /// What patterns stand for in this task.
+    pub fn placeholders<'a>(&'a self, launch: &'a Launch, node: &'a str) -> Placeholders<'a> {
+        let nodes = self.gang.as_ref().and_then(|gang| gang.nodes.as_deref()).unwrap_or(node);
+        let (job, group) = (launch.group.job, &launch.group_name);
+        let cpus = launch.request.cpus.0.div_ceil(Cpus::ONE.0);
+        Placeholders { job, group, task: self.index, attempt: self.attempt, cpus, node, nodes }
+    }
 }
 
 /// The agent's side of a shelf.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use muster_client::SOCKET_VARIABLE;
-use muster_model::{Binding, Environment, OsText, wire::Launch};
+use muster_model::{Binding, Environment, OsText, Placeholders, wire::Launch};
 use rustix::{fs::Access, io::Errno};
 
 use super::{
@@ -17,6 +17,7 @@ use super::{
     allotment,
     failure::{Failure, shown},
     pinning::Pinned,
+    script::Script,
 };
 use crate::{
     os::raw::{self, Strings},
@@ -31,6 +32,10 @@ const TASK_VARIABLES: [&str; 3] = ["MUSTER_TASK", "MUSTER_ATTEMPT", "MUSTER_ENTR
 pub struct Command {
     argv: Vec<CString>,
     variables: Vec<CString>,
+    /// The variables that are filled in for each task.
+    patterns: Environment,
+    /// Removed once no task needs it.
+    _script: Option<Script>,
     folder: PathBuf,
     search_path: OsText,
     cores: Vec<u32>,
@@ -51,18 +56,21 @@ impl Command {
         let mut environment = group_variables(launch, job, account, setup, &folder);
         allotment::announce(&launch.request, &binding, &mut environment);
         let Environment(variables) = environment;
+        let temporary = Path::new(setup.reason_file.as_os_str()).parent().unwrap_or(&folder);
+        let script = launch.script.as_ref().map(|text| Script::write(text, temporary)).transpose()?;
+        let argv = script.as_ref().map_or_else(|| launch.argv.clone(), |script| script.argv(&launch.argv));
+        let patterns = launch.task_env.clone().unwrap_or_default();
         Ok(Self {
-            argv: launch
-                .argv
-                .iter()
-                .map(|argument| c_string(argument.0.clone()))
-                .collect::<Result<_, _>>()?,
+            argv: argv.iter().map(|argument| c_string(argument.0.clone())).collect::<Result<_, _>>()?,
             variables: variables
                 .iter()
+                .filter(|(name, _)| !patterns.0.contains_key(name))
                 .map(|(name, value)| assign(&name.0, &value.0))
                 .collect::<Result<_, _>>()?,
             search_path: variables[&"PATH".into()].clone(),
             cores: binding.cores,
+            patterns,
+            _script: script,
             folder,
             program: None,
         })
@@ -76,9 +84,18 @@ impl Command {
     }
 
     /// Starts `task` as `execvp` would, and returns its pid.
-    pub fn spawn(&mut self, task: &Particulars, stdio: [BorrowedFd; 3]) -> Result<i32, Failure> {
+    pub fn spawn(
+        &mut self,
+        task: &Particulars,
+        placeholders: &Placeholders,
+        stdio: [BorrowedFd; 3],
+    ) -> Result<i32, Failure> {
         let program = self.program.take().map_or_else(|| self.find_program(), Ok)?;
         let mut own = task_variables(task)?;
+        let filled = self.patterns.0.iter().map(|(name, pattern)| (name, placeholders.fill(pattern)));
+        for (name, value) in filled.filter(|(_, value)| !value.0.is_empty()) {
+            own.push(assign(&name.0, &value.0)?);
+        }
         let has = |name: &str| self.variables.iter().any(|variable| sets(variable, name));
         let of_gang = task.gang.as_ref().map(|gang| gang.beside(has)).unwrap_or_default();
         for (name, value) in &of_gang {

@@ -11,6 +11,7 @@ mod line;
 mod memory;
 mod pinning;
 mod reason;
+mod script;
 mod streams;
 mod supervisor;
 mod time_limit;
@@ -160,10 +161,15 @@ impl Runner {
         let Prepared { launch, command, streams, .. } = prepared;
 
         command.enter_folder()?;
-        let stdio = streams.open(launch, &task)?;
+        let placeholders = task.placeholders(launch, &self.setup.node);
+        let stdio = streams.open(launch, &placeholders)?;
         let memory = MemoryWatch::start(launch.request.memory, self.kernel_limit.as_mut());
         let time = TimeLimit::new(launch, clock::now());
-        let tree = Tree::new(command.spawn(&task, stdio.descriptors())?, launch.signal, &self.child_signal);
+        let tree = Tree::new(
+            command.spawn(&task, &placeholders, stdio.descriptors())?,
+            launch.signal,
+            &self.child_signal,
+        );
         drop(stdio);
 
         let (setup, journal) = (&self.setup, &mut self.journal);

@@ -6,7 +6,7 @@ use muster_model::{
     limits,
 };
 
-use crate::{Cause, Effects, Job, Ledger, Note, Record, Reply, Retention, Submission};
+use crate::{Cause, Effects, Job, Ledger, Note, Record, Reply, Retention, Submission, Tombstone};
 
 /// Bounds the work of one command. The leader sends another if more is due.
 const JOBS_PER_PURGE: usize = 10_000;
@@ -26,7 +26,7 @@ impl Ledger {
         }
         let dependencies =
             Dependencies::of(&spec.groups).map_err(|fault| ProblemCode::Invalid.because(fault))?;
-        for &other in &spec.after {
+        for other in spec.followed() {
             self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
         }
         let inputs = self.enter_staging(owner, &mut spec, &dependencies)?;
@@ -114,16 +114,19 @@ impl Ledger {
     fn check_retry(&self, job: &Job) -> Result<(), Problem> {
         let id = job.id;
         let user = self.access().present_user(job.owner)?;
-        let will_not_succeed = |other: &&JobId| {
-            self.job(**other).is_none()
-                && self.state.finished.get(other).is_none_or(|other| other.state != State::Succeeded)
+        let rules_it_out = |&&other: &&JobId| {
+            let allows = |end: &Tombstone| job.recipe.spec.may_follow(other, end.state == State::Succeeded);
+            self.job(other).is_none() && !self.state.finished.get(&other).is_some_and(allows)
         };
         let obstacle = if job.cancelled && job.finished.is_none() {
             format!("job {id} is still being cancelled; retry it once it has stopped")
         } else if !job.has_something_to_retry() {
             format!("job {id} has no failed or cancelled task to retry")
-        } else if let Some(other) = job.awaited.iter().find(will_not_succeed) {
-            format!("job {id} depends on job {other}, which did not succeed; retry that first")
+        } else if let Some(other) = job.awaited.iter().find(rules_it_out) {
+            match job.recipe.spec.after.contains(other) {
+                true => format!("job {id} depends on job {other}, which did not succeed; retry that first"),
+                false => format!("job {id} depends on job {other}, which is not known to have failed"),
+            }
         } else if self.queue(job.queue).removed {
             format!("job {id} was in the queue {}, which has been removed", self.queue(job.queue).name)
         } else if user.account != job.recipe.account {

@@ -6,6 +6,7 @@ mod bookings;
 mod changes;
 mod cluster;
 mod deeds;
+mod deferred;
 mod evictions;
 mod files;
 mod gangs;
@@ -66,6 +67,7 @@ impl Ledger {
             Command::Submit(submission) => return self.submit(*submission, effects),
             Command::Cancel(job) => self.cancel(job, effects)?,
             Command::Retry { job, key, archived } => return self.retry(job, key, archived, effects),
+            Command::Wake => self.wake(effects),
             Command::Purge(retention) => self.purge(&retention, effects),
             Command::Release(jobs, by) => self.release(jobs, by, effects)?,
             Command::Hold(job, by) => self.hold(job, by, effects)?,

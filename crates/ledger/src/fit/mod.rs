@@ -3,7 +3,7 @@
 mod misfit;
 mod room;
 
-use muster_model::{Amount, Cpus, NODE_LABEL, Resource, Resources, Shape};
+use muster_model::{Amount, Cpus, NODE_LABEL, Resource, Resources, Shape, satisfies};
 
 pub use self::{
     misfit::{Closure, Misfit, Shortfall},
@@ -57,7 +57,7 @@ impl Node {
         let own = |key: &String| {
             if key == NODE_LABEL { Some(&self.hello.name) } else { self.hello.labels.get(key) }
         };
-        let missing = class.shape.requires.iter().find(|&(key, value)| own(key) != Some(value));
+        let missing = class.shape.requires.iter().find(|&(key, value)| !satisfies(own(key), value));
         missing.map_or(Ok(()), |(key, value)| Err(Misfit::Label(key, value)))
     }
 

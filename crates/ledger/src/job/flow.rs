@@ -22,12 +22,17 @@ impl Job {
 
     /// A job that this one follows has finished.
     pub(crate) fn hear_of(&mut self, other: JobId, succeeded: bool) {
-        if !succeeded {
+        if !self.recipe.spec.may_follow(other, succeeded) {
             self.let_down_by = Some(other);
             self.cancel_waiting(Cause::Job);
         } else if self.awaited.remove(&other) && self.awaited.is_empty() {
             self.release_all();
         }
+    }
+
+    /// Whether it waits for no other job and no time.
+    pub fn is_free(&self) -> bool {
+        self.awaited.is_empty() && self.deferred.is_none()
     }
 
     /// Whether any task has failed or been cancelled.
@@ -95,7 +100,7 @@ impl Job {
 
     /// Makes those of the blocked tasks at `positions` ready that wait for nothing more.
     fn release(&mut self, group: u32, positions: Range<u32>) {
-        if !self.awaited.is_empty() || self.groups[group as usize].unmet > 0 {
+        if !self.is_free() || self.groups[group as usize].unmet > 0 {
             return;
         }
         let mut free = vec![positions];

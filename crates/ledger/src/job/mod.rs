@@ -51,7 +51,7 @@ pub struct Job {
     /// The sum of its groups' running tasks.
     #[n(6)]
     running: u32,
-    /// The jobs that it follows and that have not been seen to succeed.
+    /// The jobs that it follows and that have not been seen to end as it needs.
     #[n(7)]
     pub(crate) awaited: BTreeSet<JobId>,
     /// When it was accepted.
@@ -87,7 +87,7 @@ pub struct Job {
     /// Whether it was cancelled on request.
     #[n(18)]
     pub(crate) cancelled: bool,
-    /// The job that it followed and that did not succeed.
+    /// The job that it followed and that did not end as it needs.
     #[n(19)]
     let_down_by: Option<JobId>,
     /// Present while none of its tasks may be placed.
@@ -114,6 +114,9 @@ pub struct Job {
     /// Whether that holds nothing just now.
     #[n(27)]
     pub awaits_booking: bool,
+    /// The time before which it may not start, until that has come.
+    #[n(51)]
+    pub deferred: Option<Timestamp>,
     /// Whether the command being applied has yet to have its attempts stopped.
     #[cbor(skip)]
     pub(crate) must_stop: bool,
@@ -185,8 +188,9 @@ pub struct Tombstone {
     /// How it ended.
     #[n(1)]
     pub state: State,
+    /// When it did.
     #[n(2)]
-    pub(crate) finished: Timestamp,
+    pub finished: Timestamp,
     #[n(3)]
     pub(crate) attempts: u64,
     #[n(4)]
@@ -244,7 +248,8 @@ impl Job {
         });
         Self {
             groups: groups.collect(),
-            awaited: recipe.spec.after.iter().copied().collect(),
+            awaited: recipe.spec.followed().collect(),
+            deferred: recipe.spec.not_before.filter(|&due| due > now),
             held: (recipe.spec.hold == Some(true)).then_some(Hold::Owner),
             gang: recipe
                 .spec

@@ -23,6 +23,9 @@ impl Job {
                 let fate = if has_failed { "failed" } else { "was cancelled" };
                 format!("it depends on group {}, which {fate}", self.group_name(group))
             }
+            (Cause::Job, Some(job)) if !self.recipe.spec.may_follow(job, true) => {
+                format!("it was to run only if job {job} failed")
+            }
             (Cause::Job, Some(job)) => format!("it depends on job {job}, which did not succeed"),
             (Cause::GangFailed, _) => "another member of its gang failed".into(),
             (Cause::GangFinished, _) => "the group that its gang ends with had finished".into(),
@@ -40,6 +43,9 @@ impl Job {
             _ if self.held.is_some() => self.held.map(|hold| hold.explain().into()),
             Some(job) if self.awaited.len() == 1 => Some(format!("it waits for job {job}")),
             Some(job) => Some(format!("it waits for job {job} and {} more", self.awaited.len() - 1)),
+            None if self.deferred.is_some() => {
+                self.deferred.map(|due| format!("it may not start before {due}"))
+            }
             None if self.awaits_booking => {
                 self.booking.as_ref().map(|id| format!("it waits for reservation {id}"))
             }

@@ -56,6 +56,9 @@ fn launch() -> Launch {
         warn: None,
         whole_node: false,
         staging: None,
+        script: None,
+        append: None,
+        task_env: None,
     }
 }
 

@@ -154,6 +154,8 @@ pub struct JobDetail {
     pub after: Vec<JobId>,
     /// The first of the jobs that still wait for it.
     pub followers: Vec<JobId>,
+    /// Its notes, as given: escape them before showing them.
+    pub notes: BTreeMap<String, String>,
     /// The processor time of its finished attempts.
     pub cpu_time: Span,
     /// The highest peak of any of its finished attempts.

@@ -6,6 +6,7 @@ mod events;
 mod gangs;
 mod jobs;
 mod reservations;
+mod runs;
 mod servers;
 mod services;
 mod sharing;
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, servers::*, services::*,
+    access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, runs::*, servers::*, services::*,
     sharing::*, steps::*, task_map::*, trend::*, volunteers::*, why::*,
 };
 

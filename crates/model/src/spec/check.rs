@@ -1,7 +1,9 @@
 //! What makes a spec valid. The CLI checks it to name the line, and the server checks it again.
 
-use super::{Command, Dependencies, Environment, GroupSpec, JobSpec};
-use crate::{Amount, Bare, Cpus, OsText, Signal, Size, Span, check_labels, check_name, holds_secret, limits};
+use super::{Command, Dependencies, Environment, GroupSpec, JobSpec, check_script};
+use crate::{
+    Amount, Bare, Cpus, OsText, Signal, Size, Span, check_name, hardware::check_within, holds_secret, limits,
+};
 
 /// What is wrong with a spec, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -104,7 +106,7 @@ impl JobSpec {
         require(self.name.as_ref().is_none_or(|name| name.len() <= limits::LABEL_BYTES), "name", || {
             format!("a job's name may have {} bytes at most", limits::LABEL_BYTES)
         })?;
-        require(self.after.len() <= limits::JOB_DEPENDENCIES, "after", || {
+        require(self.followed().count() <= limits::JOB_DEPENDENCIES, "after", || {
             format!("a job may wait for {} others at most", limits::JOB_DEPENDENCIES)
         })?;
         self.queue
@@ -113,6 +115,10 @@ impl JobSpec {
             .map_err(|fault| ("queue", fault.0))?;
         require(self.reservation.is_none() || !self.is_service(), "reservation", || {
             "a service cannot run in a reservation; give its owner a guarantee".into()
+        })?;
+        let noted: usize = self.notes.iter().flatten().map(|(name, text)| name.len() + text.len() + 1).sum();
+        require(noted <= limits::NOTES_BYTES, "notes", || {
+            format!("a job's notes may have {} bytes in all", limits::NOTES_BYTES)
         })?;
         check_strings("cwd", &self.cwd)?;
         require(self.cwd.as_ref().is_none_or(|cwd| cwd.0.starts_with(b"/")), "cwd", || {
@@ -131,6 +137,15 @@ impl GroupSpec {
         for (key, path) in [("cwd", &self.cwd), ("stdout", &self.stdout), ("stderr", &self.stderr)] {
             check_strings(key, path)?;
             require(path.as_ref().is_none_or(|path| !path.0.is_empty()), key, || "the path is empty".into())?;
+        }
+        if let Some(script) = &self.script {
+            check_script(&script.0).map_err(|fault| ("script", fault.0))?;
+            require(matches!(&self.command, Command::Program(words) if !words.is_empty()), "script", || {
+                "beside a script, `command` is a list of a name for it and its arguments".into()
+            })?;
+        }
+        if let Some(variables) = &self.task_env {
+            check_environment(variables, 0).map_err(|(_, fault)| ("task_env", fault))?;
         }
         self.check_numbers(may_be_empty)?;
         self.check_signals()?;
@@ -158,7 +173,7 @@ impl GroupSpec {
     pub(super) fn check_shape(&self) -> Checked {
         let request = self.request();
         request.check().map_err(|fault| ("resources", fault.0))?;
-        check_labels(&self.requires).map_err(|fault| ("requires", fault.0))?;
+        check_within(&self.requires, limits::REQUIREMENT_BYTES).map_err(|fault| ("requires", fault.0))?;
         for (name, &amount) in &self.resources {
             require(amount < Amount::ONE || amount.0 % Amount::ONE.0 == 0, "resources", || {
                 format!("ask for a whole number of {name} or for a part of one, not for {amount}")

@@ -90,7 +90,7 @@ impl JobSpec {
         require(group.max_per_node != Some(0), "max_per_node", || {
             "at least one task must be allowed on a node".into()
         })?;
-        if let Some(node) = group.requires.get(NODE_LABEL) {
+        if let Some(node) = group.requires.get(NODE_LABEL).filter(|node| crate::is_one_value(node)) {
             require(!self.avoids(node), "requires", || format!("node {node} is both required and avoided"))?;
             let (tasks, most) = (group.tasks(), group.max_per_node.unwrap_or(u32::MAX));
             require(tasks <= most, "max_per_node", || {

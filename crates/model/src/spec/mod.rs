@@ -6,9 +6,11 @@ mod dependencies;
 mod forms;
 mod gang;
 mod reservation;
+mod script;
 mod service;
 mod shape;
 mod staging;
+mod waiting;
 
 use std::{
     collections::BTreeMap,
@@ -23,11 +25,14 @@ pub use self::{
     check::SpecError,
     dependencies::Dependencies,
     reservation::{Preference, ReservationId, ReservationSpec, Stage, StageOrder},
+    script::check_script,
     service::{HealthCheck, Region, Scope, WorkerSpec},
     shape::Shape,
     staging::{Feed, Staged},
 };
-use crate::{Amount, Bare, Cpus, JobId, Labels, OsText, Recipients, Signal, Size, Span, TaskArray};
+use crate::{
+    Amount, Bare, Cpus, JobId, Labels, OsText, Recipients, Signal, Size, Span, TaskArray, Timestamp,
+};
 
 /// A job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -105,6 +110,22 @@ pub struct JobSpec {
     #[n(17)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation: Option<ReservationId>,
+    /// Jobs that must end, in any way, before this one starts.
+    #[n(51)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_any: Option<Vec<JobId>>,
+    /// Jobs that must fail or be cancelled before this one starts.
+    #[n(52)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_failure: Option<Vec<JobId>>,
+    /// The earliest time at which it may start.
+    #[n(53)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
+    /// Text by name, such as a `comment`, which every user sees and which has no effect on the job.
+    #[n(54)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notes: Option<BTreeMap<String, String>>,
 }
 
 /// How a job's tasks are run.
@@ -214,7 +235,7 @@ pub struct GroupSpec {
     #[n(15)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<OsText>,
-    /// A file for standard output, with `{job}`, `{group}`, `{task}` and `{attempt}` filled in, or
+    /// A file for standard output, with `{job}`, `{group}`, `{task}`, `{attempt}` and `{node}` filled in, or
     /// `none` to discard it. By default it is captured.
     #[n(16)]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -227,7 +248,8 @@ pub struct GroupSpec {
     #[n(18)]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, Amount>,
-    /// The labels that a node must have. `node` is its name, and `rack` its rack.
+    /// The labels that a node must have. `node` is its name, and `rack` its rack. A value may be any of
+    /// `a|b`, or none of `!a|b`.
     #[n(19)]
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(value_type = BTreeMap<String, String>)]
@@ -309,6 +331,19 @@ pub struct GroupSpec {
     #[n(35)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub staged: Option<Box<Staged>>,
+    /// A script that travels with the job. The first word of `command` then only names it, and the
+    /// others are its arguments.
+    #[n(51)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<OsText>,
+    /// Whether the files of `stdout` and `stderr` keep what they hold. Default false.
+    #[n(52)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub append: Option<bool>,
+    /// Variables whose values are patterns like that of `stdout`. One that comes out empty is not set.
+    #[n(53)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task_env: Option<Environment>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]

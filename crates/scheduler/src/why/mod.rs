@@ -216,6 +216,7 @@ fn out_of_line(job: &Job, group: u32) -> Option<String> {
     Some(match () {
         () if job.placeable(group) > 0 => return None,
         () if job.held.is_some() => "the job is held".into(),
+        () if job.deferred.is_some() => "its time has not come".into(),
         () if job.promised => "other work is being evicted to make room for it".into(),
         () if job.service.is_some() && progress.count(Phase::Ready) > 0 => "it is being evicted".into(),
         () if job.service.is_some() && progress.count(Phase::Blocked) == 0 => {

@@ -16,6 +16,7 @@ mod nodes;
 mod queues;
 mod relay;
 mod reservations;
+mod runs;
 mod search;
 mod servers;
 mod services;
@@ -123,6 +124,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(trend::trend))
         .routes(routes!(tasks::tasks))
         .routes(routes!(task_map::task_map))
+        .routes(routes!(runs::runs))
         .routes(routes!(logs::logs))
         .routes(routes!(status::status))
         .routes(routes!(servers::directory))

@@ -135,8 +135,9 @@ pub(super) fn job_detail(
         job.failures.iter().filter(|_| is_owner).map(|(group, attempt)| viewer.failure(job, *group, attempt));
     Ok(JobDetail {
         summary: replica.ledger.summary(job),
-        after: job.recipe.spec.after.clone(),
         followers: replica.ledger.followers(job.id).take(limits::FOLLOWERS_SHOWN).collect(),
+        after: job.recipe.spec.followed().collect(),
+        notes: job.recipe.spec.notes.clone().unwrap_or_default(),
         cpu_time: job.cpu_time,
         peak_memory: job.peak_memory,
         groups: groups.take(most_groups.unwrap_or(usize::MAX)).collect(),

@@ -2,7 +2,6 @@
 
 mod cap;
 mod capture;
-mod pattern;
 
 use std::{
     fs::{self, File},
@@ -14,12 +13,11 @@ use std::{
     path::Path,
 };
 
-use muster_model::{OsText, wire::Launch};
+use muster_model::{OsText, Placeholders, wire::Launch};
 use rustix::fs::{OFlags, fcntl_setfl};
 
 pub use self::capture::{Capture, Destination};
 use super::failure::Failure;
-use crate::protocol::shelf::Particulars;
 
 /// The pattern that discards a stream.
 const DISCARD: &[u8] = b"none";
@@ -50,14 +48,15 @@ impl Streams {
     }
 
     /// Opens what `launch` asks for, relative to the current folder.
-    pub fn open(&self, launch: &Launch, task: &Particulars) -> Result<Stdio<'_>, Failure> {
+    pub fn open(&self, launch: &Launch, task: &Placeholders) -> Result<Stdio<'_>, Failure> {
         let target = |pattern: &Option<OsText>, pipe: usize| match pattern {
             None => Ok(self.lend_pipe(pipe)?),
             Some(pattern) if pattern.0 == DISCARD => Ok(Target::Lent(self.null.as_fd())),
             Some(pattern) => {
-                let path =
-                    pattern::expand(pattern, launch.group.job, &launch.group_name, task.index, task.attempt);
-                create(&path).map(Target::Opened).map_err(|error| Failure::at("write to", &path, error))
+                let path = task.fill(pattern);
+                let path = Path::new(path.as_os_str());
+                let file = create(path, launch.append == Some(true));
+                file.map(Target::Opened).map_err(|error| Failure::at("write to", path, error))
             }
         };
         Ok(Stdio([Target::Lent(self.null.as_fd()), target(&launch.stdout, 0)?, target(&launch.stderr, 1)?]))
@@ -85,11 +84,11 @@ impl Stdio<'_> {
     }
 }
 
-/// Empties or creates a file, with its folders. Writes append, so two streams can share it.
-fn create(path: &Path) -> io::Result<File> {
+/// Creates a file with its folders, or empties it unless told to `keep` it. Writes append, so two streams can share it.
+fn create(path: &Path, keep: bool) -> io::Result<File> {
     // Opening a named pipe that has no reader must fail, not hang the runner.
     let open =
-        || File::options().write(true).create(true).truncate(true).custom_flags(libc::O_NONBLOCK).open(path);
+        || File::options().write(true).create(true).truncate(!keep).custom_flags(libc::O_NONBLOCK).open(path);
     let file = match (open(), path.parent()) {
         (Err(error), Some(folder)) if error.kind() == io::ErrorKind::NotFound => {
             fs::create_dir_all(folder).and_then(|()| open())?

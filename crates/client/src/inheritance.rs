@@ -1,0 +1,53 @@
+//! The variables that a job inherits from whoever submits it.
+
+use std::ffi::OsString;
+
+use muster_model::{Environment, OsText, gang::VARIABLES_VARIABLE, holds_secret};
+
+use crate::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE};
+
+/// How the submitter reaches the cluster, and which task it is if it is one. A task gets its own.
+const NOT_INHERITED: [&str; 13] = [
+    TOKEN_VARIABLE,
+    CLUSTER_FILE_VARIABLE,
+    SOCKET_VARIABLE,
+    VARIABLES_VARIABLE,
+    "MUSTER_JOB",
+    "MUSTER_GROUP",
+    "MUSTER_TASK",
+    "MUSTER_ATTEMPT",
+    "MUSTER_NODE",
+    "MUSTER_ENTRY",
+    "MUSTER_HOST",
+    "MUSTER_PORT",
+    "MUSTER_ASSIGNMENT",
+];
+
+/// Adds the submitter's `variables` beneath those that `env` already has.
+pub fn inherit(env: &mut Environment, variables: impl Iterator<Item = (OsString, OsString)>) {
+    let variables = Vec::from_iter(variables);
+    let listed = variables.iter().find(|(name, _)| name == VARIABLES_VARIABLE);
+    let of_gang = listed.map(|(_, names)| names.to_string_lossy().into_owned()).unwrap_or_default();
+    for (name, value) in variables {
+        let value = OsText::from(value);
+        if !NOT_INHERITED.into_iter().chain(of_gang.split(',')).any(|own| name == own)
+            && !holds_secret(&value.0)
+        {
+            env.0.entry(name.into()).or_insert(value);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_and_the_submitters_own_task_stay_behind() {
+        let secret = format!("Bearer muster-token-{}", "x".repeat(80));
+        let variables = [("A", "shell"), ("B", "shell"), ("MUSTER_TASK", "7"), ("HEADER", &secret)];
+        let mut env = Environment([("A".into(), "file".into())].into());
+        inherit(&mut env, variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        assert_eq!(env.0, [("A".into(), "file".into()), ("B".into(), "shell".into())].into());
+    }
+}

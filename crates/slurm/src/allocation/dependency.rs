@@ -1,0 +1,46 @@
+//! `--dependency`, as the jobs that a job follows.
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_client::Client;
+use muster_model::{JobSpec, api::RunsQuery};
+
+use crate::{options::Given, values::JobRef};
+
+pub async fn apply(given: &Given, job: &mut JobSpec, client: &Client) -> Result<()> {
+    given.value("kill-on-invalid-dep", |answer| {
+        ensure!(answer.eq_ignore_ascii_case("yes"), "Muster always cancels a job that can never start");
+        Ok(())
+    })?;
+    if given.value("dependency", |list| read(list, job))? == Some(true) {
+        let query = RunsQuery { mine: true, name: job.name.clone(), ..RunsQuery::default() };
+        let mut namesakes = Vec::from_iter(client.runs(query).await?.iter().map(|run| run.job));
+        namesakes.dedup();
+        job.after_any.get_or_insert_default().extend(namesakes);
+    }
+    Ok(())
+}
+
+/// Notes the jobs of `list` in `job`, and returns whether it also says `singleton`.
+fn read(list: &str, job: &mut JobSpec) -> Result<bool> {
+    ensure!(!list.contains('?'), "alternatives with `?` are not supported by Muster");
+    let mut is_singleton = false;
+    for term in list.to_lowercase().split(',') {
+        let (kind, ids) = term.split_once(':').unwrap_or(("afterany", term));
+        let followed = match kind {
+            _ if term == "singleton" => {
+                is_singleton = true;
+                continue;
+            }
+            "afterok" => &mut job.after,
+            "afterany" => job.after_any.get_or_insert_default(),
+            "afternotok" => job.after_failure.get_or_insert_default(),
+            _ => bail!("{kind} is not supported by Muster; afterok, afterany, afternotok and singleton are"),
+        };
+        for id in ids.split(':') {
+            let other = Some(id.parse::<JobRef>()?).filter(|other| other.tasks.is_none());
+            followed
+                .push(other.context("a job can follow a whole array on Muster, and not one task of it")?.job);
+        }
+    }
+    Ok(is_singleton)
+}

@@ -1,0 +1,40 @@
+//! Slurm's commands, translated onto Muster's public API. Nothing here decides where or when work runs.
+//!
+//! Each command reads its `options`, whose `values` have Slurm's syntax. `sbatch` and `srun` turn
+//! them into a job through `allocation`.
+
+mod allocation;
+mod options;
+mod sbatch;
+mod terminal;
+mod values;
+
+use std::{ffi::OsString, path::Path, process::ExitCode};
+
+/// The commands that the binary becomes when it is called by one of these names.
+pub const COMMANDS: [&str; 8] =
+    ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun"];
+
+/// What Slurm's commands call the one cluster that they reach.
+const CLUSTER_NAME: &str = "muster";
+
+/// How a command ends. An error is reported on stderr, and a status speaks for itself.
+type Outcome = anyhow::Result<ExitCode>;
+
+const DONE: Outcome = Ok(ExitCode::SUCCESS);
+
+/// The command that a program of this name or path stands for.
+pub fn command_named(program: &Path) -> Option<&'static str> {
+    let name = program.file_name()?;
+    COMMANDS.into_iter().find(|command| name == *command)
+}
+
+/// Carries out one of the [`COMMANDS`] with the `words` that followed it.
+pub async fn run(command: &'static str, words: Vec<OsString>) -> ExitCode {
+    terminal::speak_as(command);
+    let outcome = match command {
+        "sbatch" => sbatch::run(words).await,
+        _ => Err(anyhow::anyhow!("there is no such command")),
+    };
+    outcome.unwrap_or_else(|error| terminal::report(&error))
+}
