@@ -314,6 +314,7 @@ fn commands() -> Vec<Command> {
                     GroupSpec {
                         script: Some("s".into()),
                         append: Some(true),
+                        first_only: Some(true),
                         task_env: Some(Default::default()),
                         ..GroupSpec::default()
                     },
@@ -490,6 +491,7 @@ fn to_agent() -> Vec<ToAgent> {
         staging: Some(Staging { outputs: vec!["o".into()], limit: Size(4), sends_streams: true }.into()),
         script: Some("s".into()),
         append: Some(true),
+        first_only: Some(true),
         task_env: Some(Default::default()),
     };
     let entries = vec!["x".into(), "y".into()];

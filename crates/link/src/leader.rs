@@ -165,6 +165,7 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         staging: spec.staging().map(Box::new),
         script: spec.script.clone(),
         append: spec.append,
+        first_only: spec.first_only,
         task_env: spec.task_env.clone(),
     }
 }

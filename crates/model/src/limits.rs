@@ -35,6 +35,8 @@ pub const SCRIPT_BYTES: usize = 4 << 20;
 pub const NOTES_BYTES: usize = 4 << 10;
 /// One value of `requires`, with all its alternatives.
 pub const REQUIREMENT_BYTES: usize = 16 << 10;
+/// Lines that `squeue --array` and `sacct --array` make.
+pub const UNFOLDED_TASKS: u64 = 2_000_000;
 /// Hosts in one of Slurm's host lists.
 pub const LISTED_HOSTS: usize = 1_000_000;
 /// A job file, and the body of a request that submits one.

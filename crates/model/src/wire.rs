@@ -318,6 +318,9 @@ pub struct Launch {
     /// As [`crate::GroupSpec::task_env`].
     #[n(53)]
     pub task_env: Option<Environment>,
+    /// As [`crate::GroupSpec::first_only`].
+    #[n(54)]
+    pub first_only: Option<bool>,
 }
 
 /// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.

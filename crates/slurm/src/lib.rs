@@ -1,11 +1,18 @@
 //! Slurm's commands, translated onto Muster's public API. Nothing here decides where or when work runs.
 //!
 //! Each command reads its `options`, whose `values` have Slurm's syntax. `sbatch` and `srun` turn
-//! them into a job through `allocation`.
+//! them into a job through `allocation`, and the commands that list work share `report`.
 
 mod allocation;
 mod options;
+mod report;
+mod sacct;
+mod sacctmgr;
 mod sbatch;
+mod scancel;
+mod scontrol;
+mod sinfo;
+mod squeue;
 mod terminal;
 mod values;
 
@@ -33,7 +40,13 @@ pub fn command_named(program: &Path) -> Option<&'static str> {
 pub async fn run(command: &'static str, words: Vec<OsString>) -> ExitCode {
     terminal::speak_as(command);
     let outcome = match command {
-        "sbatch" => sbatch::run(words).await,
+        "sacct" => Box::pin(sacct::run(words)).await,
+        "sacctmgr" => Box::pin(sacctmgr::run(words)).await,
+        "sbatch" => Box::pin(sbatch::run(words)).await,
+        "scancel" => Box::pin(scancel::run(words)).await,
+        "scontrol" => Box::pin(scontrol::run(words)).await,
+        "sinfo" => Box::pin(sinfo::run(words)).await,
+        "squeue" => Box::pin(squeue::run(words)).await,
         _ => Err(anyhow::anyhow!("there is no such command")),
     };
     outcome.unwrap_or_else(|error| terminal::report(&error))

@@ -183,6 +183,7 @@ impl Job {
         self.set(group, position..position + 1, task.to(phase));
         let ends_it = self.recipe.spec.ends_with.as_deref() == Some(self.group_name(group))
             && self.groups[group as usize].count(Phase::Granted) == 0;
+        let ends_it = ends_it || (position == 0 && self.group_spec(group).first_only == Some(true));
         let Some(gang) = &mut self.gang else { return };
         let rank = gang.rank_of(group, position);
         gang.rendezvous.iter_mut().for_each(|rendezvous| rendezvous.note_ended(rank));

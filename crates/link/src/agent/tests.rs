@@ -58,6 +58,7 @@ fn launch() -> Launch {
         staging: None,
         script: None,
         append: None,
+        first_only: None,
         task_env: None,
     }
 }

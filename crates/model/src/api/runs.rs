@@ -69,7 +69,7 @@ pub struct Run {
     /// What it waits for, if that is not room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits: Option<Wait>,
-    /// The attempt that runs or that ended it: in a gang, of the member that failed it or else of the first.
+    /// The attempt that runs or that ended it. A gang's has the figures of all members together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<Box<AttemptView>>,
     /// When its job finished, if it did so with no attempt of this run.

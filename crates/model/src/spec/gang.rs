@@ -62,6 +62,7 @@ impl GroupSpec {
             ("roles", self.roles.is_some()),
             ("min_count", self.min_count.is_some()),
             ("per_node", self.per_node.is_some()),
+            ("first_only", self.first_only.is_some()),
         ])
     }
 
@@ -75,6 +76,9 @@ impl GroupSpec {
         }
         require(self.retries.is_none(), "retries", || {
             "a gang starts again as a whole: give the job `restarts` in place of `retries`".into()
+        })?;
+        require(self.first_only != Some(true) || self.index_at(0) == 0, "first_only", || {
+            "the members must be numbered from 0".into()
         })?;
         let (members, fewest) = (self.tasks(), self.fewest_members());
         require((1..=members).contains(&fewest), "min_count", || {

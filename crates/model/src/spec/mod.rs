@@ -344,6 +344,11 @@ pub struct GroupSpec {
     #[n(53)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_env: Option<Environment>,
+    /// Whether only the first of these members of a gang runs the command, while the others stand
+    /// bare for its steps. The gang ends with it. Default false.
+    #[n(54)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_only: Option<bool>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]

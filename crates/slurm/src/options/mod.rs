@@ -29,7 +29,12 @@ const COMMON: Options = Options {
 };
 
 /// The release of Slurm whose commands these follow. Programs parse it.
-const FOLLOWS: &str = "22.05.8";
+pub const FOLLOWS: &str = "22.05.8";
+
+/// What `--version` prints.
+pub fn version() -> String {
+    format!("slurm {FOLLOWS} (Muster {VERSION})\n")
+}
 
 /// Where options end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +104,7 @@ pub struct Given {
 }
 
 /// The one of `names` that `word` is, or is the start of.
-pub fn unabbreviated<'a, T: Copy>(
+fn unabbreviated<'a, T: Copy>(
     word: &str,
     names: impl Iterator<Item = (&'a str, T)>,
     is_same: impl Fn(T, T) -> bool,
@@ -157,7 +162,7 @@ impl Syntax {
             bail!(Answered(self.help()));
         }
         if given.has("version") {
-            bail!(Answered(format!("slurm {FOLLOWS} (Muster {VERSION})\n")));
+            bail!(Answered(version()));
         }
         Ok(given)
     }
@@ -211,7 +216,8 @@ impl Syntax {
     ) -> Result<()> {
         while let Some((letter, after)) = letters.split_first() {
             let has_it = |known: &&Known| known.names.split('|').any(|name| name.as_bytes() == [*letter]);
-            let Some(&known) = self.known.iter().find(has_it) else {
+            let help = || self.long("help").ok().filter(|_| *letter == b'h');
+            let Some(known) = self.known.iter().find(has_it).copied().or_else(help) else {
                 bail!("invalid option -- '{}'; try {} --help", letter.escape_ascii(), terminal::command());
             };
             if known.takes != Takes::Nothing {
@@ -275,6 +281,12 @@ impl Given {
         self.options.extend(later.options);
         self.ignored.extend(later.ignored);
         Self { operands: later.operands, ..self }
+    }
+
+    /// These, with those of `defaults` that are not among them.
+    pub fn or(self, mut defaults: Self) -> Self {
+        defaults.options.retain(|(name, _)| !self.has(name));
+        defaults.then(self)
     }
 
     /// Says which options have no effect.

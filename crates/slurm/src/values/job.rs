@@ -31,11 +31,6 @@ impl JobRef {
         task.map_or_else(|| job.to_string(), |task| format!("{job}{task:09}"))
     }
 
-    /// The indices that it names, if it names any.
-    pub fn indices(&self) -> Option<impl Iterator<Item = u32>> {
-        self.tasks.as_ref().map(|tasks| (0..tasks.count()).map(|position| tasks.index_at(position)))
-    }
-
     /// Reads a list with commas between its items.
     pub fn list(text: &str) -> Result<Vec<Self>> {
         super::hostlist::items(text).map(str::parse).collect()

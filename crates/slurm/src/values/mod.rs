@@ -24,3 +24,10 @@ pub fn number<T: std::str::FromStr>(text: &str) -> Result<T> {
 pub fn count(text: &str) -> Result<u32> {
     Some(number(text)?).filter(|&count| count > 0).context("it must be at least 1")
 }
+
+/// A signal, by its name or its number.
+pub fn signal(text: &str) -> Result<muster_model::Signal> {
+    let numbered =
+        number::<i32>(text).ok().and_then(|number| nix::sys::signal::Signal::try_from(number).ok());
+    Ok(numbered.map_or(text, |signal| signal.as_str()).parse()?)
+}

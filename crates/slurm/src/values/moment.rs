@@ -4,7 +4,6 @@ use std::{sync::LazyLock, time::SystemTime};
 
 use anyhow::{Context, Result};
 use jiff::{
-    Zoned,
     civil::{Date, Time},
     tz::TimeZone,
 };
@@ -39,20 +38,20 @@ pub fn heading() -> String {
 
 /// Reads `now+2hours`, `today`, `16:00`, `4pm`, `01/08/27`, `2027-01-08T09:00` and their like.
 pub fn parse(text: &str, lean: Lean) -> Result<Timestamp> {
-    parse_at(&text.trim().to_lowercase(), &now().civil().to_zoned(ZONE.clone()), lean)
+    parse_at(&text.trim().to_lowercase(), now(), &ZONE, lean)
         .context("write a time such as 2027-01-08T09:00, 16:00, tomorrow or now+2hours")
 }
 
-fn parse_at(text: &str, now: &Zoned, lean: Lean) -> Option<Timestamp> {
-    let stamp = |moment: &Zoned| Timestamp(moment.timestamp().as_microsecond().try_into().unwrap_or(0));
+fn parse_at(text: &str, now: Timestamp, zone: &TimeZone, lean: Lean) -> Option<Timestamp> {
     if let Some(offset) = text.strip_prefix("now") {
         return match offset.trim_start().split_at_checked(1) {
-            None => offset.is_empty().then(|| stamp(now)),
-            Some(("+", span)) => Some(stamp(now) + length(span)?),
-            Some(("-", span)) => Some(Timestamp(stamp(now).0.saturating_sub(length(span)?.0))),
+            None => offset.is_empty().then_some(now),
+            Some(("+", span)) => Some(now + length(span)?),
+            Some(("-", span)) => Some(Timestamp(now.0.saturating_sub(length(span)?.0))),
             _ => None,
         };
     }
+    let now = zone.to_datetime(now.civil());
     let alone = |time| {
         let has_passed = lean == Lean::Ahead && time <= now.time();
         Some(if has_passed { now.date().tomorrow().ok()? } else { now.date() }.to_datetime(time))
@@ -63,7 +62,7 @@ fn parse_at(text: &str, now: &Zoned, lean: Lean) -> Option<Timestamp> {
     };
     let day = || Some(date(text, now.date(), lean)?.to_datetime(Time::midnight()));
     let civil = time_of_day(text).and_then(alone).or_else(day).or_else(with_day)?;
-    Some(stamp(&civil.to_zoned(now.time_zone().clone()).ok()?))
+    Some(Timestamp(zone.to_timestamp(civil).ok()?.as_microsecond().try_into().unwrap_or(0)))
 }
 
 fn length(text: &str) -> Option<Span> {
@@ -120,8 +119,8 @@ mod tests {
     use super::*;
 
     fn read(text: &str, lean: Lean) -> Option<String> {
-        let now: Zoned = "2027-03-10T14:30:00[+02:00]".parse().unwrap();
-        Some(now.time_zone().to_datetime(parse_at(text, &now, lean)?.civil()).to_string())
+        let (now, zone) = ("2027-03-10T12:30:00Z".parse().unwrap(), TimeZone::fixed(jiff::tz::offset(2)));
+        Some(zone.to_datetime(parse_at(text, now, &zone, lean)?.civil()).to_string())
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::{
 
 use muster_ledger::{Hold, Job, Phase};
 use muster_model::{
-    Resources, TaskArray,
+    Resources, Span, TaskArray,
     api::{AttemptView, Problem, Run, RunsQuery, Spread, State, Terms, Wait},
     limits,
 };
@@ -104,21 +104,11 @@ impl Viewer<'_> {
         let mut attempts = AttemptViewer::new(self.replica, job, self.caller);
         let live = Vec::from_iter(self.replica.ledger.live_attempts(job));
         let state = if live.is_empty() && job.finished.is_none() { State::Pending } else { job.state() };
-        let cause = job.gang.as_ref().and_then(|gang| gang.cause.as_ref()).filter(|_| state == State::Failed);
-        let attempt =
-            match (live.iter().min_by_key(|live| live.since), cause) {
-                (Some(&first), _) => Some(attempts.running(first)?),
-                (_, Some(cause)) => Some(attempts.finished(&cause.attempt)?),
-                _ if state == State::Pending => None,
-                _ => Selection::new(self.replica, job, None, None)?.walk(
-                    Place::default(),
-                    |_, has_run| has_run,
-                    |task| {
-                        Ok(latest(&task, &mut attempts)?
-                            .map_or(ControlFlow::Continue(()), ControlFlow::Break))
-                    },
-                )?,
-            };
+        let attempt = match live.iter().min_by_key(|live| live.since) {
+            Some(&first) => Some(attempts.running(first)?),
+            None if state == State::Pending => None,
+            None => self.in_sum(job, &mut attempts)?,
+        };
         let berths = job.gang.iter().flat_map(|gang| &gang.berths).map(|berth| berth.node);
         let mut seen = HashSet::new();
         let nodes = berths.chain(live.iter().map(|live| live.node)).filter(|&node| seen.insert(node));
@@ -136,6 +126,31 @@ impl Viewer<'_> {
             ..self.run(job, 0, state, all)
         });
         Ok(())
+    }
+
+    /// The last attempt of the member that failed a job, or else of the first, with the figures of all.
+    fn in_sum(&self, job: &Job, attempts: &mut AttemptViewer<'_>) -> Result<Option<AttemptView>, Problem> {
+        let mut sum: Option<AttemptView> = None;
+        let selection = Selection::new(self.replica, job, None, None)?;
+        selection.walk(
+            Place::default(),
+            |_, has_run| has_run,
+            |task| {
+                match (&mut sum, latest(&task, attempts)?) {
+                    (Some(sum), Some(member)) => add_figures(sum, member),
+                    (None, member) => sum = member,
+                    _ => {}
+                }
+                Ok(ControlFlow::<()>::Continue(()))
+            },
+        )?;
+        let cause =
+            job.gang.as_ref().and_then(|gang| gang.cause.as_ref()).filter(|_| job.state() == State::Failed);
+        if let Some((sum, cause)) = sum.as_mut().zip(cause) {
+            let cause = attempts.finished(&cause.attempt)?;
+            (sum.state, sum.exit_code, sum.message) = (cause.state, cause.exit_code, cause.message);
+        }
+        Ok(sum)
     }
 
     fn of_tasks(&self, job: &Job, group: u32, state: State, positions: &[Range<u32>]) -> Run {
@@ -202,6 +217,23 @@ fn latest(task: &Task<'_>, attempts: &mut AttemptViewer<'_>) -> Result<Option<At
         (None, Some(last)) if task.state().is_final() => attempts.finished(last).map(Some),
         _ => Ok(None),
     }
+}
+
+fn add_figures(sum: &mut AttemptView, member: AttemptView) {
+    sum.cpu_time = sum.cpu_time.zip(member.cpu_time).map(|(own, more)| Span(own.0.saturating_add(more.0)));
+    sum.peak_memory = sum.peak_memory.max(member.peak_memory);
+    for step in member.steps {
+        let Some(own) = sum.steps.iter_mut().find(|own| own.number == step.number) else {
+            sum.steps.push(step);
+            continue;
+        };
+        own.processes = own.processes.saturating_add(step.processes);
+        own.cpu_time.0 = own.cpu_time.0.saturating_add(step.cpu_time.0);
+        (own.ran, own.peak_memory) = (own.ran.max(step.ran), own.peak_memory.max(step.peak_memory));
+        own.exit_code = own.exit_code.max(step.exit_code);
+    }
+    sum.steps.sort_by_key(|step| step.number);
+    sum.steps.truncate(limits::STEPS_KEPT);
 }
 
 fn wait(job: &Job, group: u32, state: State) -> Option<Wait> {
