@@ -83,6 +83,29 @@ pub struct NodeFlags {
     buffer: Option<Span>,
 }
 
+#[derive(Args)]
+#[command(next_help_heading = "Borrowed machines (for this start only)")]
+pub struct StayFlags {
+    /// Leave the cluster and exit after this long without a task
+    #[arg(long, value_name = "DURATION", value_parser = some_time)]
+    idle_exit: Option<Span>,
+    /// Leave the cluster and exit within this time, and take no task that would outlast it
+    #[arg(long, value_name = "DURATION", value_parser = some_time)]
+    lifetime: Option<Span>,
+}
+
+impl From<StayFlags> for muster_agent::Stay {
+    fn from(StayFlags { idle_exit, lifetime }: StayFlags) -> Self {
+        Self { idle_exit, lifetime }
+    }
+}
+
+fn some_time(text: &str) -> Result<Span, ParseError> {
+    Some(text.parse()?)
+        .filter(|&time| time > Span(0))
+        .ok_or_else(|| ParseError("it must be more than 0".into()))
+}
+
 fn node_name(name: &str) -> Result<String, ParseError> {
     check_name("node", name).map(|()| name.into())
 }
@@ -152,6 +175,7 @@ impl NodeFlags {
             host,
             slots,
             choices,
+            ..Default::default()
         }
     }
 }

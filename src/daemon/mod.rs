@@ -12,7 +12,7 @@ use clap::{Args, ValueHint};
 use muster_agent::Agent;
 use muster_server::{Config, Server};
 
-use self::flags::ServerFlags;
+use self::flags::{ServerFlags, StayFlags};
 pub use self::{flags::NodeFlags, up::UpArgs};
 use crate::{
     exit::{BadInput, DONE, Outcome},
@@ -49,6 +49,8 @@ pub struct AgentArgs {
     join: Option<String>,
     #[command(flatten)]
     node: NodeFlags,
+    #[command(flatten)]
+    stay: StayFlags,
 }
 
 impl ServerArgs {
@@ -82,9 +84,11 @@ impl AgentArgs {
             return Err(BadInput(fault).into());
         }
         let mut stop = StopSignals::catch()?;
+        let config =
+            muster_agent::Config { stay: self.stay.into(), ..self.node.into_config(self.data, join) };
         // Joining waits for a server, which may take long enough for someone to give up.
         let agent = tokio::select! {
-            agent = Agent::start(self.node.into_config(self.data, join)) => agent?,
+            agent = Agent::start(config) => agent?,
             () = stop.next() => return DONE,
         };
         agent.run(stop.first()).await?;

@@ -29,6 +29,7 @@ impl Row for NodeView {
     fn cells(&self) -> Vec<String> {
         let foreign = self.devices.iter().filter(|it| it.device.foreign).count() as u64;
         let foreign = (foreign > 0).then(|| format!("{} in use outside Muster", plural(foreign, "device")));
+        let time_left = self.time_left.map(|left| format!("{left} left"));
         vec![
             self.name.clone(),
             self.state.as_str().into(),
@@ -40,7 +41,7 @@ impl Row for NodeView {
             users(self),
             self.version.clone(),
             commas_or_dash(pairs(&self.labels)),
-            quarantine(self).into_iter().chain(foreign).collect::<Vec<_>>().join("; "),
+            quarantine(self).into_iter().chain(foreign).chain(time_left).collect::<Vec<_>>().join("; "),
         ]
     }
 }
@@ -62,6 +63,7 @@ pub fn page(node: &NodeView) -> String {
         ("Quarantine", quarantine(node).unwrap_or_default()),
         ("Last fault", node.fault.clone().unwrap_or_default()),
         ("Connected", yes_or_no(node.connected)),
+        ("Time left", node.time_left.map(|left| left.to_string()).unwrap_or_default()),
         ("Tasks", node.running.to_string()),
         ("Cpus", format!("{} of {}", node.cpus_used, node.cpus)),
         ("Memory", format!("{} of {}", node.memory_used, node.memory)),

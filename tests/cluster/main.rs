@@ -14,6 +14,7 @@ mod api;
 mod backfill;
 mod backups;
 mod bad_input;
+mod borrowed_nodes;
 mod capacity;
 mod catching_up;
 mod changes;

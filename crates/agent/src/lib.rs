@@ -8,6 +8,7 @@
 //! | `node` | agent | The loop that joins the link's state machine to everything else |
 //! | `settings`, `inventory` | agent | What the node is called and what it offers |
 //! | `uplink`, `reads`, `gateway` | agent | The connection to the leader, and what travels beside tickets |
+//! | `departure` | agent | When and how a borrowed node leaves |
 //! | `gang` | agent | Members' requests, ports and variables |
 //! | `service` | agent | The ports, assignment files and health of services' processes |
 //! | `pool` | agent | Starting, feeding, adopting and burying runners |
@@ -16,6 +17,7 @@
 //! | `output` | both | Captured output on disk |
 //! | `os` | both | Processes, cgroups and the clock |
 
+mod departure;
 mod gang;
 mod gateway;
 mod inventory;
@@ -30,6 +32,7 @@ mod service;
 mod settings;
 mod uplink;
 
+pub use departure::Stay;
 pub use inventory::{Declaration, Offer};
 pub use node::Agent;
 pub use runner::runner_main;

@@ -1,5 +1,7 @@
 //! The agent's one loop, which joins the link to the pool.
 
+mod leaving;
+
 use std::{
     pin::pin,
     time::{Duration, SystemTime},
@@ -21,6 +23,7 @@ use tokio::{
 };
 
 use crate::{
+    departure::Departure,
     gang::{Host, Members, Question},
     gateway::{self, Inquiry},
     inventory::{self, Gpus, Watch},
@@ -54,7 +57,8 @@ pub struct Agent {
     connection: Option<Connection>,
     last_refusal: Option<Refusal>,
     next_tidy: Uptime,
-    _folder: DataFolder,
+    departure: Option<Departure>,
+    folder: DataFolder,
 }
 
 /// Why an agent cannot go on.
@@ -63,12 +67,15 @@ enum Fatal {
     Expelled(String),
     /// The cluster speaks another protocol. The tasks run on, for an upgraded agent to adopt.
     Incompatible(String),
+    /// It is time to leave, and the cluster has not let the node go.
+    Overdue,
 }
 
 impl Agent {
     /// Locks the data folder, joins the cluster if need be, and adopts the runners of an earlier
     /// agent. It does not wait for a leader.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let departure = Departure::plan(config.stay, clock::now());
         let folder = DataFolder::open(&config.data, "agent")?;
         let settings = Settings::resolve(&config, folder.path())?;
         let (taken, mut settings) = spawn_blocking(move || (inventory::take(&settings), settings)).await?;
@@ -77,7 +84,7 @@ impl Agent {
         settings.remember(folder.path())?;
         let shown = folder.path().display().to_string();
         let assembled = spawn_blocking(move || Self::assemble(folder, settings, hello, gpus, client)).await?;
-        assembled.with_context(|| format!("cannot set up the agent in {shown}"))
+        Ok(Self { departure, ..assembled.with_context(|| format!("cannot set up the agent in {shown}"))? })
     }
 
     fn assemble(
@@ -118,7 +125,8 @@ impl Agent {
             connection: None,
             last_refusal: None,
             next_tidy: clock::after(clock::now(), TIDY_INTERVAL),
-            _folder: folder,
+            departure: None,
+            folder,
         };
         agent.look_at_gpus();
         Ok(agent)
@@ -151,14 +159,14 @@ impl Agent {
         )?);
         background.spawn(uplink::maintain(self.client.clone(), event_sender));
 
-        let mut shutdown = pin!(shutdown);
+        let mut shutdown = pin!(self.halt(shutdown));
         let fatal = tokio::select! {
             biased;
             () = &mut shutdown => None,
             fatal = self.work(events, inquiries, questions) => Some(fatal),
         };
         background.shutdown().await;
-        if let Some(Fatal::Expelled(_)) = fatal {
+        if let Some(Fatal::Expelled(_) | Fatal::Overdue) = fatal {
             tokio::select! {
                 () = shutdown => {}
                 () = self.stop_all_tasks() => {}
@@ -167,6 +175,13 @@ impl Agent {
         self.pool.close(&mut self.link).await;
         match fatal {
             None => Ok(()),
+            Some(Fatal::Expelled(_)) if self.departure.as_ref().is_some_and(Departure::has_asked) => {
+                tracing::info!(node = self.hello.name, "the node has left the cluster");
+                settings::forget_cluster(self.folder.path()).context("cannot remove the node's token")
+            }
+            Some(Fatal::Overdue) => Err(anyhow!(
+                "it is time to leave, and the cluster has not let the node go; it will count as lost"
+            )),
             Some(Fatal::Expelled(why)) => {
                 Err(anyhow!("the cluster has shut this node out: {}", printable(&why)))
             }
@@ -204,6 +219,9 @@ impl Agent {
                 Some((ticket, stage)) = self.keeper.next_verdict() => self.link.services.advance(ticket, stage),
                 () = &mut alarm => self.on_alarm(),
             }
+            if let Err(fatal) = self.see_to_departure() {
+                return fatal;
+            }
             self.act();
             let deadline = self
                 .link
@@ -211,6 +229,7 @@ impl Agent {
                 .into_iter()
                 .chain(self.members.deadline(&self.link))
                 .chain(self.keeper.deadline(&self.link))
+                .chain(self.departure.as_ref().map(Departure::deadline))
                 .fold(self.next_tidy, Uptime::min);
             if deadline != alarm_set_for || alarm.is_elapsed() {
                 alarm_set_for = deadline;
@@ -264,6 +283,7 @@ impl Agent {
         match event {
             uplink::Event::Opened(connection) => {
                 self.members.host.set_route(self.client.route_to_leader());
+                self.hello.tenure = self.departure.as_mut().map(|it| it.tenure(clock::now()));
                 connection.send(self.link.connected(self.hello.clone(), clock::now()));
                 self.connection = Some(connection);
             }
@@ -283,6 +303,7 @@ impl Agent {
             tracing::info!("node {} is connected, with {}", self.hello.name, self.capacity());
             self.last_refusal = None;
             warn_of_skew(welcome.time);
+            self.departure.iter_mut().for_each(|departure| departure.note_work(clock::now()));
             self.keeper.keep_only(|ticket| welcome.open.iter().any(|open| open.contains(ticket)));
         }
         if matches!(message, ToAgent::Gang(..)) {

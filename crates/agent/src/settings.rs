@@ -42,6 +42,8 @@ pub struct Config {
     pub host: Option<String>,
     /// How many workers of services it may run. By default one for each cpu, and at least four.
     pub slots: Option<u32>,
+    /// When it leaves by itself.
+    pub stay: crate::Stay,
     /// What its owner chooses about the work that it takes.
     pub choices: Choices,
 }
@@ -139,6 +141,11 @@ impl Settings {
 /// Whether the agent of the folder `data` has joined a cluster.
 pub fn has_joined(data: &Path) -> bool {
     data.join(CLUSTER_FILE).exists()
+}
+
+/// Drops the token of a node that has left, so that its folder can join anew.
+pub(crate) fn forget_cluster(folder: &Path) -> io::Result<()> {
+    [CLUSTER_FILE, TOKEN_FILE].iter().try_for_each(|file| fs::remove_file(folder.join(file)))
 }
 
 /// A client for the cluster of `folder`, which joins by `invite` if it has none yet.

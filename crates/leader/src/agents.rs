@@ -45,6 +45,8 @@ impl<H: Host> Leader<H> {
             ToLeader::Devices(devices) => self.log(&Command::Devices(id.node, devices), Purpose::Nothing),
             ToLeader::Gang(gang, deeds) => self.log(&Command::Gang(id.node, gang, deeds), Purpose::Nothing),
             ToLeader::Signs(signs) => self.log(&Command::Signs(id.node, signs), Purpose::Nothing),
+            ToLeader::Tenure(tenure) => self.log(&Command::Tenure(id.node, tenure), Purpose::Nothing),
+            ToLeader::Leave => self.log(&Command::Leave(id.node), Purpose::Nothing),
             ToLeader::Hello(_) => self.disconnect(id.node),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
-    Order, OsText, ReservationId, ReservationSpec, Resources, Span, StopReason, Tickets, Timestamp, UserId,
+    Order, OsText, ReservationId, ReservationSpec, Resources, Span, Tenure, StopReason, Tickets, Timestamp, UserId,
     api::{JobChange, QueueChange, TaskChoice},
     files::{Bundle, Findings},
     gang::{Deed, GangAttempt, News, Summons},
@@ -287,6 +287,12 @@ pub enum Command {
         overstayed: bool,
     },
 
+    /// A node that leaves by itself has this much longer.
+    #[n(150)]
+    Tenure(#[n(0)] NodeId, #[n(1)] Tenure),
+    /// Removes a node and its token at its own wish, unless it holds anything.
+    #[n(151)]
+    Leave(#[n(0)] NodeId),
     /// Records a bundle that is durable.
     #[n(100)]
     Store(#[n(0)] Box<Upload>),

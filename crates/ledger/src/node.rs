@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Ticket, UserId, VolunteerId, api::NodeState,
+    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Tenure, Ticket, UserId, VolunteerId, api::NodeState,
     files::Bundle, wire::Hello,
 };
 
@@ -106,10 +106,24 @@ impl Node {
     pub fn state(&self) -> NodeState {
         match self.presence {
             Presence::Lost => NodeState::Lost,
-            _ if self.draining => NodeState::Draining,
+            _ if self.draining || self.is_leaving() => NodeState::Draining,
             _ if self.quarantine.is_some() => NodeState::Quarantined,
             _ => NodeState::Ready,
         }
+    }
+
+    /// The longest that a task which starts now may take, if the node has a lifetime.
+    pub fn time_left(&self) -> Option<Span> {
+        match self.hello.tenure? {
+            Tenure::WhileBusy => None,
+            Tenure::For(left) => Some(left),
+            Tenure::Over => Some(Span(0)),
+        }
+    }
+
+    /// Whether its time is up.
+    pub fn is_leaving(&self) -> bool {
+        self.hello.tenure == Some(Tenure::Over)
     }
 
     /// Whether it takes work.

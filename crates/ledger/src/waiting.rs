@@ -35,6 +35,9 @@ pub struct Class {
     /// If they are a gang's, a digest of all that the gang asks for. A service's tell it from any other.
     #[n(4)]
     pub gang: Option<Digest>,
+    /// How long a node must be sure to stay for one of them.
+    #[n(5)]
+    pub stay: Span,
 }
 
 /// What the groups of one line have in common, apart from their account.

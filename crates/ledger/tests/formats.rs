@@ -11,7 +11,7 @@ use muster_ledger::{
 use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
     Fingerprint, GroupId, GroupSpec, Groups, HealthCheck, JobId, JobKind, JobSpec, LaneId, NodeId, OsText,
-    Recipients, Region, Resources, Scope, Signal, Size, Span, StopReason, Stream, Ticket, Tickets, Timestamp,
+    Recipients, Region, Resources, Scope, Signal, Size, Span, Tenure, StopReason, Stream, Ticket, Tickets, Timestamp,
     UserId, WorkerSpec,
     api::{EventKind, TaskName},
     codec,
@@ -119,6 +119,7 @@ fn hello() -> Hello {
         memory_cgroups: false,
         version: "1".into(),
         wishes: Some(muster_model::Wishes { beta: true, ..Default::default() }.into()),
+        tenure: None,
     }
 }
 
@@ -336,6 +337,8 @@ fn commands() -> Vec<Command> {
         Command::Unbook("gone".parse().unwrap()),
         Command::Quarantine(NodeId(1), Some(Quarantine { until: Timestamp(5), reason: "why".into() })),
         Command::Purge(Retention { age: Span::seconds(1), jobs: 2, attempts: 3 }),
+        Command::Tenure(NodeId(1), Tenure::WhileBusy),
+        Command::Leave(NodeId(1)),
         Command::Drain(NodeId(1), true),
         Command::Disconnect(NodeId(1)),
         Command::Lose(NodeId(2)),
@@ -453,6 +456,9 @@ fn to_leader() -> Vec<ToLeader> {
         ToLeader::Output(1, Err("why".into())),
         ToLeader::Keeping(vec![JobId(1)]),
         ToLeader::Devices(devices()),
+        ToLeader::Tenure(Tenure::For(Span(1))),
+        ToLeader::Tenure(Tenure::Over),
+        ToLeader::Leave,
         ToLeader::Gang(GANG, deeds()),
         ToLeader::Signs(vec![sign(Ticket(1))]),
     ]

@@ -23,6 +23,7 @@ mod resources;
 mod secret;
 mod signal;
 mod spec;
+mod tenure;
 mod text;
 mod textual;
 mod units;
@@ -50,6 +51,7 @@ pub use spec::{
     check_script,
 };
 pub use step::Bare;
+pub use tenure::Tenure;
 pub use text::{OsText, check_name, printable};
 pub use textual::ParseError;
 pub use units::{Amount, Cpus, Size, Span, Timestamp};

@@ -8,7 +8,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     Bare, Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText,
-    ParseError, Recipients, Resources, Signal, Span, StopReason, Stream, Ticket, Tickets, Timestamp,
+    ParseError, Recipients, Resources, Signal, Span, Tenure, StopReason, Stream, Ticket, Tickets, Timestamp,
     check_labels, check_name, check_resource_name,
     codec::Shared,
     files::Staging,
@@ -53,6 +53,12 @@ pub enum ToLeader {
     /// How the node's processes of services are doing.
     #[n(30)]
     Signs(#[n(0)] Vec<Sign>),
+    /// The node's tenure is now this, in place of that in its [`Hello`].
+    #[n(44)]
+    Tenure(#[n(0)] Tenure),
+    /// Remove the node, if it holds nothing. That is answered by a permanent [`ToAgent::Refused`].
+    #[n(45)]
+    Leave,
 }
 
 /// What the leader says.
@@ -152,6 +158,9 @@ pub struct Hello {
     /// What its owner has chosen, if anything.
     #[n(11)]
     pub wishes: Option<Box<crate::Wishes>>,
+    /// Present if its agent leaves by itself.
+    #[n(44)]
+    pub tenure: Option<Tenure>,
 }
 
 impl Hello {

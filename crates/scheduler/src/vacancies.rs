@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_ledger::{Class, Ledger, Node};
 use muster_model::{
-    Cpus, Labels, NODE_LABEL, NodeId, RACK_LABEL, Resources, UserId, is_one_value, satisfies,
+    Cpus, Labels, NODE_LABEL, NodeId, RACK_LABEL, Resources, Span, UserId, is_one_value, satisfies,
 };
 
 /// Classes of which it is remembered whether they are hopeless.
@@ -44,6 +44,7 @@ struct Entry {
     capacity: Resources,
     /// The services' processes on it that never end.
     endless: usize,
+    time_left: Option<Span>,
 }
 
 fn shelf_for(amounts: &Resources) -> (u64, u64) {
@@ -80,11 +81,12 @@ impl Vacancies {
 
     /// Enters a node as the ledger has it.
     pub fn refresh(&mut self, ledger: &Ledger, id: NodeId) {
-        let Some(node) = ledger.node(id).filter(|node| node.is_open() && !id.is_host()) else {
-            return self.close(id);
+        let Some(node) = ledger.node(id).filter(|node| node.is_open() && !id.is_host()) else { return self.close(id) };
+        let is_same = |entry: &Entry| {
+            entry.capacity == *node.capacity()
+                && entry.time_left == node.time_left()
+                && self.pools[entry.pool].is_for(node)
         };
-        let is_same =
-            |entry: &Entry| entry.capacity == *node.capacity() && self.pools[entry.pool].is_for(node);
         if !self.nodes.get(&id).is_some_and(is_same) {
             self.close(id);
             self.hopeless.clear();
@@ -93,6 +95,7 @@ impl Vacancies {
                 shelf: (0, 0),
                 memory: 0,
                 endless: 0,
+                time_left: node.time_left(),
                 capacity: node.capacity().clone(),
             };
             self.nodes.insert(id, entry);

@@ -16,6 +16,7 @@ mod nodes;
 mod placing;
 mod queues;
 mod service;
+mod tenure;
 mod tickets;
 
 use muster_model::{
@@ -93,6 +94,8 @@ impl Ledger {
             Command::Lose(node) => self.lose(node, effects),
             Command::Drain(node, draining) => self.drain(node, draining, effects),
             Command::RemoveNode { node, force } => self.remove_node(node, force, effects)?,
+            Command::Tenure(node, tenure) => self.set_tenure(node, tenure, effects),
+            Command::Leave(node) => self.let_leave(node, effects),
             Command::Devices(node, devices) => self.set_devices(node, devices, effects),
             Command::Quarantine(node, quarantine) => self.quarantine(node, quarantine, effects),
 

@@ -130,9 +130,9 @@ impl Ledger {
                 let job = &self.state.jobs[&held.group.job];
                 registration.open.push(assignment(lane_id, lane, lane.width(), held, job, self.time()));
                 let fate = || Some(job.process(held.tickets.first)?.fate?.reason());
-                registration
-                    .stop
-                    .extend(job.stop_reason().or_else(fate).map(|reason| (held.tickets, reason)));
+                let reason =
+                    job.stop_reason().or_else(fate).or(node.is_leaving().then_some(StopReason::Evicted));
+                registration.stop.extend(reason.map(|reason| (held.tickets, reason)));
                 registration.stop.extend(job.halted(held));
             }
             let evicted = lane.running().filter(|running| running.evicted_for.is_some());

@@ -124,8 +124,7 @@ impl Ledger {
             for Finished { ticket, started, ending } in finished {
                 if let Some(taken) = change.take(Tickets::one(ticket)) {
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
-                    let is_member = change.jobs[&taken.held().group.job].gang.is_some();
-                    let ending = taken.explain(ending, is_member);
+                    let ending = change.explain(taken, ending);
                     let (ending, findings) = change.receive_result(taken.held(), ending);
                     if findings.is_some() && ending.state == AttemptState::Succeeded {
                         let Held { group, position, attempt, .. } = taken.held();
@@ -242,7 +241,7 @@ impl NodeChange<'_> {
             job if job.gang.is_none() => job.give_back(held.group.number, held.positions()),
             _ => {
                 let ending =
-                    taken.explain(Ending::bare(AttemptState::Cancelled).because("it had not started"), true);
+                    self.explain(taken, Ending::bare(AttemptState::Cancelled).because("it had not started"));
                 self.conclude(taken, self.now, ending, Blame::Node);
             }
         }

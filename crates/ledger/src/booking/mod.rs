@@ -235,17 +235,19 @@ impl Booking {
 impl Class {
     /// The class of the tasks that a stage is booked for.
     pub fn of_stage(account: AccountId, stage: &Stage) -> Self {
-        Self { account, priority: 0, shape: stage.shape(), queueable: false, gang: None }
+        Self { account, priority: 0, shape: stage.shape(), queueable: false, gang: None, stay: Default::default() }
     }
 }
 
 impl Node {
-    /// Whether its time may be booked. One that is only out of touch is expected back.
+    /// Whether its time may be booked. One that is only out of touch is expected back, and no promise
+    /// rests on one that leaves by itself.
     pub fn is_bookable(&self) -> bool {
         self.presence != Presence::Lost
             && !self.draining
             && self.quarantine.is_none()
             && self.volunteer.is_none()
+            && self.hello.tenure.is_none()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The fit test's reasons for saying no.
 
-use muster_model::Resource;
+use muster_model::{Resource, Span};
 
 /// Why a task does not fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,6 +9,13 @@ pub enum Misfit<'a> {
     Owner,
     /// The node lacks this label, or has another value for it.
     Label(&'a str, &'a str),
+    /// The node leaves before the task is sure to have ended.
+    Lifetime {
+        /// The task's time limit and grace, if it has a limit.
+        needed: Option<Span>,
+        /// What the node has left.
+        left: Span,
+    },
     /// The node takes no work just now.
     Closed(Closure),
     /// The node has too little of a resource. For a part of a device, `available` is the most on any one.
@@ -40,6 +47,8 @@ pub enum Closure {
     Disconnected,
     /// An admin has closed it.
     Draining,
+    /// Its lifetime is over.
+    Leaving,
     /// It keeps dropping out or failing tasks.
     Quarantined,
     /// Tasks are being evicted from it, for a job that then has the room.
@@ -64,6 +73,7 @@ impl Closure {
             Self::Lost => "lost",
             Self::Disconnected => "disconnected",
             Self::Draining => "draining",
+            Self::Leaving => "leaving",
             Self::Quarantined => "quarantined",
             Self::Clearing => "clearing",
         }

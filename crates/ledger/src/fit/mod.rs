@@ -40,6 +40,7 @@ impl Node {
     pub fn closure(&self) -> Option<Closure> {
         match self.presence {
             Presence::Lost => Some(Closure::Lost),
+            _ if self.is_leaving() => Some(Closure::Leaving),
             _ if self.draining => Some(Closure::Draining),
             _ if self.quarantine.is_some() => Some(Closure::Quarantined),
             Presence::Away => Some(Closure::Disconnected),
@@ -53,6 +54,9 @@ impl Node {
             || self.users.as_ref().is_some_and(|users| !users.contains(&class.account.owner))
         {
             return Err(Misfit::Owner);
+        }
+        if let Some(left) = self.time_left().filter(|&left| left < class.stay) {
+            return Err(Misfit::Lifetime { needed: Some(class.stay).filter(|stay| stay.0 < u64::MAX), left });
         }
         let own = |key: &String| {
             if key == NODE_LABEL { Some(&self.hello.name) } else { self.hello.labels.get(key) }

@@ -32,6 +32,19 @@ impl Job {
             shape: spec.shape(),
             queueable,
             gang,
+            stay: self.stay(group),
+        }
+    }
+
+    /// The time limit with the grace that follows it. A task with no limit asks for no time if it may be
+    /// evicted and run again; otherwise, and for a service, only a node that stays will do.
+    fn stay(&self, group: u32) -> Span {
+        let groups = if self.is_one_piece() { 0..self.groups.len() as u32 } else { group..group + 1 };
+        let grace = groups.map(|group| self.group_spec(group).grace_period()).max().unwrap_or_default();
+        match self.limit(group) {
+            Some(limit) => Span(limit.0.saturating_add(grace.0)),
+            None if self.service.is_none() && self.may_be_evicted(group) => Span(0),
+            None => Span(u64::MAX),
         }
     }
 

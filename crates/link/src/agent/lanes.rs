@@ -243,6 +243,10 @@ impl Lanes {
         self.running.contains_key(&ticket)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.lanes.is_empty() && !self.has_disowned()
+    }
+
     pub(super) fn has_disowned(&self) -> bool {
         !self.disowned.is_empty()
     }

@@ -23,7 +23,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use muster_model::{
     AttemptState, Detail, Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Recipients, Resources,
-    Signal, Span, StopReason, Ticket, Tickets,
+    Signal, Span, Tenure, StopReason, Ticket, Tickets,
     gang::{Endpoints, GangAttempt},
     limits,
     service::Brief,
@@ -84,6 +84,10 @@ pub struct AgentLink {
     capacity: Resources,
     /// The node's devices, if the leader has yet to hear of a change.
     untold_devices: Option<Vec<Device>>,
+    /// The same of its tenure.
+    untold_tenure: Option<Tenure>,
+    /// The most grace that there is time for, once the node is leaving.
+    grace_left: Option<Span>,
 }
 
 impl AgentLink {
@@ -93,13 +97,33 @@ impl AgentLink {
         self.environments = Recent::default();
         self.recipes = Recent::default();
         self.capacity = hello.capacity.clone();
-        self.untold_devices = None;
+        (self.untold_devices, self.untold_tenure) = (None, None);
         ToLeader::Hello(hello)
     }
 
     /// The node's devices are no longer those of the last [`Hello`]. The next must have them too.
     pub fn devices_changed(&mut self, devices: Vec<Device>) {
         self.untold_devices = Some(devices);
+    }
+
+    /// The node's tenure is no longer that of the last [`Hello`]. The next must have it too.
+    pub fn tenure_changed(&mut self, tenure: Tenure) {
+        self.untold_tenure = Some(tenure);
+    }
+
+    /// No attempt that is stopped from now on gets more than this `grace`.
+    pub fn hurry(&mut self, grace: Span) {
+        self.grace_left = Some(grace);
+    }
+
+    /// Whether no ticket waits in a lane or runs, and the ledger has every result.
+    pub fn is_idle(&self) -> bool {
+        self.lanes.is_empty() && self.outbox.is_recorded(self.outbox.bookmark())
+    }
+
+    /// Whether a leader has welcomed the node on the present connection.
+    pub fn is_welcomed(&self) -> bool {
+        self.contact.is_welcomed()
     }
 
     /// Whether a task may have been given `device`. In doubt, it may.
@@ -158,6 +182,9 @@ impl AgentLink {
         }
         if let Some(devices) = self.untold_devices.take() {
             return Some(ToLeader::Devices(devices));
+        }
+        if let Some(tenure) = self.untold_tenure.take() {
+            return Some(ToLeader::Tenure(tenure));
         }
         let report = self
             .gangs
@@ -289,12 +316,13 @@ impl AgentLink {
 
     /// The most grace that an attempt of a [`Duty::Stop`] may have.
     pub fn most_grace(&self, ticket: Ticket) -> Span {
-        match self.stop_reason(ticket) {
+        let most = match self.stop_reason(ticket) {
             None => DISOWNED_GRACE,
             Some(StopReason::Evicted) => limits::EVICTION_GRACE,
             Some(StopReason::Overstayed) => limits::OVERSTAY_GRACE,
             Some(_) => Span(u64::MAX),
-        }
+        };
+        self.grace_left.map_or(most, |left| left.min(most))
     }
 
     /// Gives up every ticket. Returns the attempts to stop.

@@ -72,6 +72,8 @@ pub struct NodeView {
     pub quarantined_until: Option<Timestamp>,
     /// What went wrong with the last task that it lost or failed to start. Only for admins.
     pub fault: Option<String>,
+    /// If its agent has a lifetime, the longest that a task which starts now may take.
+    pub time_left: Option<crate::Span>,
     /// How many tasks it runs.
     pub running: u32,
     /// The only users whose jobs it takes. Absent if it takes everyone's.

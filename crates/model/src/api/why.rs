@@ -60,11 +60,11 @@ pub struct NodeCount {
     /// When they have room.
     pub fits: Fits,
     /// One word for programs: `fits`, `kept`, `booked`, `shunned`, `limit`, `owner`, `label`, `cpus`, `memory`, a resource's name,
-    /// `cores`, `busy`, `slots`, `max_memory`, `max_per_node`, `apart`, `clearing`, `draining`, `quarantined`, `disconnected` or `lost`.
+    /// `cores`, `busy`, `slots`, `max_memory`, `max_per_node`, `apart`, `lifetime`, `leaving`, `clearing`, `draining`, `quarantined`, `disconnected` or `lost`.
     pub reason: String,
     /// The same for people, with the figures.
     pub detail: String,
-    /// How much of the resource a task needs.
+    /// How much of the resource a task needs. For `lifetime`, in seconds.
     pub needed: Option<f64>,
     /// The most that any of these nodes has: free, or in all if they never fit.
     pub available: Option<f64>,

@@ -1,6 +1,6 @@
 //! Counts nodes by their answers to the fit test.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use muster_ledger::{Closure, Misfit, Shortfall};
 use muster_model::{
@@ -43,6 +43,17 @@ impl<'a> Answer<'a> {
         }
     }
 
+    /// What a task needs and what there is, in the units of the API.
+    fn figures(self) -> [Option<f64>; 2] {
+        if let Some(Misfit::Lifetime { needed, left }) = self.misfit() {
+            return [needed, Some(left)].map(|time| time.map(|time| Duration::from(time).as_secs_f64()));
+        }
+        let in_units = |short: Shortfall<'_>| {
+            [short.needed, short.available].map(|it| Some(short.resource.in_units(it)))
+        };
+        self.shortfall().map(in_units).unwrap_or_default()
+    }
+
     fn fits(self) -> Fits {
         match self {
             Self::Fits => Fits::Now,
@@ -60,6 +71,7 @@ impl<'a> Answer<'a> {
             (_, None) => ("fits", ""),
             (_, Some(Misfit::Owner)) => ("owner", ""),
             (_, Some(Misfit::Label(key, _))) => ("label", key),
+            (_, Some(Misfit::Lifetime { .. })) => ("lifetime", ""),
             (_, Some(Misfit::Closed(closure))) => (closure.as_str(), ""),
             (_, Some(Misfit::Short(short))) => (short.resource.name(), ""),
             (_, Some(Misfit::Cores(_))) => ("cores", ""),
@@ -89,6 +101,14 @@ impl<'a> Answer<'a> {
             (_, None) => "room for a task".into(),
             (_, Some(Misfit::Owner)) => "not open to this user's jobs".into(),
             (_, Some(Misfit::Label(key, value))) => format!("not labelled {key}={value}"),
+            (_, Some(Misfit::Lifetime { needed: Some(needed), left })) => {
+                format!("{left} of its lifetime is left, and a task may take {needed} with its grace")
+            }
+            (_, Some(Misfit::Lifetime { needed: None, left })) => {
+                format!(
+                    "{left} of its lifetime is left, and a task has no time limit and cannot be cut short"
+                )
+            }
             (_, Some(Misfit::Closed(Closure::Clearing))) => "being cleared by an eviction".into(),
             (_, Some(Misfit::Closed(closure))) => closure.as_str().into(),
             (_, Some(Misfit::Busy)) => "busy, and a task needs a whole node".into(),
@@ -116,7 +136,7 @@ impl<'a> Tally<'a> {
     pub fn add(&mut self, answer: Answer<'a>) {
         let (word, apart) = answer.kind();
         let (count, closest) = self.0.entry((answer.fits() as u8, word, apart)).or_insert((0, answer));
-        let available = |answer: Answer<'_>| answer.shortfall().map(|short| short.available);
+        let available = |answer: Answer<'_>| answer.figures()[1];
         *count += 1;
         if available(answer) > available(*closest) {
             *closest = answer;
@@ -137,8 +157,8 @@ impl<'a> Tally<'a> {
             fits: answer.fits(),
             reason: answer.kind().0.into(),
             detail: answer.detail(),
-            needed: answer.shortfall().map(|short| short.resource.in_units(short.needed)),
-            available: answer.shortfall().map(|short| short.resource.in_units(short.available)),
+            needed: answer.figures()[0],
+            available: answer.figures()[1],
         });
         counts.collect()
     }

@@ -47,6 +47,7 @@ fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
         reason: node.quarantine.as_ref().map(|quarantine| quarantine.reason.clone()),
         quarantined_until: node.quarantine.as_ref().map(|quarantine| quarantine.until),
         fault: fault.cloned(),
+        time_left: node.time_left(),
         running: node.lanes.values().map(Lane::width).sum(),
         users: node.users.as_ref().map(|users| users.iter().filter_map(name_of).collect()),
         memory_cgroups: node.hello.memory_cgroups,

@@ -13,4 +13,5 @@ mod scene;
 mod services;
 mod shares;
 mod successors;
+mod tenure;
 mod why;
