@@ -32,6 +32,11 @@ pub struct BadInput(pub String);
 /// Shows `error`, and returns the status that it calls for.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     show::error(format_args!("{error:#}"));
+    status(error)
+}
+
+/// The status that `error` calls for.
+pub fn status(error: &anyhow::Error) -> ExitCode {
     let is_misuse =
         |fault: &Fault| matches!(fault.code, FaultCode::Invalid | FaultCode::NotInGang | FaultCode::TooLarge);
     if error.is::<BadInput>() || error.downcast_ref().is_some_and(is_misuse) {

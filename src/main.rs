@@ -6,6 +6,7 @@ mod dashboard;
 mod exit;
 mod invite;
 mod job;
+mod logging;
 mod moment;
 mod process;
 mod proxy;
@@ -30,6 +31,12 @@ fn main() -> ExitCode {
     // A runner must stay small and have one thread, so it starts before anything else does.
     if std::env::args_os().nth(1).is_some_and(|word| word == muster_agent::RUNNER_COMMAND) {
         return muster_agent::runner_main();
+    }
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word.as_encoded_bytes() == muster_agent::LAUNCHER_COMMAND.to_bytes())
+    {
+        return muster_agent::launcher_main();
     }
     commands::Cli::parse().execute().unwrap_or_else(|error| exit::report(&error))
 }

@@ -8,22 +8,37 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
 };
 use tracing::Level;
-use tracing_subscriber::{
-    filter::{LevelFilter, Targets},
-    prelude::*,
-};
 
-use crate::exit::Outcome;
+use crate::{
+    exit::{self, Outcome},
+    logging::{self, LogFlags, LogFormat},
+};
 
 /// Runs a client's `work` on this thread alone, since starting others takes longer than most commands.
 pub fn as_client<F: Future<Output = Outcome>>(work: impl FnOnce() -> F) -> Outcome {
-    log_to_stderr(Level::WARN);
+    logging::start(Level::WARN, LogFormat::Text);
     block_on(Builder::new_current_thread(), work)
 }
 
 /// Runs a daemon's `work` with half of the cores at most, leaving the rest to tasks.
 pub fn as_daemon<F: Future<Output = Outcome>>(level: Level, work: impl FnOnce() -> F) -> Outcome {
-    log_to_stderr(level);
+    logging::start(level, LogFormat::Text);
+    on_threads(work)
+}
+
+/// The same for one that logs what it does, as its flags say.
+pub fn as_logging_daemon<F: Future<Output = Outcome>>(log: LogFlags, work: impl FnOnce() -> F) -> Outcome {
+    logging::start(Level::INFO, log.log_format);
+    match on_threads(work) {
+        Err(error) if log.log_format == LogFormat::Json => {
+            tracing::error!(event = "fatal", "{error:#}");
+            Ok(exit::status(&error))
+        }
+        outcome => outcome,
+    }
+}
+
+fn on_threads<F: Future<Output = Outcome>>(work: impl FnOnce() -> F) -> Outcome {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let mut runtime = Builder::new_multi_thread();
     runtime.worker_threads((cores / 2).max(1));
@@ -38,14 +53,6 @@ fn block_on<F: Future<Output = Outcome>>(mut runtime: Builder, work: impl FnOnce
     // A thread may be stuck writing to a pipe that nobody reads.
     runtime.shutdown_background();
     outcome
-}
-
-fn log_to_stderr(level: Level) {
-    // Without `log_internal_errors(false)`, a closed stderr would be reported on stderr, by a panic.
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
-    // openraft reports each call to a server that is down; Muster says once what matters of that.
-    let filter = Targets::new().with_default(level).with_target("openraft", LevelFilter::OFF);
-    tracing_subscriber::registry().with(lines.with_target(false)).with(filter).init();
 }
 
 /// Raises the limit on open files as far as it goes. Not for a process that starts tasks, which

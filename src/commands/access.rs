@@ -121,6 +121,14 @@ pub enum UserCommand {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum TokenCommand {
+    /// Print a new token that reads /metrics and can do nothing else
+    #[command(after_help = examples!["muster token scraper prometheus > muster.token"])]
+    Scraper {
+        /// What `muster tokens` calls its holder
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Revoke a token or an invite
     #[command(after_help = examples!["muster token revoke 4"])]
     Revoke {
@@ -196,9 +204,16 @@ impl UserCommand {
 
 impl TokenCommand {
     pub async fn run(self, target: &Target) -> Outcome {
-        let Self::Revoke { id } = self;
-        target.client()?.revoke(id).await?;
-        show::note(format_args!("token {id} is revoked"));
+        match self {
+            Self::Scraper { name, format } => {
+                let issued = target.client()?.admit_scraper(name).await?;
+                format.print(&issued, || format!("{}\n", issued.token))?;
+            }
+            Self::Revoke { id } => {
+                target.client()?.revoke(id).await?;
+                show::note(format_args!("token {id} is revoked"));
+            }
+        }
         DONE
     }
 }

@@ -66,6 +66,9 @@ pub enum ClusterCommand {
         #[arg(value_hint = ValueHint::FilePath)]
         file: PathBuf,
     },
+    /// Print the authority's certificate, for programs such as Prometheus and curl
+    #[command(after_help = examples!["muster cluster certificate > muster.ca.pem"])]
+    Certificate(Format),
     /// Replace the certificate authority; clients and agents follow by themselves
     #[command(after_help = examples!["muster cluster rotate-authority"])]
     RotateAuthority(Format),
@@ -129,6 +132,10 @@ impl ClusterCommand {
                 client.back_up(draft.file()).await?;
                 draft.publish()?;
                 show::note(format_args!("the cluster is backed up in {}", show::path(&file)));
+            }
+            Self::Certificate(format) => {
+                let authority = target.client()?.authority().await?;
+                format.print(&authority, || authority.certificate.clone())?;
             }
             Self::RotateAuthority(format) => {
                 let authority = target.client()?.rotate_authority().await?;

@@ -23,14 +23,13 @@ mod wait;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use tracing::Level;
 
 pub use self::halts::recipients;
 pub use self::target::Target;
 use crate::{
     daemon, dashboard,
     exit::{DONE, Outcome},
-    process::{as_client, as_daemon},
+    process::{as_client, as_logging_daemon},
     show::{self, Format},
 };
 
@@ -209,7 +208,7 @@ enum Command {
     /// List your tokens, or as an admin all tokens and open invites
     #[command(after_help = examples!["muster tokens"])]
     Tokens(Format),
-    /// Revoke a token or an invite
+    /// Make a token for a scraper, or revoke a token or an invite
     #[command(subcommand, after_help = examples!["muster token revoke 4"])]
     Token(access::TokenCommand),
     /// Replay a workload log through the scheduler, in virtual time and with no cluster
@@ -262,9 +261,9 @@ impl Cli {
             Command::Register(args) => args.run(),
             Command::Barrier(args) => args.run(),
             Command::Kv(command) => command.run(),
-            Command::Up(args) => as_daemon(Level::INFO, || args.run()),
-            Command::Server(args) => as_daemon(Level::INFO, || args.run()),
-            Command::Agent(args) => as_daemon(Level::INFO, || args.run()),
+            Command::Up(args) => as_logging_daemon(args.log, || args.run()),
+            Command::Server(args) => as_logging_daemon(args.log, || args.run()),
+            Command::Agent(args) => as_logging_daemon(args.log, || args.run()),
             Command::Status(format) => as_client(|| cluster::status(target, format)),
             Command::Dashboard(args) => as_client(|| async { args.run(target.client()?).await }),
             Command::Nodes(format) => as_client(|| cluster::nodes(target, format)),

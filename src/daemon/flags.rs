@@ -69,6 +69,12 @@ pub struct NodeFlags {
     /// The most output kept of one attempt's stream; past it, the middle is dropped [default: 1G]
     #[arg(long, value_name = "SIZE")]
     output_limit: Option<Size>,
+    /// Which container runtimes to use, of those on the PATH [default: auto]
+    #[arg(long, value_name = "auto|podman|apptainer|none")]
+    containers: Option<muster_agent::Containers>,
+    /// As a volunteer, run tasks with no sandbox, so that they can reach your files and your network
+    #[arg(long, value_name = "true|false", num_args = 0..=1, default_missing_value = "true", hide_possible_values = true)]
+    no_sandbox: Option<bool>,
     /// As a volunteer, run only this app, and others given likewise; an empty value restores any work
     #[arg(long = "app", value_name = "NAME")]
     apps: Vec<String>,
@@ -156,6 +162,8 @@ impl NodeFlags {
             slots,
             host,
             output_limit,
+            containers,
+            no_sandbox,
             apps,
             fallback,
             beta,
@@ -175,6 +183,8 @@ impl NodeFlags {
             host,
             slots,
             choices,
+            containers,
+            no_sandbox,
             ..Default::default()
         }
     }

@@ -17,6 +17,7 @@ pub use self::{flags::NodeFlags, up::UpArgs};
 use crate::{
     exit::{BadInput, DONE, Outcome},
     invite,
+    logging::LogFlags,
     process::{StopSignals, allow_many_connections},
     show,
 };
@@ -37,6 +38,8 @@ pub struct ServerArgs {
     restore: Option<PathBuf>,
     #[command(flatten)]
     server: ServerFlags,
+    #[command(flatten)]
+    pub log: LogFlags,
 }
 
 #[derive(Args)]
@@ -51,6 +54,8 @@ pub struct AgentArgs {
     node: NodeFlags,
     #[command(flatten)]
     stay: StayFlags,
+    #[command(flatten)]
+    pub log: LogFlags,
 }
 
 impl ServerArgs {

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     exit::{BadInput, DONE, Outcome},
+    logging::{LogFlags, LogFormat},
     process::StopSignals,
     show,
 };
@@ -29,6 +30,8 @@ pub struct UpArgs {
     server: ServerFlags,
     #[command(flatten)]
     node: NodeFlags,
+    #[command(flatten)]
+    pub log: LogFlags,
 }
 
 impl UpArgs {
@@ -38,12 +41,20 @@ impl UpArgs {
         let data = self.data.or_else(default_folder);
         let data = path::absolute(data.ok_or(BadInput("there is no home folder, so give --data".into()))?)?;
         let machine = Machine::start(self.server.into_config(data.clone()), self.node).await?;
-        let is_saved = is_default && save_login(&data).inspect_err(|why| show::note(why)).is_ok();
-        greet(&machine, (!is_saved).then(|| data.join(CLUSTER_FILE)));
+        let is_for_people = self.log.log_format == LogFormat::Text;
+        let explain = |why: &anyhow::Error| match is_for_people {
+            true => show::note(why),
+            false => tracing::warn!(event = "login_not_saved", "{why}"),
+        };
+        let is_saved = is_default && save_login(&data).inspect_err(explain).is_ok();
+        if is_for_people {
+            greet(&machine, (!is_saved).then(|| data.join(CLUSTER_FILE)));
+        }
         // Other nodes still need the server after this one was removed.
         let serve_on = move |error| {
             let folder = show::path(&data.join(AGENT_FOLDER));
             tracing::warn!(
+                event = "agent_stopped",
                 "{error:#}; the server carries on. To join as a new node, remove {folder} and restart"
             );
             Ok(())

@@ -87,6 +87,9 @@ pub struct GroupFlags {
     /// A label that the node must have; `node` is its name, and `rack` its rack
     #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
     requires: Vec<(String, String)>,
+    /// Run each task in a container of this image, as in docker.io/library/python:3 or /images/a.sif
+    #[arg(long, value_name = "IMAGE")]
+    image: Option<String>,
     /// Give each task a node to itself, with all that the node has
     #[arg(long)]
     whole_node: bool,
@@ -228,6 +231,7 @@ impl GroupFlags {
             requires: table_of("--requires", self.requires)?,
             whole_node: self.whole_node.then_some(true),
             pin: self.pin.then_some(true),
+            image: self.image,
             min_count: self.min_count,
             per_node: self.per_node,
             max_per_node: self.max_per_node,

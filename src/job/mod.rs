@@ -55,6 +55,7 @@ impl JobArgs {
             (words, command) => return Err(BadInput(separator_hint(&[words, command].concat()))),
         };
         self.job.apply(&mut spec);
+        spec.impose_variables_on_images();
         submitter.complete(spec).map_err(flags::blame)
     }
 }
@@ -172,6 +173,7 @@ mod tests {
             ("--pin --cpus 0.5 -- a", "--pin: a pinned task needs whole cpus"),
             ("--restarts 1 -- a", "give --gang"),
             ("--gang --count 4 --per-node 3 -- a", "--per-node: "),
+            ("--image=--privileged -- a", "--image: \"--privileged\" cannot name an image"),
             ("echo hello", "-- echo hello"),
             ("hostname", "-- hostname"),
         ] {

@@ -49,9 +49,9 @@ fn no_task_is_lost_to_an_agent_that_is_just_leaving() {
 #[test]
 fn a_task_that_would_outlast_its_node_waits_and_is_told_why() {
     let mut cluster = Cluster::with_node("--lifetime 1h");
-    let long = cluster.submit("--time 1h", "echo $MUSTER_NODE");
+    let long = cluster.submit("--time 2h", "echo $MUSTER_NODE");
     cluster.submit("--time 55m", "true").succeeds();
-    assert_contains(&long.why().reason, "a task may take 1h10s");
+    assert_contains(&long.why().reason, "a task may take 2h");
     assert!(cluster.nodes()[0].time_left.is_some());
     cluster.add_node("b", "");
     assert_eq!(long.succeeds().logs(), "b\n");

@@ -110,7 +110,7 @@ fn users_agents_and_open_invites_follow_a_rotation_of_the_authority() {
     let mut cluster = Cluster::with_node("");
     let (ada, invite, old) =
         (cluster.add_user("ada"), cluster.invite("user bob"), cluster.status().authority);
-    let AuthorityView { fingerprint: new } = cluster.muster("cluster rotate-authority").json();
+    let AuthorityView { fingerprint: new, .. } = cluster.muster("cluster rotate-authority").json();
     assert_ne!(new, old);
     cluster.server().crash_and_restart();
     cluster.submit("", "true").succeeds();

@@ -109,7 +109,7 @@ fn an_agent_has_one_connection_to_each_voter_and_moves_to_a_new_leader_on_the_on
 #[test]
 fn an_idle_agent_that_polls_only_followers_pins_a_new_authority() {
     let mut cluster = Cluster::of_three_with_node();
-    let AuthorityView { fingerprint: new } = cluster.muster("cluster rotate-authority").json();
+    let AuthorityView { fingerprint: new, .. } = cluster.muster("cluster rotate-authority").json();
     let file = cluster.agent("a").data.join("muster.token");
     until("the agent has pinned it", || {
         fs::read_to_string(&file).unwrap().parse::<Token>().unwrap().authority == new

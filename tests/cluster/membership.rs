@@ -114,7 +114,7 @@ fn a_rotation_of_the_authority_needs_every_voter_and_then_reaches_every_server()
     cluster.until_in_step(0..5);
 
     cluster.servers[absent_relay].kill();
-    let AuthorityView { fingerprint: new } = cluster.muster("cluster rotate-authority").json();
+    let AuthorityView { fingerprint: new, .. } = cluster.muster("cluster rotate-authority").json();
     assert_ne!(new, old);
     cluster.servers[absent_relay].start();
     cluster.elect(follower);

@@ -17,6 +17,7 @@ enum Caller {
     Server,
     /// Holds an invite.
     Guest,
+    Scraper,
 }
 
 const ADMINS: &[Caller] = &[Caller::Admin];
@@ -61,6 +62,7 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/cluster/directory", ANYONE),
     ("DELETE /v1/cluster/servers/{address}", ADMINS),
     ("GET /v1/cluster/backup", ADMINS),
+    ("GET /v1/cluster/authority", MEMBERS),
     ("POST /v1/cluster/authority", ADMINS),
     ("GET /v1/nodes", MEMBERS),
     ("GET /v1/volunteers", MEMBERS),
@@ -74,12 +76,14 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/users", MEMBERS),
     ("PATCH /v1/users/{name}", ADMINS),
     ("DELETE /v1/users/{name}", ADMINS),
+    ("POST /v1/scrapers", ADMINS),
     ("GET /v1/tokens", MEMBERS),
     ("DELETE /v1/tokens/{id}", MEMBERS),
 ];
 
 const OTHER_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/openapi.json", ANYONE),
+    ("GET /metrics", &[Caller::Admin, Caller::Scraper]),
     ("GET /v1/agent/link", &[Caller::Agent]),
     ("GET /v1/agent/tunnel/{name}", &[Caller::Agent]),
     ("POST /v1/server/keys", &[Caller::Server]),
@@ -130,6 +134,7 @@ fn every_route_admits_only_its_roles() {
         (Caller::Agent, agent.trim_end().into()),
         (Caller::Server, server.trim_end().into()),
         (Caller::Guest, guest.to_string()),
+        (Caller::Scraper, cluster.muster("token scraper s").succeeds().trim_end().into()),
     ] {
         let http = cluster.http().bearing(&token);
         for (route, admitted) in routes() {

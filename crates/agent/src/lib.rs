@@ -13,10 +13,12 @@
 //! | `service` | agent | The ports, assignment files and health of services' processes |
 //! | `pool` | agent | Starting, feeding, adopting and burying runners |
 //! | `runner` | runner | Starting one task, and holding it to its limits |
+//! | `confinement` | both | The terms on which a volunteer runs tasks |
 //! | `protocol` | both | Orders, queues and journals |
 //! | `output` | both | Captured output on disk |
 //! | `os` | both | Processes, cgroups and the clock |
 
+mod confinement;
 mod departure;
 mod gang;
 mod gateway;
@@ -33,9 +35,9 @@ mod settings;
 mod uplink;
 
 pub use departure::Stay;
-pub use inventory::{Declaration, Offer};
+pub use inventory::{Containers, Declaration, Offer};
 pub use node::Agent;
-pub use runner::runner_main;
+pub use runner::{LAUNCHER_COMMAND, launcher_main, runner_main};
 pub use settings::{Choices, Config, has_joined};
 
 /// Names the cards that a process may use: the agent's own, and each task's.

@@ -23,10 +23,11 @@ use tokio::{
 };
 
 use crate::{
+    confinement::{self, Confinement},
     departure::Departure,
     gang::{Host, Members, Question},
     gateway::{self, Inquiry},
-    inventory::{self, Gpus, Watch},
+    inventory::{self, Containers, Gpus, Runtimes, Watch},
     os::{clock, create_private_folder},
     output::OutputStore,
     pool::{Pool, Site},
@@ -90,7 +91,7 @@ impl Agent {
     fn assemble(
         folder: DataFolder,
         settings: Settings,
-        hello: Hello,
+        mut hello: Hello,
         gpus: Gpus,
         client: Client,
     ) -> anyhow::Result<Self> {
@@ -99,12 +100,19 @@ impl Agent {
         create_private_folder(&output.0)?;
         let mut link = AgentLink::default();
         output.jobs().into_iter().for_each(|job| link.keep_output(job));
+        let confine = |()| Confinement::new(&mut hello, folder.path(), settings.no_sandbox != Some(true));
+        let confinement = settings.wishes.volunteer.then_some(()).map(confine).transpose()?;
+        let containers = if confinement.is_some() { Some(Containers::None) } else { settings.containers };
+        let runtimes = Runtimes::find(containers.unwrap_or_default(), switches_accounts)?;
+        hello.labels.extend(runtimes.labels());
         let site = Site {
             node: settings.name.clone(),
             folder: folder.path().join("runners"),
             output: output.clone(),
             output_limit: settings.output_limit(),
             switches_accounts,
+            runtimes,
+            confinement,
         };
         let pool = Pool::open(site, &mut link)?;
         let gpus = gpus.watch(&hello.devices)?;
@@ -176,7 +184,7 @@ impl Agent {
         match fatal {
             None => Ok(()),
             Some(Fatal::Expelled(_)) if self.departure.as_ref().is_some_and(Departure::has_asked) => {
-                tracing::info!(node = self.hello.name, "the node has left the cluster");
+                tracing::info!(event = "left", node = self.hello.name, "the node has left the cluster");
                 settings::forget_cluster(self.folder.path()).context("cannot remove the node's token")
             }
             Some(Fatal::Overdue) => Err(anyhow!(
@@ -258,7 +266,7 @@ impl Agent {
     fn on_alarm(&mut self) {
         let now = clock::now();
         if self.link.is_unanswered(now) {
-            tracing::warn!("the leader has stopped answering");
+            tracing::warn!(event = "leader_silent", "the leader has stopped answering");
             self.hang_up();
         }
         self.pool.stop(&self.members.due_stops(now), &self.link);
@@ -298,9 +306,12 @@ impl Agent {
         Ok(())
     }
 
-    fn on_message(&mut self, message: ToAgent) -> Result<(), Fatal> {
+    fn on_message(&mut self, mut message: ToAgent) -> Result<(), Fatal> {
+        if self.hello.wishes().volunteer {
+            confinement::impose_account(&mut message);
+        }
         if let ToAgent::Welcome(welcome) = &message {
-            tracing::info!("node {} is connected, with {}", self.hello.name, self.capacity());
+            tracing::info!(event = "connected", node = self.hello.name, cpus = %self.hello.capacity.cpus, memory = self.hello.capacity.memory.0, "node {} is connected, with {}", self.hello.name, self.capacity());
             self.last_refusal = None;
             warn_of_skew(welcome.time);
             self.departure.iter_mut().for_each(|departure| departure.note_work(clock::now()));
@@ -335,7 +346,7 @@ impl Agent {
             return Err(Fatal::Expelled(refusal.reason));
         }
         if self.last_refusal.as_ref() != Some(&refusal) {
-            tracing::warn!("{}; trying again", printable(&refusal.reason));
+            tracing::warn!(event = "refused", "{}; trying again", printable(&refusal.reason));
         }
         self.last_refusal = Some(refusal);
         Ok(())
@@ -361,6 +372,8 @@ fn warn_of_skew(cluster_time: Timestamp) {
     let skew = Span(Timestamp::from(SystemTime::now()).0.abs_diff(cluster_time.0));
     if skew > TOLERATED_SKEW {
         tracing::warn!(
+            event = "clock_skew",
+            seconds = Duration::from(skew).as_secs(),
             "this machine's clock is {skew} off the cluster's; limits and leases are not affected"
         );
     }

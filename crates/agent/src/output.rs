@@ -90,7 +90,7 @@ impl OutputStore {
                 if let Err(error) = fs::remove_dir_all(&folder)
                     && error.kind() != io::ErrorKind::NotFound
                 {
-                    tracing::warn!("cannot delete {}: {error}", folder.display());
+                    tracing::warn!(event = "output_not_deleted", folder = %folder.display(), %error, "cannot delete {}: {error}", folder.display());
                 }
             }
         }

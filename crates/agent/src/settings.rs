@@ -13,7 +13,7 @@ use muster_client::{
 };
 use muster_model::{Cpus, Invite, Labels, Size, Span, Wishes, api::Role, codec};
 
-use crate::inventory::{self, Declaration, Offer};
+use crate::inventory::{self, Containers, Declaration, Offer};
 
 const FILE: &str = "settings";
 const DEFAULT_OUTPUT_LIMIT: Size = Size(1 << 30);
@@ -42,6 +42,10 @@ pub struct Config {
     pub host: Option<String>,
     /// How many workers of services it may run. By default one for each cpu, and at least four.
     pub slots: Option<u32>,
+    /// The container runtimes that it uses. By default, those that it finds.
+    pub containers: Option<Containers>,
+    /// Whether, as a volunteer, it runs tasks with no sandbox. By default not.
+    pub no_sandbox: Option<bool>,
     /// When it leaves by itself.
     pub stay: crate::Stay,
     /// What its owner chooses about the work that it takes.
@@ -93,6 +97,10 @@ pub(crate) struct Settings {
     /// Whether it is a volunteer's is known from [`join`] on.
     #[cbor(n(36), default)]
     pub wishes: Wishes,
+    #[n(44)]
+    pub containers: Option<Containers>,
+    #[n(45)]
+    pub no_sandbox: Option<bool>,
 }
 
 impl Settings {
@@ -111,6 +119,8 @@ impl Settings {
             cpus: config.cpus.or(old.cpus),
             memory: config.memory.or(old.memory),
             slots: config.slots.or(old.slots),
+            containers: config.containers.or(old.containers),
+            no_sandbox: config.no_sandbox.or(old.no_sandbox),
             output_limit: config.output_limit.or(old.output_limit),
             host: config.host.clone().or(old.host).filter(|host| !host.is_empty()),
             ..old

@@ -68,7 +68,7 @@ pub async fn maintain(client: Client, events: mpsc::Sender<Event>) {
             Err(error) => format!("cannot reach the leader: {error}"),
         };
         if complaint != last_complaint {
-            tracing::warn!("{complaint}");
+            tracing::warn!(event = "disconnected", "{complaint}");
             last_complaint = complaint;
         }
         backoff.pause().await;

@@ -7,10 +7,10 @@ use http::Method;
 use muster_model::{
     Address, CredentialId, JobId, JobSpec,
     api::{
-        AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, JobChange, JobDetail,
-        JobSummary, JobsQuery, LogsQuery, NodeView, PeerView, QueueChange, QueueView, ReleaseRequest,
-        RemoveNodeQuery, ScaleRequest, Status, Submitted, TaskView, TasksQuery, UsageQuery, UsageReport,
-        UserChange, UserView, WaitQuery, Why, logs_header,
+        AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, IssuedToken, JobChange,
+        JobDetail, JobSummary, JobsQuery, LogsQuery, NodeView, PeerView, QueueChange, QueueView,
+        ReleaseRequest, RemoveNodeQuery, ScaleRequest, ScraperRequest, Status, Submitted, TaskView,
+        TasksQuery, UsageQuery, UsageReport, UserChange, UserView, WaitQuery, Why, logs_header,
     },
 };
 
@@ -212,6 +212,16 @@ impl Client {
     /// Revokes a token or an invite.
     pub async fn revoke(&self, id: CredentialId) -> Result<(), Error> {
         self.send(&Call::new(Method::DELETE, format!("/v1/tokens/{id}"))).await.map(drop)
+    }
+
+    /// Makes a token that can only read `/metrics`.
+    pub async fn admit_scraper(&self, name: String) -> Result<IssuedToken, Error> {
+        self.fetch(Call::new(Method::POST, "/v1/scrapers").json(&ScraperRequest { name })).await
+    }
+
+    /// The certificate authority.
+    pub async fn authority(&self) -> Result<AuthorityView, Error> {
+        self.fetch(Call::new(Method::GET, "/v1/cluster/authority")).await
     }
 
     /// Replaces the certificate authority with a new one, which the old one vouches for.

@@ -79,7 +79,7 @@ impl Credential {
             && read_token(file).is_ok_and(|saved| saved == old)
             && let Err(error) = save_token(file, &self.token)
         {
-            tracing::warn!("the cluster has a new certificate authority, which could not be saved: {error}");
+            tracing::warn!(event = "authority_not_saved", %error, "the cluster has a new certificate authority, which could not be saved: {error}");
         }
     }
 }

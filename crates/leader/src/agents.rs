@@ -146,7 +146,13 @@ impl<H: Host> Leader<H> {
     /// From here on the node gets no pong, so its fenced tasks are dead before they run elsewhere.
     pub(crate) fn lose(&mut self, node: NodeId) {
         if let Some(lost) = self.host.ledger().node(node) {
-            tracing::warn!("node {} is lost: it was silent for {}", lost.name(), self.rules.node_timeout);
+            tracing::warn!(
+                event = "node_lost",
+                node = lost.name(),
+                "node {} is lost: it was silent for {}",
+                lost.name(),
+                self.rules.node_timeout
+            );
         }
         self.unlink(node);
         self.being_lost.push_back(node);
@@ -154,7 +160,7 @@ impl<H: Host> Leader<H> {
     }
 
     fn cut_off(&mut self, node: NodeId, error: &anyhow::Error) {
-        tracing::error!("cannot give a node its tasks: {error:#}");
+        tracing::error!(event = "node_cut_off", "cannot give a node its tasks: {error:#}");
         self.disconnect(node);
     }
 

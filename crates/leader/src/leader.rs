@@ -97,6 +97,11 @@ impl<H: Host> Leader<H> {
         self.changed.get_or_insert_default().extend(outcome.changed_nodes);
     }
 
+    /// Whether [`Self::schedule`] would run a round.
+    pub fn is_round_due(&self) -> bool {
+        self.scheduler.is_some() && self.changed.is_some() && !self.round_in_flight
+    }
+
     /// Runs a scheduling round, if one is due.
     pub fn schedule(&mut self) {
         let Some(scheduler) = &mut self.scheduler else { return };

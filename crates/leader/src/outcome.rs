@@ -1,7 +1,7 @@
 //! Applying one entry of the log, and what the leader learns from that.
 
 use muster_ledger::{Command, Effects, Ledger, Record, Reply};
-use muster_model::{NodeId, Order, Timestamp, api::Problem};
+use muster_model::{AttemptState, NodeId, Order, Timestamp, api::Problem};
 
 /// What applying an entry gave, for the leader that proposed it.
 #[derive(Debug, Default)]
@@ -10,6 +10,8 @@ pub struct Outcome {
     pub(crate) replies: Vec<(Result<Reply, Problem>, usize)>,
     pub(crate) orders: Vec<(NodeId, Order)>,
     pub(crate) changed_nodes: Vec<NodeId>,
+    /// The attempts that ended, as runs of equal state.
+    pub endings: Vec<(AttemptState, u64)>,
 }
 
 impl Outcome {
@@ -21,13 +23,22 @@ impl Outcome {
         mut record: impl FnMut(Record),
     ) -> Self {
         let mut effects = Effects::default();
+        let mut endings: Vec<(AttemptState, u64)> = Vec::new();
         let mut replies = Vec::with_capacity(commands.len());
         for command in commands {
             let earlier = effects.orders.len();
             let reply = ledger.apply(time, command, &mut effects);
             replies.push((reply, effects.orders.len() - earlier));
-            effects.records.drain(..).for_each(&mut record);
+            for made in effects.records.drain(..) {
+                if let Record::Attempt(_, attempt) = &made {
+                    match endings.last_mut() {
+                        Some((state, count)) if *state == attempt.ending.state => *count += 1,
+                        _ => endings.push((attempt.ending.state, 1)),
+                    }
+                }
+                record(made);
+            }
         }
-        Self { replies, orders: effects.orders, changed_nodes: effects.changed_nodes }
+        Self { replies, orders: effects.orders, changed_nodes: effects.changed_nodes, endings }
     }
 }

@@ -77,6 +77,9 @@ pub enum Holder {
         #[n(1)]
         votes: bool,
     },
+    /// A reader of metrics, by its name.
+    #[n(3)]
+    Scraper(#[n(0)] String),
 }
 
 /// Whose jobs an agent may take.

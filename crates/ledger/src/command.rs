@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 use muster_model::{
     Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
-    Order, OsText, ReservationId, ReservationSpec, Resources, Span, Tenure, StopReason, Tickets, Timestamp, UserId,
+    Order, OsText, ReservationId, ReservationSpec, Resources, Span, StopReason, Tenure, Tickets, Timestamp,
+    UserId,
     api::{JobChange, QueueChange, TaskChoice},
     files::{Bundle, Findings},
     gang::{Deed, GangAttempt, News, Summons},
@@ -293,6 +294,9 @@ pub enum Command {
     /// Removes a node and its token at its own wish, unless it holds anything.
     #[n(151)]
     Leave(#[n(0)] NodeId),
+    /// Makes the token of this digest that of a scraper with this name.
+    #[n(152)]
+    AdmitScraper(#[n(0)] Digest, #[n(1)] String),
     /// Records a bundle that is durable.
     #[n(100)]
     Store(#[n(0)] Box<Upload>),

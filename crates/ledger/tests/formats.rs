@@ -11,8 +11,8 @@ use muster_ledger::{
 use muster_model::{
     Amount, AttemptState, Binding, Cpus, CredentialId, Detail, Device, DeviceShare, Digest, Ending, Extent,
     Fingerprint, GroupId, GroupSpec, Groups, HealthCheck, JobId, JobKind, JobSpec, LaneId, NodeId, OsText,
-    Recipients, Region, Resources, Scope, Signal, Size, Span, Tenure, StopReason, Stream, Ticket, Tickets, Timestamp,
-    UserId, WorkerSpec,
+    Recipients, Region, Resources, Scope, Signal, Size, Span, StopReason, Stream, Tenure, Ticket, Tickets,
+    Timestamp, UserId, WorkerSpec,
     api::{EventKind, TaskName},
     codec,
     files::{Bundle, Checksum, Content, Entry, Findings, Page, Space, Staging},
@@ -350,6 +350,7 @@ fn commands() -> Vec<Command> {
             guarantee: Some(REQUEST),
         },
         Command::RemoveUser(UserId(1)),
+        Command::AdmitScraper(digest(150), "s".into()),
         Command::Revoke(CredentialId(5)),
     ]
 }
@@ -492,6 +493,7 @@ fn to_agent() -> Vec<ToAgent> {
         signal: Signal::Usr1,
         warn: Some(Span(3)),
         whole_node: true,
+        image: Some("i".into()),
         bare: Some(muster_model::Bare::Attended),
         warning: Some((Signal::Usr2, Recipients::Steps)),
         staging: Some(Staging { outputs: vec!["o".into()], limit: Size(4), sends_streams: true }.into()),

@@ -160,6 +160,7 @@ fn launch(Assignment { group, recipe, .. }: &Assignment) -> Launch {
         signal: spec.signal.unwrap_or_default(),
         warn: spec.warn,
         whole_node: spec.takes_whole_node(),
+        image: spec.image.clone(),
         bare: spec.bare,
         warning: spec.warn_signal.map(|signal| (signal, spec.warn_to.unwrap_or_default())),
         staging: spec.staging().map(Box::new),

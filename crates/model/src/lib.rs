@@ -46,9 +46,9 @@ pub use resources::{GPU, Resource, Resources, check_resource_name};
 pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
 pub use signal::{Recipients, Signal};
 pub use spec::{
-    Command, Dependencies, Environment, Feed, GroupSpec, Groups, HealthCheck, JobKind, JobSpec, Preference,
-    Region, ReservationId, ReservationSpec, Scope, Shape, SpecError, Stage, StageOrder, Staged, WorkerSpec,
-    check_script,
+    APPTAINER_LABEL, CONTAINERS_LABEL, Command, Dependencies, Environment, Feed, GroupSpec, Groups,
+    HealthCheck, Image, JobKind, JobSpec, Preference, Region, ReservationId, ReservationSpec, Scope, Shape,
+    SpecError, Stage, StageOrder, Staged, WorkerSpec, check_script,
 };
 pub use step::Bare;
 pub use tenure::Tenure;

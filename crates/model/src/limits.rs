@@ -73,6 +73,10 @@ pub const LABELS: usize = 64;
 pub const DEVICES_PER_NODE: usize = 1_024;
 /// Warnings in the answer to one submission.
 pub const WARNINGS: usize = 8;
+/// The name of a container image.
+pub const IMAGE_BYTES: usize = 1 << 10;
+/// Named resources that have series in `/metrics`: the first by name.
+pub const RESOURCES_IN_METRICS: usize = 16;
 /// Queues in a cluster.
 pub const QUEUES: usize = 1_000;
 /// The most grace that an evicted task gets, or its owner could keep others from their guarantee.

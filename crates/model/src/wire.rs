@@ -8,7 +8,7 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     Bare, Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText,
-    ParseError, Recipients, Resources, Signal, Span, Tenure, StopReason, Stream, Ticket, Tickets, Timestamp,
+    ParseError, Recipients, Resources, Signal, Span, StopReason, Stream, Tenure, Ticket, Tickets, Timestamp,
     check_labels, check_name, check_resource_name,
     codec::Shared,
     files::Staging,
@@ -309,6 +309,9 @@ pub struct Launch {
     /// Whether each task holds all that the node has, in place of its request.
     #[n(15)]
     pub whole_node: bool,
+    /// The container image to run in.
+    #[n(44)]
+    pub image: Option<String>,
     /// Present if the tasks have no command.
     #[n(47)]
     pub bare: Option<Bare>,

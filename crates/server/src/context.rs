@@ -20,6 +20,7 @@ use crate::{
     cluster::{neighbours::Neighbours, reads::ReadChannels},
     keys::Keyring,
     leader::{LeaderHandle, no_leader},
+    metrics::Meters,
     peer::Dialer,
     raft::{Backing, Consensus, Disk},
     replica::SharedReplica,
@@ -45,6 +46,7 @@ pub(crate) struct Context {
     pub neighbours: Neighbours,
     pub census: Census,
     pub trends: Trends,
+    pub meters: Meters,
     pub read_channels: ReadChannels,
     /// Held during a change to the servers or their keys.
     pub changing: Mutex<()>,

@@ -13,6 +13,7 @@ mod history;
 mod keys;
 mod leader;
 mod listener;
+mod metrics;
 mod peer;
 mod preparation;
 mod raft;

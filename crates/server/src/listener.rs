@@ -49,7 +49,7 @@ pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>) -> Resul
         let (tcp, from) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
+                tracing::warn!(event = "accept_failed", %error, "cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             }

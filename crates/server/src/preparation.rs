@@ -72,6 +72,7 @@ pub(crate) async fn prepare(folder: &Path, config: &Config, settings: &mut Setti
         match open(folder, settings).await {
             Err(error) if is_damage(&error) && has_peers(folder, settings) => {
                 tracing::error!(
+                    event = "storage_damaged",
                     "{error:#}; setting the files aside, to join again and copy them from the other servers"
                 );
                 settings.advance(folder, Standing::Discarding)?;

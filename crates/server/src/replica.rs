@@ -38,7 +38,7 @@ pub(crate) struct SharedReplica(Arc<(RwLock<Replica>, Mutex<HistoryFile>)>);
 
 /// Makes a failure of the server's own into an answer.
 pub(crate) fn internal(error: anyhow::Error) -> Problem {
-    tracing::error!("{error:#}");
+    tracing::error!(event = "internal_error", "{error:#}");
     ProblemCode::Internal.because(format!("{error:#}"))
 }
 

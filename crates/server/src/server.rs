@@ -58,7 +58,8 @@ impl Server {
         server.duties.spawn(directory::keep_current(context.clone()));
         server.duties.spawn(joining::keep_seat(context.clone()));
         server.duties.spawn(trend::record(context.clone()));
-        tracing::info!("serving {} at {}", context.connection(), context.address);
+        let (cluster, address) = (context.connection(), &context.address);
+        tracing::info!(event = "serving", %cluster, %address, version = muster_model::VERSION, "serving {cluster} at {address}");
         Ok(server)
     }
 
@@ -155,6 +156,7 @@ async fn assemble(
         neighbours: Default::default(),
         census: Default::default(),
         trends: Default::default(),
+        meters: Default::default(),
         read_channels: Default::default(),
         changing: Default::default(),
         booking: Default::default(),

@@ -53,6 +53,13 @@ pub fn skip(needs: &str) {
     writeln!(io::stderr(), "SKIPPED {}: it needs {needs}", test.name().unwrap_or("a test")).unwrap();
 }
 
+/// Where a program is, if it is installed.
+pub fn on_path(program: &str) -> Option<std::path::PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|it| it.is_file())
+}
+
 /// Asserts that `text` contains `part`, and shows both if it does not.
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {

@@ -1,5 +1,6 @@
 //! What the node offers: what its admin declared, and for the rest what is found.
 
+mod containers;
 mod gpus;
 mod machine;
 mod offer;
@@ -9,6 +10,7 @@ use std::env::{self, consts};
 use muster_model::{Cpus, Device, GPU, Labels, ParseError, Resources, VERSION, limits, wire::Hello};
 
 pub use self::{
+    containers::{Containers, Runtimes},
     gpus::{Gpus, Watch, announce},
     machine::host_name,
     offer::{Declaration, Offer},

@@ -18,7 +18,11 @@ impl Agent {
                 None => break,
                 Some(Step::Announce(tenure)) => self.link.tenure_changed(tenure),
                 Some(Step::Close(grace)) => {
-                    tracing::info!(node = self.hello.name, "the node takes no more work, and is leaving");
+                    tracing::info!(
+                        event = "leaving",
+                        node = self.hello.name,
+                        "the node takes no more work, and is leaving"
+                    );
                     self.link.hurry(grace);
                     self.link.tenure_changed(Tenure::Over);
                 }

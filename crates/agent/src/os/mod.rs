@@ -4,6 +4,7 @@ pub mod cgroup;
 pub mod clock;
 pub mod process;
 pub mod raw;
+pub mod seccomp;
 
 use std::{
     fs::DirBuilder,

@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs, io,
+    fmt, fs, io,
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
@@ -101,6 +102,12 @@ impl Process {
         let status = read(self.pid, "status").unwrap_or_default();
         let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
         pids.is_some_and(|pids| pids.split_whitespace().count() > 1)
+    }
+
+    /// Whether it has another root folder than this process, as in a container. In doubt, it has.
+    pub fn has_other_root(&self) -> bool {
+        let identity = |root: &str| fs::metadata(root).ok().map(|root| (root.dev(), root.ino()));
+        !self.is_dead && identity(&format!("/proc/{}/root", self.pid)) != identity("/")
     }
 
     /// Its parent, that one's parent, and so on.
@@ -210,6 +217,12 @@ impl Mark {
         let mut bearers: Vec<_> = processes.iter().copied().filter(is_marked).collect();
         bearers.extend(beneath(bearers.iter().map(|process| process.pid), children_among(&processes)));
         bearers
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}", self.0)
     }
 }
 

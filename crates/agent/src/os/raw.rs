@@ -1,5 +1,5 @@
-//! The calls that no library wraps safely in the form needed here, and so the crate's only
-//! `unsafe`. The standard library's `Command` rebuilds the environment for every start and leaves
+//! The calls that no library wraps safely in the form needed here, and so with `seccomp` the
+//! crate's only `unsafe`. The standard library's `Command` rebuilds the environment for every start and leaves
 //! ignored signals ignored, and neither it nor rustix tells what a child used.
 #![allow(unsafe_code)]
 

@@ -94,7 +94,7 @@ fn await_greetings(runners: &mut BTreeMap<Slot, Handle>, epoch: &Epoch) -> Optio
         match runner.await_greeting(patience) {
             Ok(socket) => kept = kept.or(socket.and_then(gateway::resume)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                tracing::warn!("ending runner {slot}, which does not answer");
+                tracing::warn!(event = "runner_ended", slot, "ending runner {slot}, which does not answer");
                 Remains { child: None, cgroup: runner.quarters.cgroup(), mark: Some(epoch.mark(slot)) }
                     .strike();
             }

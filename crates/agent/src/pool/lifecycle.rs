@@ -63,6 +63,8 @@ impl Pool {
             mark: self.epoch.mark(slot),
             cgroup: cgroup.as_ref().map(OsText::from),
             open_files: self.open_files,
+            runtimes: self.site.runtimes.clone(),
+            confinement: self.site.confinement.clone(),
             reason_file: quarters.create_reason_file(self.site.switches_accounts)?.into_os_string().into(),
         };
         self.enrol(slot, Handle::start(quarters, &setup, self.gateway.as_fd())?)?;
@@ -79,7 +81,8 @@ impl Pool {
 
     /// A runner has left its lane.
     pub(super) fn stand_down(&mut self, slot: Slot) {
-        if self.runners[&slot].is_reusable() { self.idle.push(slot) } else { self.bury(slot) }
+        let is_reusable = self.runners[&slot].is_reusable() && self.site.confinement.is_none();
+        if is_reusable { self.idle.push(slot) } else { self.bury(slot) }
     }
 
     /// Begins to clear away a runner, dead or alive. It keeps its place in its lane until that is done.

@@ -33,7 +33,10 @@ use self::{
     handle::{Handle, News},
     queue::Queue,
 };
-use crate::{os::cgroup::Delegation, output::OutputStore, protocol::orders::Order};
+use crate::{
+    confinement::Confinement, inventory::Runtimes, os::cgroup::Delegation, output::OutputStore,
+    protocol::orders::Order,
+};
 
 /// A runner's number. The lowest free one is used, so that a job has few segment files.
 type Slot = u32;
@@ -48,6 +51,8 @@ pub struct Site {
     pub output_limit: Size,
     /// Whether each task runs as its owner.
     pub switches_accounts: bool,
+    pub runtimes: Runtimes,
+    pub confinement: Option<Confinement>,
 }
 
 /// What [`Pool::next_event`] saw.
@@ -197,7 +202,7 @@ impl Pool {
             }
         }
         if let Err(error) = &read {
-            tracing::warn!("ending runner {slot}, whose journal makes no sense: {error}");
+            tracing::warn!(event = "runner_ended", slot, %error, "ending runner {slot}, whose journal makes no sense: {error}");
             self.bury(slot);
         }
         read.is_ok()

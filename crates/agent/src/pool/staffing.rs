@@ -49,7 +49,7 @@ impl Pool {
     /// up, so that the task can run elsewhere and its owner sees why.
     pub(super) fn fault(&mut self, lane: Option<LaneId>, cause: &str, link: &mut AgentLink) {
         let message = format!("cannot start a runner on node {}: {cause}", self.site.node);
-        tracing::warn!("{message}");
+        tracing::warn!(event = "runner_not_started", cause, "{message}");
         self.resting = true;
         let Some(lane) = lane.filter(|lane| self.members(*lane).is_empty()) else { return };
         self.withdraw(lane, link);

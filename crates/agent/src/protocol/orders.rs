@@ -16,9 +16,9 @@ use rustix::{
     },
 };
 
-use crate::os::process::Mark;
+use crate::{confinement::Confinement, inventory::Runtimes, os::process::Mark};
 
-/// Room for the four paths of a [`Setup`].
+/// Room for the paths and variables of a [`Setup`].
 const MESSAGE_BYTES: usize = 20 << 10;
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
 
@@ -51,6 +51,11 @@ pub struct Setup {
     /// The empty file in which tasks are to read why they were signalled.
     #[n(9)]
     pub reason_file: OsText,
+    #[n(44)]
+    pub runtimes: Runtimes,
+    /// Present on a volunteer's machine, where a runner serves one task.
+    #[n(45)]
+    pub confinement: Option<Confinement>,
 }
 
 /// What the agent says after [`Setup`].

@@ -15,8 +15,10 @@ use rustix::{fs::Access, io::Errno};
 use super::{
     account::Account,
     allotment,
+    container::Container,
     failure::{Failure, shown},
     pinning::Pinned,
+    sandbox::Sandbox,
     script::Script,
 };
 use crate::{
@@ -41,6 +43,8 @@ pub struct Command {
     cores: Vec<u32>,
     /// Where the program was found for the last task that started.
     program: Option<CString>,
+    container: Option<Container>,
+    sandbox: Option<Sandbox>,
 }
 
 impl Command {
@@ -59,6 +63,7 @@ impl Command {
         let temporary = Path::new(setup.reason_file.as_os_str()).parent().unwrap_or(&folder);
         let script = launch.script.as_ref().map(|text| Script::write(text, temporary)).transpose()?;
         let argv = script.as_ref().map_or_else(|| launch.argv.clone(), |script| script.argv(&launch.argv));
+        let script_file = script.as_ref().map(|script| script.path.as_path());
         let patterns = launch.task_env.clone().unwrap_or_default();
         Ok(Self {
             argv: argv.iter().map(|argument| c_string(argument.0.clone())).collect::<Result<_, _>>()?,
@@ -68,6 +73,8 @@ impl Command {
                 .map(|(name, value)| assign(&name.0, &value.0))
                 .collect::<Result<_, _>>()?,
             search_path: variables[&"PATH".into()].clone(),
+            container: Container::of(launch, &binding, script_file, account, setup)?,
+            sandbox: Sandbox::of(&binding, script_file, setup)?,
             cores: binding.cores,
             patterns,
             _script: script,
@@ -90,7 +97,6 @@ impl Command {
         placeholders: &Placeholders,
         stdio: [BorrowedFd; 3],
     ) -> Result<i32, Failure> {
-        let program = self.program.take().map_or_else(|| self.find_program(), Ok)?;
         let mut own = task_variables(task)?;
         let filled = self.patterns.0.iter().map(|(name, pattern)| (name, placeholders.fill(pattern)));
         for (name, value) in filled.filter(|(_, value)| !value.0.is_empty()) {
@@ -102,9 +108,16 @@ impl Command {
             own.push(assign(name.as_bytes(), value.as_bytes())?);
         }
         let kept = self.variables.iter().filter(|it| !of_gang.iter().any(|(name, _)| sets(it, name)));
-        let envp: Strings = kept.chain(&own).map(CString::as_c_str).collect();
-        let argv = self.argv.iter().map(CString::as_c_str);
+        let envp = kept.chain(&own).map(CString::as_c_str);
         let _pinned = Pinned::to(&self.cores)?;
+        if let Some(container) = &self.container {
+            return container.spawn(&self.argv, &Vec::from_iter(envp), &self.folder, stdio);
+        }
+        let program = self.program.take().map_or_else(|| self.find_program(), Ok)?;
+        if let Some(sandbox) = &self.sandbox {
+            return sandbox.spawn(&program, &self.argv, &Vec::from_iter(envp), &self.folder, stdio);
+        }
+        let (argv, envp): (_, Strings) = (self.argv.iter().map(CString::as_c_str), envp.collect());
         let pid = match raw::spawn(&program, &argv.clone().collect(), &envp, stdio) {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
                 raw::spawn(SHELL, &[SHELL, &program].into_iter().chain(argv.skip(1)).collect(), &envp, stdio)
@@ -176,7 +189,7 @@ fn task_variables(task: &Particulars) -> Result<Vec<CString>, Failure> {
     TASK_VARIABLES.iter().zip(values).map(|(name, value)| assign(name.as_bytes(), value)).collect()
 }
 
-fn explain(program: &Path, error: io::Error) -> Failure {
+pub fn explain(program: &Path, error: io::Error) -> Failure {
     if error.kind() == io::ErrorKind::NotFound && program.exists() {
         return Failure::missing(
             format!("run {}", shown(program)),
@@ -194,11 +207,11 @@ fn sets(variable: &CStr, name: &str) -> bool {
     variable.to_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
 }
 
-fn c_string(bytes: Vec<u8>) -> Result<CString, Failure> {
+pub fn c_string(bytes: Vec<u8>) -> Result<CString, Failure> {
     CString::new(bytes)
         .map_err(|_| Failure::impossible("start the task".into(), "an argument or variable holds a NUL byte"))
 }
 
-fn as_path(text: &CStr) -> &Path {
+pub fn as_path(text: &CStr) -> &Path {
     OsStr::from_bytes(text.to_bytes()).as_ref()
 }

@@ -2,6 +2,7 @@
 
 use muster_model::{Size, Span, wire::Uptime};
 
+use super::tree;
 use crate::os::{
     cgroup::MemoryController,
     clock,
@@ -16,6 +17,8 @@ const LONGEST_INTERVAL: Span = Span::seconds(1);
 const REST_FACTOR: u64 = 20;
 /// The runner shares its task's cgroup.
 const RUNNER_ALLOWANCE: Size = Size(8 << 20);
+/// So does a container's runtime, which may have to unpack an image.
+const RUNTIME_ALLOWANCE: Size = Size(256 << 20);
 
 /// The limit of the runner's cgroup, which catches what is too quick for the watch.
 pub struct KernelLimit {
@@ -39,6 +42,8 @@ impl KernelLimit {
 /// The watch on one task.
 pub struct MemoryWatch<'a> {
     limit: Option<Size>,
+    /// Whether the task is in a container, whose runtime is not counted.
+    is_contained: bool,
     /// The controller, with its count of kills from before the task.
     kernel: Option<(&'a MemoryController, u64)>,
     peak: Size,
@@ -48,14 +53,15 @@ pub struct MemoryWatch<'a> {
 
 impl<'a> MemoryWatch<'a> {
     /// Call this before the task starts. A `request` of zero is no limit.
-    pub fn start(request: Size, kernel: Option<&'a mut KernelLimit>) -> Self {
+    pub fn start(request: Size, is_contained: bool, kernel: Option<&'a mut KernelLimit>) -> Self {
         let limit = (request.0 > 0).then_some(request);
         let kernel = kernel.and_then(|kernel| {
-            kernel.set(limit);
+            let runtime = if is_contained { RUNTIME_ALLOWANCE.0 } else { 0 };
+            kernel.set(limit.map(|limit| Size(limit.0.saturating_add(runtime))));
             limit.map(|_| (&kernel.controller, kernel.controller.kills()))
         });
         let next_look = clock::after(clock::now(), LIMITED_INTERVAL);
-        Self { limit, kernel, peak: Size(0), interval: LIMITED_INTERVAL, next_look }
+        Self { limit, is_contained, kernel, peak: Size(0), interval: LIMITED_INTERVAL, next_look }
     }
 
     pub fn deadline(&self) -> Uptime {
@@ -81,7 +87,7 @@ impl<'a> MemoryWatch<'a> {
         // That figure is never below the runner's, whose memory a task shares until its `exec`.
         let runners_peak = || Process::find(process::own_pid())?.peak_resident();
         let is_the_runners = || runners_peak().is_some_and(|peak| largest_process.0 <= peak.0 + Size::MIB.0);
-        if !(self.is_over_limit(largest_process) && is_the_runners()) {
+        if !(self.is_contained || self.is_over_limit(largest_process) && is_the_runners()) {
             self.peak = self.peak.max(largest_process);
         }
     }
@@ -104,7 +110,7 @@ impl<'a> MemoryWatch<'a> {
 
     /// What the tree holds, or some figure no higher than the peak so far.
     fn measure(&self) -> Size {
-        let processes = process::descendants();
+        let processes = tree::members(self.is_contained);
         let total = |size: fn(&Process) -> Size| Size(processes.iter().map(|process| size(process).0).sum());
         let at_most = total(Process::resident);
         if processes.len() == 1 || at_most <= self.peak { at_most } else { total(Process::proportional) }

@@ -6,11 +6,13 @@
 mod account;
 mod allotment;
 mod command;
+mod container;
 mod failure;
 mod line;
 mod memory;
 mod pinning;
 mod reason;
+mod sandbox;
 mod script;
 mod streams;
 mod supervisor;
@@ -26,6 +28,7 @@ use muster_model::{
 };
 use rustix::process::Resource;
 
+pub use self::sandbox::{LAUNCHER_COMMAND, launcher_main, try_sandbox};
 use self::{
     account::Account,
     command::Command,
@@ -33,6 +36,7 @@ use self::{
     line::Line,
     memory::{KernelLimit, MemoryWatch},
     reason::ReasonFile,
+    sandbox::{Caps, Tab},
     streams::{Destination, Streams},
     supervisor::Supervisor,
     time_limit::TimeLimit,
@@ -96,6 +100,8 @@ struct Runner {
     reason: ReasonFile,
     child_signal: ChildSignal,
     kernel_limit: Option<KernelLimit>,
+    /// Present on a volunteer's machine.
+    tab: Option<Tab>,
     /// Taken on with the first task.
     account: Option<Account>,
     prepared: Option<Prepared>,
@@ -114,8 +120,23 @@ impl Runner {
         let reason = ReasonFile::open(Path::new(setup.reason_file.as_os_str()))?;
         let child_signal = ChildSignal::new()?;
         let kernel_limit = cgroup.and_then(Cgroup::memory).map(KernelLimit::new);
+        let tab = setup
+            .confinement
+            .as_ref()
+            .map(|it| Tab::open(it.tab.as_os_str().as_ref(), setup.slot))
+            .transpose()?;
         line.ring();
-        Ok(Self { setup, line, journal, reason, child_signal, kernel_limit, account: None, prepared: None })
+        Ok(Self {
+            setup,
+            line,
+            journal,
+            reason,
+            child_signal,
+            kernel_limit,
+            tab,
+            account: None,
+            prepared: None,
+        })
     }
 
     /// Runs tickets until the queue is empty, with no word from the agent in between.
@@ -125,7 +146,8 @@ impl Runner {
             let started = clock::now();
             let ending = self.run(claim, lane).unwrap_or_else(|failure| failure.ending(&self.setup.node));
             // After a fault of the node, the next ticket would most likely fare no better.
-            let is_fit = ending.state != AttemptState::Lost;
+            // A volunteer's runner is used once, so that no task meets anything of another's.
+            let is_fit = ending.state != AttemptState::Lost && self.setup.confinement.is_none();
             self.journal.note(&Note::Ended(Finished { ticket: claim.ticket, started, ending }))?;
             next = if is_fit { self.pull(lane)? } else { None };
             if next.is_some() && (self.line.has_been_quiet() || rustix::io::ioctl_fionread(&lane.queue)? == 0)
@@ -162,21 +184,31 @@ impl Runner {
 
         command.enter_folder()?;
         let placeholders = task.placeholders(launch, &self.setup.node);
+        if self.setup.confinement.is_some() {
+            sandbox::check_streams(launch, &placeholders)?;
+        }
         let stdio = streams.open(launch, &placeholders)?;
-        let memory = MemoryWatch::start(launch.request.memory, self.kernel_limit.as_mut());
+        let (terms, is_contained) = (self.setup.confinement.as_ref(), launch.image.is_some());
+        let caps = terms
+            .zip(self.tab.as_ref())
+            .map(|(terms, tab)| Caps::here(terms, tab, &launch.request))
+            .transpose()?;
+        let limit = caps.as_ref().map_or(launch.request.memory, Caps::memory_limit);
+        let memory = MemoryWatch::start(limit, is_contained, self.kernel_limit.as_mut());
         let time = TimeLimit::new(launch, clock::now());
-        let tree = Tree::new(
+        let mut tree = Tree::new(
             command.spawn(&task, &placeholders, stdio.descriptors())?,
             launch.signal,
             &self.child_signal,
         );
+        tree.is_contained = is_contained;
         drop(stdio);
 
         let (setup, journal) = (&self.setup, &mut self.journal);
         let capture =
             streams.capture(Destination { job: claim.job, folder: &account.output, setup, journal });
         let (ticket, line, reason) = (claim.ticket, &mut self.line, &mut self.reason);
-        Ok(Supervisor { ticket, launch, time, line, reason, tree, memory, capture, verdict: None }
+        Ok(Supervisor { ticket, launch, time, line, reason, tree, memory, caps, capture, verdict: None }
             .see_through())
     }
 }

@@ -12,7 +12,7 @@ use muster_model::OsText;
 use super::failure::Failure;
 
 pub struct Script {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Tasks run the interpreter themselves, so the folder may be one whose files cannot be executed.
     interpreter: Vec<OsText>,
     /// Its lock asks cleaners of temporary folders to spare it.

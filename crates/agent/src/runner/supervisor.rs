@@ -9,7 +9,8 @@ use muster_model::{
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
-    line::Line, memory::MemoryWatch, reason::ReasonFile, streams::Capture, time_limit::TimeLimit, tree::Tree,
+    line::Line, memory::MemoryWatch, reason::ReasonFile, sandbox::Caps, streams::Capture,
+    time_limit::TimeLimit, tree::Tree,
 };
 use crate::{os::clock, protocol::orders::Order};
 
@@ -44,6 +45,7 @@ pub struct Supervisor<'a> {
     pub reason: &'a mut ReasonFile,
     pub tree: Tree<'a>,
     pub memory: MemoryWatch<'a>,
+    pub caps: Option<Caps<'a>>,
     pub capture: Capture<'a>,
     pub verdict: Option<Verdict>,
 }
@@ -91,6 +93,7 @@ impl Supervisor<'_> {
             [self.tree.deadline(), self.line.ring_by(), self.warning(), self.time_limit(), self.fence()]
                 .into_iter()
                 .flatten()
+                .chain(self.caps.as_ref().map(Caps::deadline))
                 .fold(self.memory.deadline(), Uptime::min);
         let pipes = [Stream::Stdout, Stream::Stderr].map(|stream| self.capture.pipe(stream));
         let mut sources = [self.tree.as_fd(), self.line.as_fd(), pipes[0], pipes[1]]
@@ -120,7 +123,7 @@ impl Supervisor<'_> {
                 self.end(Verdict::OutOfMemory, now, NO_GRACE);
             }
         }
-        if self.capture.has_failed() {
+        if self.caps.as_mut().is_some_and(|caps| caps.enforce(now)) || self.capture.has_failed() {
             self.tree.terminate(now, NO_GRACE);
         }
         self.tree.send_signals(now);
@@ -174,6 +177,10 @@ impl Supervisor<'_> {
                 Ending::bare(AttemptState::Failed).because("it failed after the warning of its time limit")
             }
             (None, None) => Ending::bare(AttemptState::Failed),
+        };
+        let ending = match self.caps {
+            Some(caps) => caps.judge(ending),
+            None => ending,
         };
         self.capture.finish(Ending {
             ran: clock::since(self.time.started),

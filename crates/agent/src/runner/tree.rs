@@ -24,6 +24,8 @@ use crate::os::{
 
 /// How often a tree that is being ended is searched for processes that slipped through.
 const SEARCH_INTERVAL: Span = Span::millis(50);
+/// How long a runtime has to remove its container, once what was in that has been killed.
+const RUNTIME_GRACE: Span = Span::seconds(5);
 
 /// Readable when a child has ended.
 pub struct ChildSignal(SignalFd);
@@ -47,6 +49,8 @@ pub struct Tree<'a> {
     pub cpu_time: Span,
     /// The most that any one process had resident.
     pub largest_process: Size,
+    /// Whether the main process is a runtime, and the task is in its container.
+    pub is_contained: bool,
 }
 
 struct Termination {
@@ -66,6 +70,7 @@ impl<'a> Tree<'a> {
             exit_code: None,
             cpu_time: Span(0),
             largest_process: Size(0),
+            is_contained: false,
         }
     }
 
@@ -104,7 +109,7 @@ impl<'a> Tree<'a> {
 
     /// Sends every process the job's signal, with nothing to follow.
     pub fn warn(&self) {
-        process::descendants().iter().for_each(|process| process.signal(self.request));
+        members(self.is_contained).iter().for_each(|process| process.signal(self.request));
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -125,7 +130,13 @@ impl<'a> Tree<'a> {
     pub fn send_signals(&mut self, now: Uptime) {
         let Some(termination) = self.termination.as_mut().filter(|it| now >= it.next_search) else { return };
         termination.next_search = clock::after(now, SEARCH_INTERVAL);
-        let processes = process::descendants();
+        let mut processes = members(self.is_contained);
+        if self.is_contained && now >= clock::after(termination.kill_at, RUNTIME_GRACE) {
+            processes = process::descendants();
+        } else if self.is_contained && processes.is_empty() && self.exit_code.is_some() {
+            // Podman leaves a process behind, to keep its namespaces for the next time.
+            process::descendants().iter().for_each(|process| process.signal(Signal::TERM));
+        }
         if now >= termination.kill_at {
             termination.has_killed = true;
             processes.iter().for_each(|process| process.signal(Signal::KILL));
@@ -151,6 +162,13 @@ impl Termination {
             }
         }
     }
+}
+
+/// The task's own processes. A runtime is not among them: it would pass each signal on, which doubles it.
+pub fn members(is_contained: bool) -> Vec<Process> {
+    let mut processes = process::descendants();
+    processes.retain(|process| !is_contained || process.has_other_root());
+    processes
 }
 
 fn native(signal: muster_model::Signal) -> Signal {

@@ -126,7 +126,7 @@ impl Keeper {
                 Ok(()) => kept.written = Some(peers.revision),
                 Err(error) if is_due => failed.push((ticket, error)),
                 Err(error) => {
-                    tracing::warn!("cannot tell a process of job {} of its peers: {error}", process.job);
+                    tracing::warn!(event = "peers_not_told", job = process.job.0, %error, "cannot tell a process of job {} of its peers: {error}", process.job);
                     self.has_stale_files = true;
                     self.next_rewrite = clock::after(now, Span::seconds(5));
                 }

@@ -60,7 +60,7 @@ impl KeptFile {
         match ClusterFile::write(&self.path, connection) {
             Ok(()) => (self.holds.0, self.heeded) = (Some(connection.clone()), connection.clone()),
             Err(error) => {
-                tracing::warn!("the cluster file is out of date, and should now say {connection}; {error}")
+                tracing::warn!(event = "cluster_file_not_saved", cluster = %connection, "the cluster file is out of date, and should now say {connection}; {error}")
             }
         }
     }

@@ -203,7 +203,7 @@ impl Finder {
         }
         let over = view.fail(address.clone(), answered, direct, Instant::now())?;
         if let Some(edit) = file.as_mut().filter(|_| !over.any_answered).and_then(KeptFile::take_edit) {
-            tracing::warn!("no server answers, and the cluster file has been changed: now trying {edit}");
+            tracing::warn!(event = "cluster_file_changed", cluster = %edit, "no server answers, and the cluster file has been changed: now trying {edit}");
             view.adopt(edit);
             self.changes.send_replace(());
         }

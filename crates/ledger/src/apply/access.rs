@@ -70,6 +70,14 @@ impl Ledger {
         Ok(())
     }
 
+    pub(super) fn admit_scraper(&mut self, token: Digest, name: String) -> Result<(), Problem> {
+        if self.access().credential(&token).is_some() {
+            return Err(ProblemCode::Conflict.because("the token asked for is in use"));
+        }
+        self.state.access.add_credential(token, self.state.time, Holder::Scraper(name), None);
+        Ok(())
+    }
+
     pub(super) fn revoke(&mut self, id: CredentialId, effects: &mut Effects) -> Result<(), Problem> {
         let Some((&secret, credential)) =
             self.access().credentials().find(|(_, credential)| credential.id == id)

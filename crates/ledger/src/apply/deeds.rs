@@ -43,6 +43,7 @@ impl Ledger {
             Command::Drain(id, true) => node(id, Drained)?,
             Command::Drain(id, false) | Command::Quarantine(id, None) => node(id, Resumed)?,
             Command::Quarantine(id, Some(quarantine)) => node(id, Quarantined)?.with(&quarantine.reason),
+            Command::Leave(id) if self.node(*id)?.may_leave() => node(id, Removed)?.with("it has left"),
             Command::RemoveNode { node: id, .. } => node(id, Removed)?,
 
             Command::Invite { guest, .. } => {
@@ -53,6 +54,9 @@ impl Ledger {
                 let invite = self.access().credential(pass)?;
                 let (made, holder) = (self.access().next_credential(), self.holder_in_words(&invite.holder));
                 token(invite.id, Redeemed).with(format_args!("for token {made}, of {holder}"))
+            }
+            Command::AdmitScraper(_, name) => {
+                token(self.access().next_credential(), Created).with(format_args!("for the scraper {name}"))
             }
             Command::Revoke(id) => token(*id, Revoked),
             Command::ChangeUser { user: id, admin, account, guarantee } => user(id, Changed)?.with(list([
@@ -84,6 +88,7 @@ impl Ledger {
     fn holder_in_words(&self, holder: &Holder) -> String {
         match holder {
             Holder::User(id) => format!("the user {}", self.user_name(*id)),
+            Holder::Scraper(name) => format!("the scraper {name}"),
             Holder::Agent(_) => "an agent".into(),
             Holder::Server { .. } => "a server".into(),
         }

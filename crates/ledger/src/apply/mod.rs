@@ -106,6 +106,7 @@ impl Ledger {
                 ));
             }
             Command::Redeem { pass, token } => self.redeem(pass, token)?,
+            Command::AdmitScraper(token, name) => self.admit_scraper(token, name)?,
             Command::Revoke(id) => self.revoke(id, effects)?,
             Command::ChangeUser { user, admin, account, guarantee } => {
                 guarantee

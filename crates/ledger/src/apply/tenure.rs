@@ -3,7 +3,7 @@
 use muster_model::{AttemptState, Ending, NodeId, Order, StopReason, Tenure};
 
 use super::tickets::NodeChange;
-use crate::{Effects, Lane, Ledger, lane::Taken};
+use crate::{Effects, Lane, Ledger, Node, lane::Taken};
 
 impl Ledger {
     pub(super) fn set_tenure(&mut self, id: NodeId, tenure: Tenure, effects: &mut Effects) {
@@ -19,9 +19,15 @@ impl Ledger {
 
     /// Removes a node at its own wish, unless work has come its way that it has yet to see.
     pub(super) fn let_leave(&mut self, id: NodeId, effects: &mut Effects) {
-        if self.node(id).is_some_and(|node| node.lanes.is_empty() && node.promises == 0) {
+        if self.node(id).is_some_and(Node::may_leave) {
             self.expel(id, "has left", effects);
         }
+    }
+}
+
+impl Node {
+    pub(super) fn may_leave(&self) -> bool {
+        self.lanes.is_empty() && self.promises == 0
     }
 }
 

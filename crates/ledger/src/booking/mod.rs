@@ -235,7 +235,14 @@ impl Booking {
 impl Class {
     /// The class of the tasks that a stage is booked for.
     pub fn of_stage(account: AccountId, stage: &Stage) -> Self {
-        Self { account, priority: 0, shape: stage.shape(), queueable: false, gang: None, stay: Default::default() }
+        Self {
+            account,
+            priority: 0,
+            shape: stage.shape(),
+            queueable: false,
+            gang: None,
+            stay: Default::default(),
+        }
     }
 }
 

@@ -23,7 +23,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use muster_model::{
     AttemptState, Detail, Device, Digest, Ending, Environment, GroupId, JobId, LaneId, Recipients, Resources,
-    Signal, Span, Tenure, StopReason, Ticket, Tickets,
+    Signal, Span, StopReason, Tenure, Ticket, Tickets,
     gang::{Endpoints, GangAttempt},
     limits,
     service::Brief,

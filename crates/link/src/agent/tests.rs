@@ -60,6 +60,7 @@ fn launch() -> Launch {
         append: None,
         first_only: None,
         task_env: None,
+        image: None,
     }
 }
 

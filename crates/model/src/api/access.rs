@@ -19,6 +19,8 @@ pub enum Role {
     Server,
     /// A node that is not trusted, and gets only work that is marked for volunteers.
     Volunteer,
+    /// A program that reads `/metrics`, and can do nothing else.
+    Scraper,
 }
 
 impl Role {
@@ -30,6 +32,7 @@ impl Role {
             Self::Agent => "agent",
             Self::Server => "server",
             Self::Volunteer => "volunteer",
+            Self::Scraper => "scraper",
         }
     }
 }
@@ -88,6 +91,23 @@ pub struct Invited {
     pub invite: Invite,
     /// When it stops working.
     pub expires: Timestamp,
+}
+
+/// A request for a scraper's token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScraperRequest {
+    /// What the list of tokens calls its holder.
+    pub name: String,
+}
+
+/// A new token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct IssuedToken {
+    /// The id by which it can be revoked.
+    pub id: CredentialId,
+    /// The token.
+    pub token: Token,
 }
 
 /// The exchange of an invite, whose pass is the request's bearer token, for a lasting token.

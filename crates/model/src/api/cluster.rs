@@ -197,9 +197,11 @@ pub struct JobTotals {
     pub tasks_running: u64,
 }
 
-/// The certificate authority after a rotation.
+/// The certificate authority.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AuthorityView {
     /// Its fingerprint.
     pub fingerprint: Fingerprint,
+    /// Its certificate, as PEM.
+    pub certificate: String,
 }

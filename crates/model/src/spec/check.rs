@@ -148,6 +148,7 @@ impl GroupSpec {
             check_environment(variables, 0).map_err(|(_, fault)| ("task_env", fault))?;
         }
         self.check_numbers(may_be_empty)?;
+        self.check_image()?;
         self.check_signals()?;
         self.check_shape()
     }

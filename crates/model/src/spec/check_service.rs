@@ -180,6 +180,7 @@ impl GroupSpec {
             ("warn", self.warn == first.warn),
             ("warn_signal", self.warn_signal == first.warn_signal),
             ("warn_to", self.warn_to == first.warn_to),
+            ("image", self.image == first.image),
             ("fence", self.fence == first.fence),
             ("stdout", self.stdout == first.stdout),
             ("stderr", self.stderr == first.stderr),

@@ -5,6 +5,7 @@ mod check_service;
 mod dependencies;
 mod forms;
 mod gang;
+mod image;
 mod reservation;
 mod script;
 mod service;
@@ -24,6 +25,7 @@ use utoipa::ToSchema;
 pub use self::{
     check::SpecError,
     dependencies::Dependencies,
+    image::{APPTAINER_LABEL, CONTAINERS_LABEL, Image},
     reservation::{Preference, ReservationId, ReservationSpec, Stage, StageOrder},
     script::check_script,
     service::{HealthCheck, Region, Scope, WorkerSpec},
@@ -331,6 +333,10 @@ pub struct GroupSpec {
     #[n(35)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub staged: Option<Box<Staged>>,
+    /// The container image that these tasks run in: a name in a registry, or for Apptainer a path on the node.
+    #[n(44)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// A script that travels with the job. The first word of `command` then only names it, and the
     /// others are its arguments.
     #[n(51)]

@@ -43,7 +43,7 @@ impl GroupSpec {
     pub fn shape(&self) -> Shape {
         Shape {
             request: self.request(),
-            requires: self.requires.clone(),
+            requires: self.required_labels(),
             whole_node: self.takes_whole_node(),
             pinned: self.pin.unwrap_or(false),
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use muster_ledger::{Closure, Misfit, Shortfall};
 use muster_model::{
-    JobId, Timestamp,
+    APPTAINER_LABEL, CONTAINERS_LABEL, JobId, Timestamp,
     api::{Fits, NodeCount},
 };
 
@@ -100,6 +100,8 @@ impl<'a> Answer<'a> {
             (Self::Shunned, _) => "failed this job's tasks".into(),
             (_, None) => "room for a task".into(),
             (_, Some(Misfit::Owner)) => "not open to this user's jobs".into(),
+            (_, Some(Misfit::Label(CONTAINERS_LABEL, _))) => "no container runtime for its image".into(),
+            (_, Some(Misfit::Label(APPTAINER_LABEL, _))) => "no Apptainer for its image".into(),
             (_, Some(Misfit::Label(key, value))) => format!("not labelled {key}={value}"),
             (_, Some(Misfit::Lifetime { needed: Some(needed), left })) => {
                 format!("{left} of its lifetime is left, and a task may take {needed} with its grace")

@@ -37,6 +37,7 @@ fn describe(ledger: &Ledger, holder: &Holder) -> (Role, Option<String>) {
         Holder::Agent(Mandate::Volunteer(id)) => {
             (Role::Volunteer, ledger.volunteer(*id).map(|volunteer| volunteer.name.clone()))
         }
+        Holder::Scraper(name) => (Role::Scraper, Some(name.clone())),
         other => (kind_of(other), None),
     }
 }
@@ -59,6 +60,7 @@ pub(super) async fn identity(
                 .map_or((Role::Agent, None), |it| describe(ledger, &it.holder))
         }
         Caller::Server(_) => (Role::Server, None),
+        Caller::Scraper => (Role::Scraper, None),
         Caller::Guest(_) => {
             return Err(ProblemCode::Forbidden.because("an invite is good only for logging in").into());
         }
@@ -130,6 +132,7 @@ pub(super) async fn login(
     if guest.role != request.role && (guest.role, request.role) != (Role::Volunteer, Role::Agent) {
         let usage = match guest.role {
             Role::Agent | Role::Volunteer => "an agent: use it with `muster agent --join`",
+            Role::Scraper => "a scraper",
             Role::Server => "a server: use it with `muster server --join`",
             Role::User | Role::Admin => "a user: use it with `muster login`",
         };

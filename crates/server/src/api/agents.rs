@@ -141,5 +141,6 @@ fn is_within_limits(message: &ToLeader) -> bool {
             deeds.len() <= limits::DEEDS_PER_MESSAGE && deeds.iter().all(Deed::is_within_limits)
         }
         ToLeader::Hello(_) | ToLeader::Ping(_) | ToLeader::Output(..) => true,
+        ToLeader::Tenure(_) | ToLeader::Leave => true,
     }
 }

@@ -19,6 +19,8 @@ pub(super) enum Caller {
     Agent(Agent),
     Server(Server),
     Guest(Guest),
+    /// A reader of metrics, which the gate lets no further.
+    Scraper,
 }
 
 /// A user, admin or not.
@@ -66,6 +68,7 @@ pub(super) fn kind_of(holder: &Holder) -> Role {
         Holder::Agent(Mandate::Volunteer(_)) => Role::Volunteer,
         Holder::Agent(_) => Role::Agent,
         Holder::Server { .. } => Role::Server,
+        Holder::Scraper(_) => Role::Scraper,
     }
 }
 
@@ -87,6 +90,7 @@ impl Caller {
             (Some(_), holder) => Self::Guest(Guest { pass: secret, role: kind_of(holder) }),
             (None, &Holder::Server { votes, .. }) => Self::Server(Server { token: secret, may_vote: votes }),
             (None, Holder::Agent(_)) => Self::Agent(Agent(secret)),
+            (None, Holder::Scraper(_)) => Self::Scraper,
             (None, &Holder::User(id)) => {
                 let admin = ledger.access().user(id).is_some_and(|user| user.admin);
                 Self::Member(Member { id, admin, token: Some(secret) })

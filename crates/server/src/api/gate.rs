@@ -19,6 +19,7 @@ use super::{
     Api,
     caller::{Caller, Tunnel},
     extract::Failure,
+    monitoring::{self, METRICS_PATH},
 };
 use crate::{census::Visit, leader::no_leader};
 
@@ -42,6 +43,9 @@ fn is_plain_read(request: &Request) -> bool {
 
 impl Api {
     pub(super) async fn answer(&self, request: Request, origin: &Origin<'_>) -> Response {
+        if let Some(health) = monitoring::health(&self.context, &request) {
+            return health;
+        }
         let seen = request.headers().get(header::SEEN).cloned();
         let mut is_known = self.holds_an_id(request.headers());
         let mut response = self
@@ -67,9 +71,17 @@ impl Api {
         origin: &Origin<'_>,
         is_known: &mut bool,
     ) -> Result<Response, Problem> {
+        let tunnel = if let Origin::Tunnel(tunnel) = origin { Some(*tunnel) } else { None };
+        let caller_of =
+            |headers: &HeaderMap| Caller::identify(&self.context.replica.read().ledger, headers, tunnel);
+        if request.uri().path() == METRICS_PATH && request.method() == Method::GET {
+            return monitoring::scrape(&self.context, caller_of(request.headers())?);
+        }
         let identify = |headers: &HeaderMap, is_known: &mut bool| {
-            let tunnel = if let Origin::Tunnel(tunnel) = origin { Some(*tunnel) } else { None };
-            let caller = Caller::identify(&self.context.replica.read().ledger, headers, tunnel)?;
+            let caller = caller_of(headers)?;
+            if let Caller::Scraper = caller {
+                return Err(ProblemCode::Forbidden.because("a scraper's token is good only for /metrics"));
+            }
             if let Origin::Network(visit) = origin {
                 visit.note(headers);
             }

@@ -12,6 +12,7 @@ mod halts;
 mod jobs;
 mod listing;
 mod logs;
+mod monitoring;
 mod nodes;
 mod queues;
 mod relay;
@@ -129,7 +130,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(status::status))
         .routes(routes!(servers::directory))
         .routes(routes!(servers::remove_server))
-        .routes(routes!(servers::rotate_authority))
+        .routes(routes!(servers::authority, servers::rotate_authority))
         .routes(routes!(servers::back_up))
         .routes(routes!(nodes::nodes))
         .routes(routes!(nodes::drain_node))
@@ -141,6 +142,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(access::login))
         .routes(routes!(access::users))
         .routes(routes!(access::change_user, access::remove_user))
+        .routes(routes!(monitoring::admit_scraper))
         .routes(routes!(access::tokens))
         .routes(routes!(access::revoke))
 }

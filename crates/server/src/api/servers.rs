@@ -76,9 +76,23 @@ pub(super) async fn remove_server(
     responses((status = OK, description = "The new authority", body = AuthorityView))
 )]
 pub(super) async fn rotate_authority(context: Shared, Admin(by): Admin) -> Answer<Json<AuthorityView>> {
-    let fingerprint = context.rotate_authority().await?;
+    context.rotate_authority().await?;
     context.commit_for(by, Command::about_server(&context.address, EventKind::Rekeyed)).await?;
-    Ok(Json(AuthorityView { fingerprint }))
+    authority_view(&context)
+}
+
+/// Show the certificate authority
+#[utoipa::path(
+    get, path = "/v1/cluster/authority", tag = "cluster",
+    responses((status = OK, description = "The authority", body = AuthorityView))
+)]
+pub(super) async fn authority(context: Shared, _: super::caller::Member) -> Answer<Json<AuthorityView>> {
+    authority_view(&context)
+}
+
+fn authority_view(context: &crate::context::Context) -> Answer<Json<AuthorityView>> {
+    let keys = &context.keyring.tls().keys;
+    Ok(Json(AuthorityView { fingerprint: keys.trusted, certificate: keys.certificate().map_err(internal)? }))
 }
 
 /// Download a backup

@@ -87,16 +87,21 @@ pub(crate) async fn keep_current(context: Arc<Context>) -> Result<()> {
         context.refresh_directory();
         let now = context.directory.borrow().clone();
         if now.connection != before.connection {
-            tracing::info!("the cluster is now {}", now.connection);
+            tracing::info!(event = "servers_changed", cluster = %now.connection, "the cluster is now {}", now.connection);
             if context.is_left_out_of(&now.connection) {
-                tracing::warn!("this server is not one of those, and only forwards to them");
+                tracing::warn!(
+                    event = "server_removed",
+                    "this server is not one of those, and only forwards to them"
+                );
             }
-            context.write_cluster_file().unwrap_or_else(|error| tracing::warn!("{error}"));
+            context
+                .write_cluster_file()
+                .unwrap_or_else(|error| tracing::warn!(event = "cluster_file_not_saved", "{error}"));
         }
         if let Some(leader) =
             now.leader.as_ref().filter(|_| (now.term, &now.leader) != (before.term, &before.leader))
         {
-            tracing::info!("{leader} leads in term {}", now.term);
+            tracing::info!(event = "leader_elected", %leader, term = now.term, "{leader} leads in term {}", now.term);
         }
         before = now;
     }

@@ -111,7 +111,10 @@ pub(crate) async fn keep_seat(context: Arc<Context>) -> Result<()> {
     loop {
         sleep(UPKEEP_INTERVAL).await;
         let needs_keys = context.needs_keys().unwrap_or_else(|error| {
-            tracing::error!("cannot follow the rotation of the authority: {error:#}");
+            tracing::error!(
+                event = "rotation_failed",
+                "cannot follow the rotation of the authority: {error:#}"
+            );
             false
         });
         if !(needs_keys || context.has_moved())
@@ -122,11 +125,14 @@ pub(crate) async fn keep_seat(context: Arc<Context>) -> Result<()> {
         match context.keep_up(needs_keys).await.map_err(anyhow::Error::downcast::<Error>) {
             Ok(()) | Err(Ok(Error::Unreachable { .. })) => {}
             Err(Ok(Error::Refused(problem))) if problem.code == ProblemCode::Unauthenticated => {
-                tracing::warn!("this server was removed from the cluster, and now only forwards to it");
+                tracing::warn!(
+                    event = "server_removed",
+                    "this server was removed from the cluster, and now only forwards to it"
+                );
                 return std::future::pending().await;
             }
-            Err(Ok(error)) => tracing::warn!("{error}"),
-            Err(Err(error)) => tracing::warn!("{error:#}"),
+            Err(Ok(error)) => tracing::warn!(event = "seat_not_kept", "{error}"),
+            Err(Err(error)) => tracing::warn!(event = "seat_not_kept", "{error:#}"),
         }
         last_asked = Some(Instant::now());
     }

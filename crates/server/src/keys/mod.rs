@@ -117,10 +117,15 @@ impl Keys {
         keys.with_context(|| format!("cannot read {}", path.display()))
     }
 
-    pub fn save(&self, folder: &Path) -> Result<()> {
+    /// The trusted authority's certificate, as PEM.
+    pub fn certificate(&self) -> Result<String> {
         let lines: Vec<_> =
             trusted_certificate(self)?.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
-        let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+        Ok(format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n")))
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let pem = self.certificate()?;
         files::write_atomically(&folder.join(KEYS_FILE), &codec::encode(self), files::PRIVATE)?;
         Ok(files::write_atomically(&folder.join(CERTIFICATE_FILE), pem.as_bytes(), files::PUBLIC)?)
     }
@@ -146,7 +151,10 @@ impl Keyring {
         if is_due(&self.current.borrow())
             && let Err(error) = self.change(now, |tls| is_due(tls).then(|| tls.keys.clone()))
         {
-            tracing::error!("cannot renew this server's certificate: {error:#}");
+            tracing::error!(
+                event = "certificate_not_renewed",
+                "cannot renew this server's certificate: {error:#}"
+            );
         }
         self.current.borrow().clone()
     }

@@ -4,7 +4,10 @@ mod handle;
 mod office;
 mod proposals;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use muster_leader::{CHORES_INTERVAL, Leader, Rules};
 use muster_ledger::Command;
@@ -76,11 +79,20 @@ async fn lead(context: Arc<Context>) -> Result<(), Deposed> {
             biased;
             _ = chores.tick() => leader.do_chores(),
             () = tokio::time::sleep(WAVERING_PAUSE), if backing == Backing::Wavering => {}
-            applied = leader.host.proposals.next_applied() => leader.on_applied(applied?),
+            applied = leader.host.proposals.next_applied() => {
+                let (outcome, proposed) = applied?;
+                context.meters.commits.note(proposed);
+                context.meters.note_applied(&outcome);
+                leader.on_applied(outcome);
+            }
             Some(event) = inbox.recv(), if leader.host.proposals.has_room() => on_event(&mut leader, event),
         }
         drain(&mut leader, &mut inbox);
-        leader.schedule();
+        if leader.is_round_due() {
+            let start = Instant::now();
+            leader.schedule();
+            context.meters.rounds.note(start);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Commands on their way through the log, gathered into entries.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Instant};
 
 use muster_leader::Outcome;
 use muster_ledger::Command;
@@ -22,7 +22,7 @@ pub(super) struct Deposed;
 pub(super) struct Proposals {
     raft: Raft,
     batch: BatchBuilder,
-    in_flight: VecDeque<Applied>,
+    in_flight: VecDeque<(Applied, Instant)>,
 }
 
 impl Proposals {
@@ -44,18 +44,18 @@ impl Proposals {
             return Ok(());
         }
         let (responder, applied) = OneshotResponder::new_pair();
-        self.in_flight.push_back(applied);
+        self.in_flight.push_back((applied, Instant::now()));
         let batch = std::mem::take(&mut self.batch).finish(now);
         self.raft.client_write_ff(batch, Some(responder)).await.map_err(|_| Deposed)
     }
 
-    /// The outcome of the oldest entry in flight. Safe to cancel.
-    pub async fn next_applied(&mut self) -> Result<Outcome, Deposed> {
-        let Some(applied) = self.in_flight.front_mut() else {
+    /// The outcome of the oldest entry in flight, and when that was proposed. Safe to cancel.
+    pub async fn next_applied(&mut self) -> Result<(Outcome, Instant), Deposed> {
+        let Some(&mut (ref mut applied, proposed)) = self.in_flight.front_mut() else {
             return std::future::pending().await;
         };
         let Ok(Ok(response)) = applied.await else { return Err(Deposed) };
         self.in_flight.pop_front();
-        Ok(response.data)
+        Ok((response.data, proposed))
     }
 }

@@ -36,7 +36,7 @@ pub(super) async fn suspect(context: &Context, vote: Vote) {
     if !still_follows() || !refuses_connections(context, leader, seat).await {
         return;
     }
-    tracing::warn!("the leader at {} is gone", seat.address);
+    tracing::warn!(event = "leader_gone", leader = %seat.address, "the leader at {} is gone", seat.address);
     for now in 0..ROUNDS as usize * heirs.len() {
         if !still_follows() {
             return;

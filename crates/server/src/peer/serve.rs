@@ -136,7 +136,7 @@ async fn receive_snapshot(context: &Context, vote: Vote, requests: &mut Requests
             }
         }
         let (_open, stored) = gathered.await??;
-        tracing::info!("catching up from the leader's snapshot");
+        tracing::info!(event = "snapshot_receiving", "catching up from the leader's snapshot");
         Ok(context
             .consensus
             .raft

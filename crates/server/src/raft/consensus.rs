@@ -12,6 +12,7 @@ use tokio::{
 
 use super::{Disk, LogStore, Raft, machine::Machine, seats};
 use crate::{
+    metrics::Latency,
     peer::{Dialer, Network},
     replica::SharedReplica,
 };
@@ -157,6 +158,11 @@ impl Consensus {
         let metrics = metrics.borrow_watched();
         let matched = (*metrics.replication.as_ref()?.get(&id)?)?;
         Some(metrics.local_committed?.index.saturating_sub(matched.index))
+    }
+
+    /// How long the log's writes take.
+    pub fn syncs(&self) -> Latency {
+        self.log.syncs()
     }
 
     /// How many entries are committed.

@@ -110,7 +110,10 @@ impl RaftSnapshotBuilder<Types> for CheckpointWriter {
             let (replica, checkpoint) = (self.replica.clone(), self.checkpoint.clone());
             match tokio::task::spawn_blocking(move || replica.write_checkpoint(&checkpoint)).await? {
                 Ok(stored) => return Ok(snapshot_of(stored)),
-                Err(error) => tracing::error!("cannot write a checkpoint, and will try again: {error:#}"),
+                Err(error) => tracing::error!(
+                    event = "checkpoint_failed",
+                    "cannot write a checkpoint, and will try again: {error:#}"
+                ),
             }
             tokio::time::sleep(CHECKPOINT_RETRY_PAUSE).await;
         }

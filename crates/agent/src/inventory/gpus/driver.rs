@@ -25,7 +25,7 @@ impl Driver {
                 None
             }
             Err(error) => {
-                tracing::warn!("cannot look for GPUs: {error}");
+                tracing::warn!(event = "gpus_not_found", %error, "cannot look for GPUs: {error}");
                 None
             }
         }

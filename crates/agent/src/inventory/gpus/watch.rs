@@ -80,10 +80,15 @@ pub fn announce(before: &[Device], after: &[Device]) {
     let is_gone =
         |old: &&Device| !after.iter().any(|new| (&new.resource, &new.id) == (&old.resource, &old.id));
     for Device { resource, id, .. } in before.iter().filter(is_gone) {
-        tracing::warn!("the {resource} {id} has vanished, and takes no more work");
+        tracing::warn!(
+            event = "device_vanished",
+            resource,
+            device = id,
+            "the {resource} {id} has vanished, and takes no more work"
+        );
     }
     for Device { resource, id, foreign } in after.iter().filter(|new| !before.contains(new)) {
         let state = if *foreign { "is in use outside Muster" } else { "is available again" };
-        tracing::info!("the {resource} {id} {state}");
+        tracing::info!(event = "device_changed", resource, device = id, state, "the {resource} {id} {state}");
     }
 }

@@ -29,6 +29,7 @@ use self::{
     writer::{Write, Writer},
 };
 use super::{Entry, LogId, Types, Vote};
+use crate::metrics::Latency;
 
 /// Entries handed to replication at once, unless one alone is larger.
 const REPLICATION_BYTES: usize = 1 << 20;
@@ -39,6 +40,7 @@ pub(crate) struct LogStore(Arc<Mutex<Inner>>);
 struct Inner {
     contents: Contents,
     disk: watch::Receiver<Disk>,
+    syncs: Latency,
     writer: Option<(mpsc::Sender<Write>, JoinHandle<()>)>,
 }
 
@@ -46,13 +48,18 @@ impl LogStore {
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
         let (report, disk) = watch::channel(Disk::Healthy);
         let (writer, contents) = Writer::recover(folder, report).context("cannot open the log")?;
+        let syncs = writer.syncs.clone();
         let (sender, writes) = mpsc::channel();
         let thread = thread::Builder::new().name("log".into()).spawn(move || writer.run(&writes))?;
-        Ok(Self(Arc::new(Mutex::new(Inner { contents, disk, writer: Some((sender, thread)) }))))
+        Ok(Self(Arc::new(Mutex::new(Inner { contents, disk, syncs, writer: Some((sender, thread)) }))))
     }
 
     pub fn disk(&self) -> watch::Receiver<Disk> {
         self.0.lock().disk.clone()
+    }
+
+    pub fn syncs(&self) -> Latency {
+        self.0.lock().syncs.clone()
     }
 
     /// Whether it holds a vote, and the lowest index that it holds or would hold next.

@@ -105,7 +105,10 @@ impl Segment {
     /// may so far be only in the page cache of a process that was killed.
     pub fn resume(&mut self) -> io::Result<()> {
         if self.file.metadata()?.len() > self.length {
-            tracing::warn!("trimmed a write to the log that was cut short and never acknowledged");
+            tracing::warn!(
+                event = "log_trimmed",
+                "trimmed a write to the log that was cut short and never acknowledged"
+            );
             self.file.set_len(self.length)?;
         }
         self.file.sync_all()

@@ -6,7 +6,7 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::mpsc::{Receiver, RecvTimeoutError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use muster_client::files;
@@ -19,9 +19,12 @@ use super::{
     contents::{Contents, Record},
     segment::{self, Segment},
 };
-use crate::raft::{
-    Types,
-    formats::{EntryForm, LogIdForm, VoteForm},
+use crate::{
+    metrics::Latency,
+    raft::{
+        Types,
+        formats::{EntryForm, LogIdForm, VoteForm},
+    },
 };
 
 const SEGMENT_BYTES: u64 = 2 << 20;
@@ -48,6 +51,7 @@ pub(super) struct Writer {
     vote: Option<VoteForm>,
     purged: Option<LogIdForm>,
     disk: watch::Sender<Disk>,
+    pub syncs: Latency,
 }
 
 fn is_full(error: &io::Error) -> bool {
@@ -106,7 +110,10 @@ impl Writer {
         };
         current.resume()?;
         let (vote, purged) = (contents.vote.map(Into::into), contents.purged.map(Into::into));
-        Ok((Self { folder: folder.into(), current, segments, vote, purged, disk }, contents))
+        Ok((
+            Self { folder: folder.into(), current, segments, vote, purged, disk, syncs: Latency::default() },
+            contents,
+        ))
     }
 
     /// Writes until the log is closed, or fails for another cause than a full disk.
@@ -141,7 +148,8 @@ impl Writer {
                 .iter()
                 .flat_map(|(records, _)| records)
                 .for_each(|record| codec::encode_into(record, &mut payload));
-            match self.current.append(&payload) {
+            let start = Instant::now();
+            match self.current.append(&payload).inspect(|()| self.syncs.note(start)) {
                 Err(error) if is_full(&error) => self.report(Disk::Stalled),
                 written => return written.map(|()| self.note(group)),
             }
@@ -201,10 +209,16 @@ impl Writer {
     fn report(&self, disk: Disk) {
         if self.disk.send_if_modified(|old| std::mem::replace(old, disk) != disk) {
             match disk {
-                Disk::Healthy => tracing::info!("the disk has room again"),
-                Disk::Full => tracing::error!("the disk is full: no job is accepted until space is freed"),
+                Disk::Healthy => tracing::info!(event = "disk_has_room", "the disk has room again"),
+                Disk::Full => tracing::error!(
+                    event = "disk_full",
+                    "the disk is full: no job is accepted until space is freed"
+                ),
                 Disk::Stalled => {
-                    tracing::error!("the disk is full: nothing is recorded until space is freed")
+                    tracing::error!(
+                        event = "disk_stalled",
+                        "the disk is full: nothing is recorded until space is freed"
+                    )
                 }
             }
         }
