@@ -2,6 +2,7 @@
 
 use std::{io, thread};
 
+use muster_client::step::is_ignored;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::Builder,
@@ -93,11 +94,4 @@ impl StopSignals {
     pub async fn first(mut self) {
         self.next().await;
     }
-}
-
-fn is_ignored(kind: SignalKind) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & (1 << (kind.as_raw_value() - 1)) != 0)
 }

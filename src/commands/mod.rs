@@ -16,6 +16,7 @@ mod run;
 mod services;
 mod simulate;
 pub mod slurm;
+mod steps;
 mod submit;
 mod target;
 mod usage;
@@ -82,6 +83,16 @@ enum Command {
         ],
     )]
     Submit(submit::SubmitArgs),
+    /// Open a terminal in a new allocation, or in a job that runs
+    #[command(after_help = examples![
+        "muster shell --cpus 8 --resource gpu=1 --time 2h",
+        "muster shell --job 12 --task 7",
+        "muster shell --job 12 -- htop",
+    ])]
+    Shell(steps::ShellArgs),
+    /// Run a command inside a job that runs, and exit with its status
+    #[command(after_help = examples!["muster exec 12 -- nvidia-smi", "muster exec 12 --task 7 -- tar c results | tar x"])]
+    Exec(steps::ExecArgs),
     /// List unfinished jobs, or all
     #[command(after_help = examples!["muster jobs", "muster jobs --state failed --user ada --queue long --json"])]
     Jobs(jobs::JobsArgs),
@@ -238,6 +249,8 @@ impl Cli {
         match self.command {
             Command::Run(args) => args.run(target),
             Command::Submit(args) => as_client(|| args.run(target)),
+            Command::Shell(args) => as_client(|| args.run(target)),
+            Command::Exec(args) => as_client(|| args.run(target)),
             Command::Jobs(args) => as_client(|| args.run(target)),
             Command::Job(job) => as_client(|| job.show(target)),
             Command::Why(job) => as_client(|| job.why(target)),

@@ -265,7 +265,7 @@ impl GroupFlags {
 }
 
 /// The flag that sets a job file's `key`, if one does.
-fn flag_for(key: &str) -> Option<String> {
+pub fn flag_for(key: &str) -> Option<String> {
     match key {
         "command" | "groups" => None,
         "entries" => Some("--each-line".into()),

@@ -1,5 +1,6 @@
 //! From what the user typed, a job file or flags and a command, to a checked [`JobSpec`].
 
+mod allocation;
 mod file;
 mod flags;
 pub mod input;
@@ -14,6 +15,7 @@ use muster_model::{Command, GroupSpec, Groups, JobSpec, OsText};
 
 use self::flags::{GroupFlags, JobFlags};
 pub use self::{
+    allocation::AllocationArgs,
     file::report,
     flags::{label, resource, table_of},
     locate::{Fault, Format},

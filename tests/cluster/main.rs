@@ -58,6 +58,7 @@ mod server_faults;
 mod services;
 mod signals;
 mod status;
+mod steps;
 mod storage_faults;
 mod usage;
 mod why;

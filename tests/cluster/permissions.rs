@@ -34,6 +34,7 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/jobs/{id}/logs", MEMBERS),
     ("POST /v1/jobs/{id}/cancel", MEMBERS),
     ("POST /v1/jobs/{id}/retry", MEMBERS),
+    ("GET /v1/jobs/{id}/attach", MEMBERS),
     ("POST /v1/jobs/{id}/signal", MEMBERS),
     ("POST /v1/jobs/{id}/requeue", MEMBERS),
     ("POST /v1/jobs/{id}/cancel-tasks", MEMBERS),
@@ -86,6 +87,7 @@ const OTHER_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /metrics", &[Caller::Admin, Caller::Scraper]),
     ("GET /v1/agent/link", &[Caller::Agent]),
     ("GET /v1/agent/tunnel/{name}", &[Caller::Agent]),
+    ("GET /v1/agent/answer/{id}", &[Caller::Agent]),
     ("POST /v1/server/keys", &[Caller::Server]),
     ("POST /v1/server/enlist", &[Caller::Server]),
 ];

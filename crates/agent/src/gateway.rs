@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use muster_client::{Client, Error, Upgraded, random};
+use muster_client::{Client, Error, Upgraded, random, splice};
 use muster_model::{
     Ticket,
     api::{Problem, ProblemCode, path::AGENT_TUNNEL},
@@ -116,9 +116,12 @@ async fn attend(
     }
 }
 
-async fn relay(mut caller: UnixStream, ticket: Option<Ticket>, client: &Client) -> io::Result<()> {
+async fn relay(caller: UnixStream, ticket: Option<Ticket>, client: &Client) -> io::Result<()> {
     match open_tunnel(ticket, client).await {
-        Ok(mut tunnel) => tokio::io::copy_bidirectional(&mut caller, &mut tunnel).await.map(drop),
+        Ok(tunnel) => {
+            splice(caller, tunnel).await;
+            Ok(())
+        }
         Err(problem) => tokio::time::timeout(LINGER, refuse(caller, &problem)).await?,
     }
 }

@@ -9,15 +9,17 @@
 //! | `settings`, `inventory` | agent | What the node is called and what it offers |
 //! | `uplink`, `reads`, `gateway` | agent | The connection to the leader, and what travels beside tickets |
 //! | `departure` | agent | When and how a borrowed node leaves |
+//! | `calls` | agent | The connections between steps and their callers |
 //! | `gang` | agent | Members' requests, ports and variables |
 //! | `service` | agent | The ports, assignment files and health of services' processes |
 //! | `pool` | agent | Starting, feeding, adopting and burying runners |
-//! | `runner` | runner | Starting one task, and holding it to its limits |
+//! | `runner` | runner | Starting one task and its steps, and holding them to its limits |
 //! | `confinement` | both | The terms on which a volunteer runs tasks |
 //! | `protocol` | both | Orders, queues and journals |
 //! | `output` | both | Captured output on disk |
 //! | `os` | both | Processes, cgroups and the clock |
 
+mod calls;
 mod confinement;
 mod departure;
 mod gang;

@@ -23,6 +23,7 @@ use tokio::{
 };
 
 use crate::{
+    calls::Calls,
     confinement::{self, Confinement},
     departure::Departure,
     gang::{Host, Members, Question},
@@ -55,6 +56,7 @@ pub struct Agent {
     gpus: Option<Watch>,
     output: OutputStore,
     reads: Reads,
+    calls: Calls,
     connection: Option<Connection>,
     last_refusal: Option<Refusal>,
     next_tidy: Uptime,
@@ -130,6 +132,7 @@ impl Agent {
             gpus,
             reads: Reads::new(output.clone(), switches_accounts),
             output,
+            calls: Calls::default(),
             connection: None,
             last_refusal: None,
             next_tidy: clock::after(clock::now(), TIDY_INTERVAL),
@@ -251,6 +254,7 @@ impl Agent {
         self.members.serve(&mut self.link, clock::now());
         self.keeper.serve(&mut self.link, &mut self.members, clock::now());
         self.pool.dispatch(&mut self.link, clock::now());
+        self.calls.deliver(&self.pool, &self.link, clock::now());
         while let Some(message) = self.link.poll(clock::now()) {
             self.send(message);
         }
@@ -334,7 +338,11 @@ impl Agent {
                 let output = self.output.clone();
                 spawn_blocking(move || output.delete(&jobs));
             }
-            Some(Duty::Signal(..) | Duty::Call(_)) => {}
+            Some(Duty::Signal(tickets, signal, to)) => self.pool.signal(&tickets, signal, to, &mut self.link),
+            Some(Duty::Call(call)) => {
+                self.pool.catch_up_all(&mut self.link);
+                self.calls.answer(call, &self.client, clock::now());
+            }
             Some(Duty::HangUp(refusal)) => return self.on_refusal(refusal),
         }
         Ok(())

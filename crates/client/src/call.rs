@@ -24,7 +24,7 @@ pub(crate) struct Call<'a> {
     path: String,
     body: Bytes,
     key: Option<String>,
-    /// Whether the connection is to leave HTTP, which only the leader agrees to.
+    /// Whether the connection is to leave HTTP.
     pub upgrade: bool,
     /// Whether it goes to the leader itself, and not to a server that would pass it on.
     pub direct: bool,

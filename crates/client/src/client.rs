@@ -113,7 +113,19 @@ impl Client {
         &self,
         path: &str,
     ) -> Result<(Upgraded, impl Future<Output = ()> + Send + use<>), Error> {
-        let (answer, route, target) = self.persist(&Call::upgrade(path)).await?;
+        self.upgrade_by(Call::upgrade(path)).await
+    }
+
+    /// Leaves a connection to the leader ready for the next call, if it can.
+    pub async fn warm_up(&self) {
+        let _ = self.send(&Call::new(Method::GET, "/v1/cluster/directory").direct()).await;
+    }
+
+    pub(crate) async fn upgrade_by(
+        &self,
+        call: Call<'static>,
+    ) -> Result<(Upgraded, impl Future<Output = ()> + Send + use<>), Error> {
+        let (answer, route, target) = self.persist(&call).await?;
         let stream = answer
             .upgraded
             .ok_or_else(|| ProblemCode::Incompatible.because("the server did not switch protocols"))?;

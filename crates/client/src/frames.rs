@@ -17,6 +17,7 @@ pub struct Reader<S, T> {
     stream: S,
     buffer: BytesMut,
     limit: usize,
+    was_closed: bool,
     message: PhantomData<fn() -> T>,
 }
 
@@ -30,12 +31,43 @@ pub struct Writer<S, T> {
 
 /// Reads messages of at most [`limits::FRAME_BYTES`] from `stream`.
 pub fn reader<S, T>(stream: S) -> Reader<S, T> {
-    Reader { stream, buffer: BytesMut::new(), limit: limits::FRAME_BYTES, message: PhantomData }
+    Reader {
+        stream,
+        buffer: BytesMut::new(),
+        limit: limits::FRAME_BYTES,
+        was_closed: false,
+        message: PhantomData,
+    }
 }
 
 /// Writes messages to `stream`.
 pub fn writer<S, T>(stream: S) -> Writer<S, T> {
     Writer { stream, buffer: Vec::new(), message: PhantomData }
+}
+
+/// Adds a frame with `message` to `buffer`.
+pub fn append(message: &impl Encode<()>, buffer: &mut Vec<u8>) {
+    let start = buffer.len();
+    buffer.extend([0; 4]);
+    codec::encode_into(message, buffer);
+    let length = (buffer.len() - start - 4) as u32;
+    buffer[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+/// The first message in `bytes` and the length of its frame, if all of that is there.
+pub fn first_in<T: for<'b> Decode<'b, ()>>(bytes: &[u8], limit: usize) -> io::Result<Option<(T, usize)>> {
+    let Some(length) = announced_length(bytes) else { return Ok(None) };
+    if length > limit {
+        let fault = format!("a frame of {length} bytes is past the limit of {limit}");
+        return Err(io::Error::new(io::ErrorKind::InvalidData, fault));
+    }
+    let Some(frame) = bytes.get(4..4 + length) else { return Ok(None) };
+    let message = codec::decode(frame).map_err(|fault| io::Error::new(io::ErrorKind::InvalidData, fault))?;
+    Ok(Some((message, 4 + length)))
+}
+
+fn announced_length(bytes: &[u8]) -> Option<usize> {
+    bytes.first_chunk().map(|&length| u32::from_be_bytes(length) as usize)
 }
 
 impl<S: AsyncRead + Unpin, T: for<'b> Decode<'b, ()>> Reader<S, T> {
@@ -47,43 +79,37 @@ impl<S: AsyncRead + Unpin, T: for<'b> Decode<'b, ()>> Reader<S, T> {
     /// The next message. The end of the stream is an error. Safe to cancel.
     pub async fn next(&mut self) -> io::Result<T> {
         loop {
-            let mut missing = IDLE_BUFFER_BYTES;
-            if let Some((length, rest)) = self.buffer.split_first_chunk() {
-                let length = u32::from_be_bytes(*length) as usize;
-                if length > self.limit {
-                    let fault = format!("a frame of {length} bytes is past the limit of {}", self.limit);
-                    return Err(io::Error::new(io::ErrorKind::InvalidData, fault));
+            if let Some((message, length)) = first_in(&self.buffer, self.limit)? {
+                self.buffer.advance(length);
+                if self.buffer.is_empty() && length > KEPT_BUFFER_BYTES {
+                    self.buffer = BytesMut::new();
                 }
-                if let Some(frame) = rest.get(..length) {
-                    let message = codec::decode(frame)
-                        .map_err(|fault| io::Error::new(io::ErrorKind::InvalidData, fault));
-                    self.buffer.advance(4 + length);
-                    if self.buffer.is_empty() && length > KEPT_BUFFER_BYTES {
-                        self.buffer = BytesMut::new();
-                    }
-                    return message;
-                }
-                missing = missing.max(length - rest.len());
+                return Ok(message);
             }
-            self.buffer.reserve(missing);
+            let missing = announced_length(&self.buffer).map_or(0, |length| 4 + length - self.buffer.len());
+            self.buffer.reserve(missing.max(IDLE_BUFFER_BYTES));
             // Frames carry their length, so an end without TLS's farewell is an end like any other.
             match self.stream.read_buf(&mut self.buffer).await {
                 Ok(1..) => {}
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
-                _ => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed")),
+                end => {
+                    self.was_closed = end.is_ok();
+                    return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"));
+                }
             }
         }
+    }
+
+    /// Whether the stream has ended with that farewell, so that the other side meant it to.
+    pub fn was_closed(&self) -> bool {
+        self.was_closed
     }
 }
 
 impl<S: AsyncWrite + Unpin, T: Encode<()>> Writer<S, T> {
     /// Adds a message to what the next flush sends.
     pub fn queue(&mut self, message: &T) {
-        let start = self.buffer.len();
-        self.buffer.extend([0; 4]);
-        codec::encode_into(message, &mut self.buffer);
-        let length = (self.buffer.len() - start - 4) as u32;
-        self.buffer[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        append(message, &mut self.buffer);
     }
 
     /// Sends what is queued. If this is cancelled, the stream is of no more use.

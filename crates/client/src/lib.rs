@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod frames;
+pub mod step;
 pub mod tls;
 mod volunteers;
 
@@ -23,6 +24,7 @@ mod member;
 mod reservations;
 mod route;
 mod runs;
+mod splice;
 
 pub use backoff::Backoff;
 pub use calls::LogsPage;
@@ -35,6 +37,7 @@ pub use error::Error;
 pub use forward::Forwarded;
 pub use inheritance::inherit;
 pub use member::Member;
+pub use splice::splice;
 
 /// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.
 pub const SOCKET_VARIABLE: &str = "MUSTER_SOCKET";

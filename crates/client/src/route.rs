@@ -122,7 +122,7 @@ impl Route {
             address: Some(address),
             is_relay,
             term,
-            trusts_polls: call.upgrade && so_far < POLLS_TRUSTED_FOR,
+            trusts_polls: call.upgrade && call.direct && so_far < POLLS_TRUSTED_FOR,
         }
     }
 

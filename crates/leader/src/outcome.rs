@@ -1,7 +1,7 @@
 //! Applying one entry of the log, and what the leader learns from that.
 
 use muster_ledger::{Command, Effects, Ledger, Record, Reply};
-use muster_model::{AttemptState, NodeId, Order, Timestamp, api::Problem};
+use muster_model::{AttemptState, JobId, NodeId, Order, Timestamp, api::Problem};
 
 /// What applying an entry gave, for the leader that proposed it.
 #[derive(Debug, Default)]
@@ -40,5 +40,12 @@ impl Outcome {
             }
         }
         Self { replies, orders: effects.orders, changed_nodes: effects.changed_nodes, endings }
+    }
+
+    /// The jobs that nodes were given tasks of, with repeats.
+    pub fn jobs_granted(&self) -> impl Iterator<Item = JobId> {
+        self.orders
+            .iter()
+            .filter_map(|(_, order)| if let Order::Run(run) = order { Some(run.group.job) } else { None })
     }
 }

@@ -431,6 +431,12 @@ impl Trial {
         Command::Retry { job, key: self.sometimes(2, |random| secret(random.u8(..3))), archived }
     }
 
+    fn some_tasks(&mut self) -> muster_model::api::TaskChoice {
+        let tasks =
+            self.sometimes(2, |random| format!("{}-{}", random.u8(..3), random.u8(3..9)).parse().unwrap());
+        muster_model::api::TaskChoice { group: None, tasks }
+    }
+
     fn command(&mut self) -> Command {
         match self.random.u32(..1100) {
             1000.. => self.change_of_bookings(),
@@ -440,7 +446,9 @@ impl Trial {
             400..780 => self.report(),
             780..850 => self.registration(),
             850..890 => self.retry(),
-            890..910 => Command::Cancel(self.some_job()),
+            890..898 => Command::Cancel(self.some_job()),
+            898..904 => Command::CancelTasks(self.some_job(), self.some_tasks().into()),
+            904..910 => Command::Requeue(self.some_job(), self.some_tasks().into(), None),
             910..940 => {
                 let (node, lane, _) = self.some_grant();
                 Command::Recall(node, lane)

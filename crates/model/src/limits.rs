@@ -156,7 +156,7 @@ pub const STEP_NAME_BYTES: usize = 24;
 /// Processes that one step starts on one node.
 pub const STEP_PROCESSES: usize = 4_096;
 /// Shares in all the choices of one step's claim.
-pub const STEP_SHARES: usize = 512;
+pub const STEP_SHARES: usize = 384;
 /// A step's output that its caller has yet to take, and likewise its input. Past that the writer waits.
 pub const STEP_WINDOW_BYTES: usize = 1 << 20;
 /// One frame between a step and its caller.

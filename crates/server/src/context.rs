@@ -16,6 +16,7 @@ use muster_model::{
 use tokio::sync::{Mutex, watch};
 
 use crate::{
+    api::Switchboard,
     census::Census,
     cluster::{neighbours::Neighbours, reads::ReadChannels},
     keys::Keyring,
@@ -47,6 +48,7 @@ pub(crate) struct Context {
     pub census: Census,
     pub trends: Trends,
     pub meters: Meters,
+    pub switchboard: Switchboard,
     pub read_channels: ReadChannels,
     /// Held during a change to the servers or their keys.
     pub changing: Mutex<()>,

@@ -24,7 +24,7 @@ pub(crate) struct Replica {
     pub history: History,
     /// The last entry applied, and the membership as of then.
     pub applied: SnapshotMeta,
-    /// Closed when the job finishes.
+    /// Marked as changed when a node is given tasks of the job, and closed when that finishes.
     waiters: Mutex<HashMap<JobId, watch::Sender<()>>>,
     /// Told of new events.
     listeners: watch::Sender<()>,
@@ -89,6 +89,8 @@ impl Replica {
             }
             self.history.record(record);
         });
+        let waiters = self.waiters.get_mut();
+        outcome.jobs_granted().filter_map(|job| waiters.get(&job)).for_each(|waiter| waiter.send_replace(()));
         if self.ledger.chronicle().last_id != last_event {
             let _ = self.listeners.send(());
         }
@@ -129,7 +131,21 @@ impl Replica {
 
     /// Resolves once the job is no longer the unfinished one that it is now: at once, if it is none.
     pub fn finishing(&self, id: JobId) -> impl Future<Output = ()> + use<> {
-        told(self.ledger.job(id).map(|_| self.waiters.lock().entry(id).or_default().subscribe()))
+        let mut waiter = self.waiter(id);
+        async move {
+            while let Some(waiter) = &mut waiter
+                && waiter.changed().await.is_ok()
+            {}
+        }
+    }
+
+    /// Resolves then too, or as soon as a node is given any of its tasks.
+    pub fn granting(&self, id: JobId) -> impl Future<Output = ()> + use<> {
+        told(self.waiter(id))
+    }
+
+    fn waiter(&self, id: JobId) -> Option<watch::Receiver<()>> {
+        self.ledger.job(id).map(|_| self.waiters.lock().entry(id).or_default().subscribe())
     }
 }
 

@@ -151,6 +151,7 @@ async fn assemble(
         keyring,
         dialer,
         is_replaced: false.into(),
+        switchboard: Default::default(),
         leader: watch::Sender::new(None),
         directory: watch::Sender::new(Directory::of(connection)),
         neighbours: Default::default(),

@@ -107,7 +107,7 @@ impl Invocation {
         serde_json::from_str(&self.arg("--json").succeeds()).unwrap()
     }
 
-    fn command(&self) -> Command {
+    pub(super) fn command(&self) -> Command {
         let mut words = self.wrappers.iter().chain([&self.program]).chain(&self.arguments);
         let mut command = Command::new(words.next().unwrap());
         command.args(words).env_clear().envs(&self.variables).current_dir(&self.folder);

@@ -14,6 +14,7 @@ mod network;
 mod patience;
 mod pid;
 mod process;
+mod pty;
 mod quorum;
 mod sandbox;
 mod server;
@@ -41,6 +42,7 @@ pub use self::{
     patience::{eventually, in_one_of_a_few_tries, until},
     pid::Pid,
     process::Process,
+    pty::Pty,
     sandbox::{Sandbox, files_under},
     server::Server,
     terminal::Terminal,

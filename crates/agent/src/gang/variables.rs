@@ -46,7 +46,7 @@ impl Variables {
             _ => [0, 1, rank, size],
         };
 
-        let imposed = pairs([
+        let mut imposed = pairs([
             ("MUSTER_RANK", &rank),
             ("MUSTER_SIZE", &size),
             ("MUSTER_LOCAL_RANK", &local_rank),
@@ -78,11 +78,16 @@ impl Variables {
             ("JAX_PROCESS_ID", &rank),
         ]);
         let processes = cards.max(1) as u64;
-        let defaults = pairs([
+        let mut defaults = pairs([
             ("PET_NPROC_PER_NODE", &processes),
             ("TORCH_NCCL_ASYNC_ERROR_HANDLING", &1),
             ("OMP_NUM_THREADS", &(launch.request.cpus.0 / Cpus::ONE.0 / processes).max(1)),
         ]);
+        // Where steps do the work, one member is many processes, and a framework must not take it for one.
+        if launch.bare.is_some() || launch.first_only == Some(true) {
+            imposed.retain(|(name, _)| name.starts_with("MUSTER_"));
+            defaults.clear();
+        }
         let names = || Vec::from_iter(roster.stations.iter().map(|station| station.node.as_str())).join(",");
         Some(Self { imposed, defaults, nodes: launch.task_env.is_some().then(names) })
     }

@@ -10,13 +10,15 @@ use std::{
     mem::MaybeUninit,
     os::{
         fd::{AsRawFd, BorrowedFd, OwnedFd},
-        unix::process::ExitStatusExt,
+        unix::process::{CommandExt, ExitStatusExt},
     },
-    process::ExitStatus,
+    process::{Command, ExitStatus},
     ptr,
 };
 
 use muster_model::{Size, Span};
+use nix::sys::signal::SigSet;
+use rustix::process::{Resource, Rlimit};
 use tokio::io::{Interest, unix::AsyncFd};
 
 /// A list of strings in the form that `exec` takes.
@@ -115,12 +117,67 @@ pub fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
 /// Undoes what whoever started the agent may have passed down: descriptors, which tasks would
 /// inherit, and an ignored SIGCHLD, which would discard their statuses.
 pub fn shed_inheritance() -> io::Result<()> {
-    let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
-    for fd in names.filter_map(|name| name.to_str()?.parse::<c_int>().ok()).filter(|&fd| fd > 2) {
+    for fd in open_descriptors()? {
         // SAFETY: This takes no pointer, and leaves the descriptor open for any owner.
         unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
     // SAFETY: The default action runs none of our code.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     Ok(())
+}
+
+/// Runs `child` in a copy of this process that has no descriptor but those `kept` and the first
+/// three, and returns its pid. That takes a fraction of the time of starting the program again.
+/// Only a runner may call this, since it has one thread.
+pub fn fork<const N: usize>(
+    kept: [OwnedFd; N],
+    child: impl FnOnce([OwnedFd; N]) -> io::Result<()>,
+) -> io::Result<i32> {
+    // SAFETY: With one thread, no lock is held and nothing is half done in the copy.
+    match unsafe { libc::fork() } {
+        ..0 => Err(io::Error::last_os_error()),
+        0 => {
+            let lived = open_descriptors().and_then(|open| {
+                for fd in open.into_iter().filter(|&fd| kept.iter().all(|it| it.as_raw_fd() != fd)) {
+                    // SAFETY: Their owners are in frames that the copy never returns to, and `child` uses none.
+                    unsafe { libc::close(fd) };
+                }
+                child(kept)
+            });
+            // SAFETY: It takes no pointer, and runs no destructor of what belongs to the parent.
+            unsafe { libc::_exit(lived.is_err().into()) }
+        }
+        pid => Ok(pid),
+    }
+}
+
+/// Starts `command` as [`spawn`] would, with that limit on open files, and has it killed if this process
+/// is. With `at_terminal` it leads a session, of the terminal that is its standard input.
+pub fn spawn_afresh(command: &mut Command, at_terminal: bool, open_files: Rlimit) -> io::Result<i32> {
+    let prepare = move || {
+        // The C library's own call would pass over its two private signals, which `posix_spawn` left ignored.
+        for signal in 1..=64 {
+            let default = [0u64; 4];
+            // SAFETY: All zeroes are the kernel's default action, and no layout of it is longer.
+            unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default, ptr::null::<u8>(), 8) };
+        }
+        SigSet::empty().thread_set_mask()?;
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+        rustix::process::setrlimit(Resource::Nofile, open_files)?;
+        if at_terminal {
+            rustix::process::setsid()?;
+            Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+        } else {
+            Ok(rustix::process::setpgid(None, None)?)
+        }
+    };
+    // SAFETY: It only makes system calls.
+    unsafe { command.pre_exec(prepare) };
+    Ok(command.spawn()?.id() as i32)
+}
+
+/// This process's descriptors past the first three. The one that listed them is among them, and is closed.
+fn open_descriptors() -> io::Result<Vec<c_int>> {
+    let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    Ok(names.filter_map(|name| name.to_str()?.parse().ok()).filter(|&fd| fd > 2).collect())
 }

@@ -13,12 +13,18 @@ mod staffing;
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    os::{fd::OwnedFd, unix::net::UnixListener},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixListener,
+    },
     path::PathBuf,
 };
 
 use muster_link::agent::{AgentLink, Bookmark};
-use muster_model::{Extent, GroupId, LaneId, Size, Span, Stream, Ticket, wire::Uptime};
+use muster_model::{
+    Extent, GroupId, LaneId, Recipients, Signal, Size, Span, Stream, Ticket, Tickets,
+    wire::{StepCall, Uptime},
+};
 use rustix::{
     buffer::spare_capacity,
     event::{Timespec, epoll},
@@ -142,6 +148,29 @@ impl Pool {
     /// Sets the time limit of those of `tickets` that are of `group`.
     pub fn limit(&self, tickets: &[Ticket], group: GroupId, limit: Option<Span>) {
         self.tell_each(tickets, |ticket| Order::Limit(ticket, group, limit));
+    }
+
+    /// Signals those of `tickets` that run.
+    pub fn signal(&mut self, tickets: &[Tickets], signal: Signal, to: Recipients, link: &mut AgentLink) {
+        self.catch_up_all(link);
+        let running = self.runners.values().filter_map(Handle::ticket);
+        let chosen = Vec::from_iter(running.filter(|&ticket| tickets.iter().any(|it| it.contains(ticket))));
+        self.tell_each(&chosen, |ticket| Order::Signal(ticket, signal, to));
+    }
+
+    /// Gives a caller's connection to the runner of its task. Returns whether one is known.
+    pub fn connect_step(&self, call: &StepCall, caller: impl AsFd) -> bool {
+        let runner = self.runners.values().find(|runner| runner.ticket() == Some(call.ticket));
+        runner.is_some_and(|runner| {
+            runner.order(&Order::Step(call.ticket, call.key), &[caller.as_fd()]).is_ok()
+        })
+    }
+
+    /// Learns what every runner has started, which they are in no hurry to say.
+    pub fn catch_up_all(&mut self, link: &mut AgentLink) {
+        for slot in Vec::from_iter(self.crews.values().flat_map(|crew| crew.members.iter().copied())) {
+            self.catch_up(slot, link);
+        }
     }
 
     /// Whether one of `pids` is a runner's.

@@ -7,7 +7,9 @@ use std::{
 };
 
 use minicbor::{Decode, Encode};
-use muster_model::{GroupId, OsText, Size, Span, StopReason, Ticket, codec, wire::Uptime};
+use muster_model::{
+    GroupId, OsText, Recipients, Signal, Size, Span, StopReason, Ticket, codec, wire::Uptime,
+};
 use rustix::{
     io::retry_on_intr,
     net::{
@@ -80,6 +82,12 @@ pub enum Order {
     /// This is the time limit of the ticket's task, if it still runs and is of that group.
     #[n(3)]
     Limit(#[n(0)] Ticket, #[n(1)] GroupId, #[n(2)] Option<Span>),
+    /// Signal the ticket's task, if it still runs.
+    #[n(47)]
+    Signal(#[n(0)] Ticket, #[n(1)] Signal, #[n(2)] Recipients),
+    /// A caller wants the step of this key in the ticket's task. Its connection comes with it.
+    #[n(48)]
+    Step(#[n(0)] Ticket, #[n(1)] u64),
 }
 
 /// All that a runner says: there is news in its journal. To a new agent it comes with the gateway,

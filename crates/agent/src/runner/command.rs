@@ -97,23 +97,14 @@ impl Command {
         placeholders: &Placeholders,
         stdio: [BorrowedFd; 3],
     ) -> Result<i32, Failure> {
-        let mut own = task_variables(task)?;
-        let filled = self.patterns.0.iter().map(|(name, pattern)| (name, placeholders.fill(pattern)));
-        for (name, value) in filled.filter(|(_, value)| !value.0.is_empty()) {
-            own.push(assign(&name.0, &value.0)?);
-        }
-        let has = |name: &str| self.variables.iter().any(|variable| sets(variable, name));
-        let of_gang = task.gang.as_ref().map(|gang| gang.beside(has)).unwrap_or_default();
-        for (name, value) in &of_gang {
-            own.push(assign(name.as_bytes(), value.as_bytes())?);
-        }
-        let kept = self.variables.iter().filter(|it| !of_gang.iter().any(|(name, _)| sets(it, name)));
-        let envp = kept.chain(&own).map(CString::as_c_str);
-        let _pinned = Pinned::to(&self.cores)?;
+        let known = self.program.take();
+        let mut own = Vec::new();
+        let envp = self.variables_of(task, placeholders, &mut own)?;
+        let _pinned = self.pin()?;
         if let Some(container) = &self.container {
             return container.spawn(&self.argv, &Vec::from_iter(envp), &self.folder, stdio);
         }
-        let program = self.program.take().map_or_else(|| self.find_program(), Ok)?;
+        let program = known.map_or_else(|| self.find_program(), Ok)?;
         if let Some(sandbox) = &self.sandbox {
             return sandbox.spawn(&program, &self.argv, &Vec::from_iter(envp), &self.folder, stdio);
         }
@@ -127,6 +118,45 @@ impl Command {
         let pid = pid.map_err(|error| explain(as_path(&program), error))?;
         self.program = Some(program);
         Ok(pid)
+    }
+
+    /// Keeps this process to the task's cores, for what it starts meanwhile.
+    pub fn pin(&self) -> Result<Option<Pinned>, Failure> {
+        Pinned::to(&self.cores)
+    }
+
+    /// All that `task` is started with, for its steps to start from.
+    pub fn environment(
+        &self,
+        task: &Particulars,
+        placeholders: &Placeholders,
+    ) -> Result<Environment, Failure> {
+        let pair = |variable: &CStr| {
+            let mut parts = variable.to_bytes().splitn(2, |&byte| byte == b'=').map(|it| OsText(it.into()));
+            parts.next().zip(parts.next())
+        };
+        Ok(Environment(self.variables_of(task, placeholders, &mut Vec::new())?.filter_map(pair).collect()))
+    }
+
+    /// The group's variables and the task's, which are put into `own`.
+    fn variables_of<'a>(
+        &'a self,
+        task: &Particulars,
+        placeholders: &Placeholders,
+        own: &'a mut Vec<CString>,
+    ) -> Result<impl Iterator<Item = &'a CStr> + use<'a>, Failure> {
+        *own = task_variables(task)?;
+        let filled = self.patterns.0.iter().map(|(name, pattern)| (name, placeholders.fill(pattern)));
+        for (name, value) in filled.filter(|(_, value)| !value.0.is_empty()) {
+            own.push(assign(&name.0, &value.0)?);
+        }
+        let has = |name: &str| self.variables.iter().any(|variable| sets(variable, name));
+        let of_gang = task.gang.as_ref().map(|gang| gang.beside(has)).unwrap_or_default();
+        for (name, value) in &of_gang {
+            own.push(assign(name.as_bytes(), value.as_bytes())?);
+        }
+        let kept = self.variables.iter().filter(move |it| !of_gang.iter().any(|(name, _)| sets(it, name)));
+        Ok(kept.chain(&*own).map(CString::as_c_str))
     }
 
     /// `posix_spawnp` would search the runner's `PATH`, not the task's.

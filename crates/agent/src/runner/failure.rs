@@ -9,7 +9,7 @@ use rustix::io::Errno;
 const NOT_FOUND: u8 = 127;
 const CANNOT_RUN: u8 = 126;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Failure {
     /// `None` if the node is at fault, not the task.
     exit_code: Option<u8>,

@@ -59,17 +59,17 @@ impl Line {
         None
     }
 
-    /// Deals with whatever made the line readable. Returns an order that concerns a task.
-    pub fn answer(&mut self) -> Option<Order> {
+    /// Deals with whatever made the line readable. Returns an order that concerns a task, with its descriptors.
+    pub fn answer(&mut self) -> Option<(Order, Vec<OwnedFd>)> {
         if self.agent.is_none() {
             let agent = accept_with(&self.listener, SocketFlags::CLOEXEC).ok();
             self.agent = agent.filter(|agent| orders::send(agent, &Bell, &[self.gateway.as_fd()]).is_ok());
             return None;
         }
-        match self.receive()?.0 {
-            order @ (Order::Stop(..) | Order::Limit(..)) => return Some(order),
-            Order::Lease(lease) => self.lease = lease,
-            Order::Serve { .. } => {}
+        match self.receive()? {
+            (Order::Lease(lease), _) => self.lease = lease,
+            (Order::Serve { .. }, _) => {}
+            received => return Some(received),
         }
         None
     }

@@ -14,6 +14,8 @@ mod pinning;
 mod reason;
 mod sandbox;
 mod script;
+mod shepherd;
+mod steps;
 mod streams;
 mod supervisor;
 mod time_limit;
@@ -37,6 +39,8 @@ use self::{
     memory::{KernelLimit, MemoryWatch},
     reason::ReasonFile,
     sandbox::{Caps, Tab},
+    shepherd::Origin,
+    steps::Steps,
     streams::{Destination, Streams},
     supervisor::Supervisor,
     time_limit::TimeLimit,
@@ -187,7 +191,8 @@ impl Runner {
         if self.setup.confinement.is_some() {
             sandbox::check_streams(launch, &placeholders)?;
         }
-        let stdio = streams.open(launch, &placeholders)?;
+        let is_bare = launch.bare.is_some() || (launch.first_only == Some(true) && task.index > 0);
+        let stdio = (!is_bare).then(|| streams.open(launch, &placeholders)).transpose()?;
         let (terms, is_contained) = (self.setup.confinement.as_ref(), launch.image.is_some());
         let caps = terms
             .zip(self.tab.as_ref())
@@ -196,20 +201,35 @@ impl Runner {
         let limit = caps.as_ref().map_or(launch.request.memory, Caps::memory_limit);
         let memory = MemoryWatch::start(limit, is_contained, self.kernel_limit.as_mut());
         let time = TimeLimit::new(launch, clock::now());
-        let mut tree = Tree::new(
-            command.spawn(&task, &placeholders, stdio.descriptors())?,
-            launch.signal,
-            &self.child_signal,
-        );
+        let main = stdio.map(|stdio| command.spawn(&task, &placeholders, stdio.descriptors())).transpose()?;
+        let mut tree = Tree::new(main, launch.signal, &self.child_signal);
         tree.is_contained = is_contained;
-        drop(stdio);
+        if is_bare {
+            // A caller may be waiting for it.
+            self.line.ring();
+        }
+        let origin = Origin { launch, command, task: &task, setup: &self.setup, started: time.started };
+        let steps = Steps::new(origin, self.line.lease());
 
         let (setup, journal) = (&self.setup, &mut self.journal);
         let capture =
             streams.capture(Destination { job: claim.job, folder: &account.output, setup, journal });
         let (ticket, line, reason) = (claim.ticket, &mut self.line, &mut self.reason);
-        Ok(Supervisor { ticket, launch, time, line, reason, tree, memory, caps, capture, verdict: None }
-            .see_through())
+        Ok(Supervisor {
+            ticket,
+            launch,
+            time,
+            line,
+            reason,
+            tree,
+            memory,
+            caps,
+            capture,
+            steps,
+            is_bare,
+            verdict: None,
+        }
+        .see_through())
     }
 }
 

@@ -1,20 +1,22 @@
 //! Seeing one task through, from its start until none of its processes is left.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use muster_model::{
-    AttemptState, Ending, Span, StopReason, Stream, Ticket,
+    AttemptState, Ending, Recipients, Span, StopReason, Stream, Ticket,
     wire::{Launch, Uptime},
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
-    line::Line, memory::MemoryWatch, reason::ReasonFile, sandbox::Caps, streams::Capture,
+    line::Line, memory::MemoryWatch, reason::ReasonFile, sandbox::Caps, steps::Steps, streams::Capture,
     time_limit::TimeLimit, tree::Tree,
 };
 use crate::{os::clock, protocol::orders::Order};
 
 const NO_GRACE: Span = Span(0);
+/// A task that requeues itself has this long to hear that it has, before it is asked to stop.
+const TIME_TO_HEAR: Span = Span::seconds(1);
 
 /// Why the runner ended a task.
 #[derive(Clone, Copy)]
@@ -47,6 +49,9 @@ pub struct Supervisor<'a> {
     pub memory: MemoryWatch<'a>,
     pub caps: Option<Caps<'a>>,
     pub capture: Capture<'a>,
+    pub steps: Steps<'a>,
+    /// Whether it has no command, so that being without a process does not end it.
+    pub is_bare: bool,
     pub verdict: Option<Verdict>,
 }
 
@@ -56,8 +61,12 @@ impl Supervisor<'_> {
             let [child_ended, agent_spoke, stdout, stderr] = self.wait();
             // The line comes first, so that a lane of very short tasks cannot starve it.
             let order = agent_spoke.then(|| self.line.answer()).flatten();
-            if child_ended && self.tree.reap() {
-                return self.conclude();
+            if child_ended {
+                let is_gone = self.tree.reap();
+                self.steps.listen(&mut self.tree);
+                if is_gone && !self.is_bare {
+                    return self.conclude();
+                }
             }
             for (is_readable, stream) in [(stdout, Stream::Stdout), (stderr, Stream::Stderr)] {
                 if is_readable {
@@ -65,18 +74,27 @@ impl Supervisor<'_> {
                 }
             }
             let now = clock::now();
-            if let Some(order) = order {
-                self.obey(order, now);
+            if let Some((order, descriptors)) = order {
+                self.obey(order, descriptors, now);
             }
             self.enforce(now);
+            if self.is_bare && self.tree.is_terminating() && self.tree.reap() {
+                return self.conclude();
+            }
         }
     }
 
     /// An order may be meant for an earlier task.
-    fn obey(&mut self, order: Order, now: Uptime) {
+    fn obey(&mut self, order: Order, descriptors: Vec<OwnedFd>, now: Uptime) {
         match order {
             Order::Stop(ticket, most_grace, reason) if ticket == self.ticket => {
-                self.end(Verdict::Stopped(reason), now, self.launch.grace.min(most_grace));
+                self.stop(reason, now, self.launch.grace.min(most_grace));
+            }
+            Order::Signal(ticket, signal, to) if ticket == self.ticket => {
+                self.steps.signal(signal, to, &self.tree)
+            }
+            Order::Step(ticket, key) if ticket == self.ticket => {
+                descriptors.into_iter().for_each(|caller| self.steps.admit(key, caller));
             }
             Order::Limit(ticket, group, limit) if (ticket, group) == (self.ticket, self.launch.group) => {
                 self.time.change(limit, now);
@@ -105,6 +123,7 @@ impl Supervisor<'_> {
 
     fn enforce(&mut self, now: Uptime) {
         let is_due = |deadline: Option<Uptime>| deadline.is_some_and(|deadline| now >= deadline);
+        self.steps.renew(self.line.lease(), &mut self.tree);
         if self.tree.exit_code.is_some() {
             self.tree.terminate(now, self.launch.grace);
         }
@@ -126,9 +145,29 @@ impl Supervisor<'_> {
         if self.caps.as_mut().is_some_and(|caps| caps.enforce(now)) || self.capture.has_failed() {
             self.tree.terminate(now, NO_GRACE);
         }
+        if self.tree.deadline().is_some_and(|signals| now >= signals) {
+            self.steps.announce_stop(self.verdict.map_or("finished", Verdict::word));
+        }
         self.tree.send_signals(now);
         if is_due(self.line.ring_by()) {
             self.line.ring();
+        }
+    }
+
+    /// An evicted task that has a warning of its own gets that first, and half its grace to act on it.
+    fn stop(&mut self, reason: Option<StopReason>, now: Uptime, grace: Span) {
+        let (verdict, is_first) = (Verdict::Stopped(reason), !self.tree.is_terminating());
+        match (reason, self.launch.warning) {
+            (Some(StopReason::Requeued), _) if is_first => {
+                self.end(verdict, now, Span(grace.0.saturating_add(TIME_TO_HEAR.0)));
+                self.tree.put_off(clock::after(now, TIME_TO_HEAR));
+            }
+            (Some(StopReason::Evicted | StopReason::Overstayed), Some((signal, to))) if is_first => {
+                self.end(verdict, now, grace);
+                self.steps.signal(signal, to, &self.tree);
+                self.tree.put_off(clock::after(now, Span(grace.0 / 2)));
+            }
+            _ => self.end(verdict, now, grace),
         }
     }
 
@@ -144,7 +183,8 @@ impl Supervisor<'_> {
     fn warn(&mut self) {
         self.time.has_warned = true;
         self.reason.write("time_warning");
-        self.tree.warn();
+        let (signal, to) = self.launch.warning.unwrap_or((self.launch.signal, Recipients::All));
+        self.steps.signal(signal, to, &self.tree);
     }
 
     fn time_limit(&self) -> Option<Uptime> {
@@ -162,6 +202,7 @@ impl Supervisor<'_> {
 
     fn conclude(mut self) -> Ending {
         self.reason.clear();
+        self.steps.listen(&mut self.tree);
         self.memory.include(self.tree.largest_process);
         let ending = match (self.verdict, self.memory.overrun()) {
             (Some(Verdict::Stopped(_)), _) => Ending::bare(AttemptState::Cancelled),
@@ -176,6 +217,9 @@ impl Supervisor<'_> {
             (None, None) if self.time.has_warned => {
                 Ending::bare(AttemptState::Failed).because("it failed after the warning of its time limit")
             }
+            (None, None) if let Some(why) = self.steps.complaint => {
+                Ending::bare(AttemptState::Failed).because(why)
+            }
             (None, None) => Ending::bare(AttemptState::Failed),
         };
         let ending = match self.caps {
@@ -187,6 +231,7 @@ impl Supervisor<'_> {
             cpu_time: self.tree.cpu_time,
             peak_memory: self.memory.peak(),
             exit_code: self.tree.exit_code,
+            steps: self.steps.take_records(),
             ..ending
         })
     }

@@ -7,16 +7,27 @@ use muster_model::{
 
 use crate::os::clock;
 
+/// A warning that is due at once would kill a program before it has set its handler.
+const TIME_TO_PREPARE: Span = Span::seconds(10);
+
 pub struct TimeLimit {
     pub started: Uptime,
     pub limit: Option<Span>,
     notice: Option<Span>,
+    /// Whether the warning leaves the task time to prepare, or half its limit if that is less.
+    is_patient: bool,
     pub has_warned: bool,
 }
 
 impl TimeLimit {
     pub fn new(launch: &Launch, started: Uptime) -> Self {
-        Self { started, limit: launch.time, notice: launch.warn, has_warned: false }
+        Self {
+            started,
+            limit: launch.time,
+            notice: launch.warn,
+            is_patient: launch.warning.is_some(),
+            has_warned: false,
+        }
     }
 
     pub fn end(&self) -> Option<Uptime> {
@@ -35,7 +46,9 @@ impl TimeLimit {
     }
 
     fn warning_time(&self) -> Option<Uptime> {
-        Some(Uptime(self.end()?.0.saturating_sub(self.notice?.0)))
+        let limit = self.limit?.0;
+        let earliest = if self.is_patient { TIME_TO_PREPARE.0.min(limit / 2) } else { 0 };
+        Some(clock::after(self.started, Span(limit.saturating_sub(self.notice?.0).max(earliest))))
     }
 }
 
@@ -49,6 +62,7 @@ mod tests {
             started: Uptime(100),
             limit: Some(Span(50)),
             notice: Some(Span(10)),
+            is_patient: false,
             has_warned: false,
         };
         assert_eq!((time.warning(), time.end()), (Some(Uptime(140)), Some(Uptime(150))));
@@ -57,5 +71,15 @@ mod tests {
         assert_eq!((time.warning(), time.end()), (None, Some(Uptime(152))));
         time.change(Some(Span(80)), Uptime(145));
         assert_eq!((time.warning(), time.end()), (Some(Uptime(170)), Some(Uptime(180))));
+    }
+
+    #[test]
+    fn an_overdue_warning_is_held_back() {
+        let warned_after = |limit| {
+            let (limit, notice) = (Some(Span::seconds(limit)), Some(Span::seconds(90)));
+            let time = TimeLimit { started: Uptime(0), limit, notice, is_patient: true, has_warned: false };
+            time.warning().map(|time| time.0 / Span::seconds(1).0)
+        };
+        assert_eq!([4, 60, 91, 300].map(warned_after), [2, 10, 10, 210].map(Some));
     }
 }

@@ -39,7 +39,8 @@ impl ChildSignal {
 }
 
 pub struct Tree<'a> {
-    main: i32,
+    /// Absent where no one process stands for the rest.
+    main: Option<i32>,
     /// The signal that asks the task to stop.
     request: Signal,
     child_signal: &'a ChildSignal,
@@ -61,7 +62,7 @@ struct Termination {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(main: i32, request: muster_model::Signal, child_signal: &'a ChildSignal) -> Self {
+    pub fn new(main: Option<i32>, request: muster_model::Signal, child_signal: &'a ChildSignal) -> Self {
         Self {
             main,
             request: native(request),
@@ -76,6 +77,11 @@ impl<'a> Tree<'a> {
 
     /// Collects the children that have ended. Returns whether the whole tree is gone.
     pub fn reap(&mut self) -> bool {
+        self.reap_each(|_, _| {})
+    }
+
+    /// The same, with each one's pid and status given to `ended`.
+    pub fn reap_each(&mut self, mut ended: impl FnMut(i32, u8)) -> bool {
         // The signal only wakes us, and one may stand for many children.
         let _ = self.child_signal.0.read_signal();
         loop {
@@ -86,9 +92,10 @@ impl<'a> Tree<'a> {
             };
             self.cpu_time.0 += exit.cpu_time.0;
             self.largest_process = self.largest_process.max(exit.peak_memory);
-            if exit.pid == self.main && self.exit_code.is_none() {
-                let code = exit.status.code().or(exit.status.signal().map(|signal| 128 + signal));
-                self.exit_code = code.map(|code| code as u8);
+            if let Some(code) = exit.status.code().or(exit.status.signal().map(|signal| 128 + signal)) {
+                self.exit_code =
+                    self.exit_code.or(self.main.take_if(|main| *main == exit.pid).map(|_| code as u8));
+                ended(exit.pid, code as u8);
             }
         }
     }
@@ -107,9 +114,14 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Sends every process the job's signal, with nothing to follow.
-    pub fn warn(&self) {
-        members(self.is_contained).iter().for_each(|process| process.signal(self.request));
+    /// Holds the job's signal back until `time`. Call this after [`Self::terminate`].
+    pub fn put_off(&mut self, time: Uptime) {
+        self.termination.iter_mut().for_each(|it| it.next_search = time.min(it.kill_at));
+    }
+
+    /// Signals the main process alone, if it is still there.
+    pub fn signal_main(&self, signal: Signal) {
+        self.main.and_then(Process::find).inspect(|main| main.signal(signal));
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -171,7 +183,7 @@ pub fn members(is_contained: bool) -> Vec<Process> {
     processes
 }
 
-fn native(signal: muster_model::Signal) -> Signal {
+pub fn native(signal: muster_model::Signal) -> Signal {
     use muster_model::Signal::*;
     match signal {
         Hup => Signal::HUP,

@@ -7,7 +7,7 @@ use std::fmt::Display;
 
 use muster_model::{
     CredentialId, JobId, NodeId, UserId,
-    api::{EventKind, JobChange, QueueChange, Subject},
+    api::{EventKind, JobChange, QueueChange, Subject, TaskChoice},
 };
 
 use crate::{Command, Guest, Holder, Ledger, Note, Presence};
@@ -25,6 +25,8 @@ impl Ledger {
             Command::Note(note) => Note::clone(note),
 
             Command::Cancel(id) if !self.job(*id)?.cancelled => job(id, Cancelled)?,
+            Command::CancelTasks(id, choice) => job(id, Cancelled)?.with(choice_in_words(choice)),
+            Command::Requeue(id, choice, _) => job(id, Requeued)?.with(choice_in_words(choice)),
             Command::ChangeJob(id, change) => job(id, Changed)?.with(job_settings(change)),
             Command::Scale(id, counts) => {
                 job(id, Changed)?.with(list(counts.iter().map(|(group, count)| set(group, &Some(count)))))
@@ -105,6 +107,10 @@ fn guest_in_words(guest: &Guest) -> String {
         Guest::Server(_) => "servers".into(),
         Guest::Volunteer(name) => format!("hosts of the volunteer {name}"),
     }
+}
+
+fn choice_in_words(TaskChoice { group, tasks }: &TaskChoice) -> String {
+    list([set("group", group), set("tasks", tasks)])
 }
 
 fn job_settings(change: &JobChange) -> String {

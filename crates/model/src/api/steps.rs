@@ -4,7 +4,7 @@ use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Recipients, Signal, TaskArray};
+use crate::{Recipients, Signal, TaskArray, step::talk::Place};
 
 /// Some of a job's tasks. By default, all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
@@ -55,4 +55,12 @@ pub struct StepQuery {
     pub attempt: Option<u32>,
     /// Wait for the task to start. An attended allocation is cancelled if its caller leaves meanwhile.
     pub wait: bool,
+}
+
+impl StepQuery {
+    /// From now on it means this attempt and no other.
+    pub fn pin(&mut self, place: &Place) {
+        (self.group, self.task, self.attempt) =
+            (Some(place.group.clone()), Some(place.task), Some(place.attempt));
+    }
 }

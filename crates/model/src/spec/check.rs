@@ -156,6 +156,9 @@ impl GroupSpec {
     fn check_bare(&self, in_service: bool) -> Checked {
         require(!in_service, "bare", || "a service's tasks need a command".into())?;
         require(self.command == Command::default(), "bare", || "a bare allocation has no command".into())?;
+        require(self.image.is_none(), "bare", || {
+            "a bare allocation is for steps, which cannot enter a container".into()
+        })?;
         require(self.bare != Some(Bare::Attended) || !self.may_rerun(), "bare", || {
             "an attended allocation cannot start again without its caller: set `rerun = false`".into()
         })?;

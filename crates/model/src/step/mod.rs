@@ -61,6 +61,13 @@ impl StepSpec {
     pub fn of(argv: Vec<OsText>) -> Self {
         Self { argv, processes: vec![ProcessSpec::default()], ..Self::default() }
     }
+
+    /// What its record calls it.
+    pub fn title(&self) -> String {
+        let program = || crate::Command::Program(Vec::from_iter(self.argv.first().cloned())).program_name();
+        let name = self.name.clone().unwrap_or_else(program);
+        name[..name.floor_char_boundary(crate::limits::STEP_NAME_BYTES)].into()
+    }
 }
 
 /// One copy of a step's program.
@@ -128,6 +135,9 @@ pub struct Share {
     /// The same of GPUs.
     #[n(2)]
     pub gpus: (u32, u32),
+    /// The same of memory. It only decides who waits: the limit is the allocation's.
+    #[n(3)]
+    pub memory: (Size, Size),
 }
 
 /// What a step was given when its turn came.
@@ -145,7 +155,7 @@ pub struct Admission {
 }
 
 /// A step that has ended, as one of its nodes saw it.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize, ToSchema)]
 pub struct StepRecord {
     /// Its number, which is the same on each of its nodes.
     #[n(0)]

@@ -52,15 +52,16 @@ pub(super) async fn tunnel(
     tunnel.owner(&context.replica.read().ledger)?;
     let leader = context.leader()?;
     upgrade(request, async move |stream, api| {
+        let serve = async { Some(api.serve_http(stream, Origin::Tunnel(tunnel)).await?.await) };
         tokio::select! {
-            _ = api.serve_http(stream, Origin::Tunnel(tunnel)) => {}
+            _ = serve => {}
             () = leader.deposed() => {}
         }
     })
 }
 
 /// Agrees to leave HTTP, and has the connection go on with `then`.
-fn upgrade<F: Future<Output = ()> + Send>(
+pub(super) fn upgrade<F: Future<Output = ()> + Send>(
     mut request: Request,
     then: impl FnOnce(Upgraded, Api) -> F + Send + 'static,
 ) -> Answer<Response> {

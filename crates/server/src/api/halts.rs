@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use axum::http::HeaderMap;
-use muster_ledger::{Command, Ledger, Presence};
+use muster_ledger::{Command, Ledger, Note, Presence};
 use muster_model::{
     JobId, NodeId, Tickets,
-    api::{JobSummary, Problem, ProblemCode, SignalRequest, Signalled, TaskChoice},
+    api::{EventKind, JobSummary, Problem, ProblemCode, SignalRequest, Signalled, Subject, TaskChoice},
     wire::ToAgent,
 };
 
@@ -67,11 +67,14 @@ pub(super) async fn signal(
     Path(id): Path<JobId>,
     Json(SignalRequest { signal, to, group, tasks }): Json<SignalRequest>,
 ) -> Answer<Json<Signalled>> {
-    // With no commit to vouch for it, a deposed leader could say that it had sent what nobody got.
     let leader = context.leader()?;
-    context.catch_up(&context.address).await?;
     caller.must_own(&context.replica.ledger(), id)?;
     let (tickets, tasks) = tickets_by_node(&context.replica.ledger(), id, &TaskChoice { group, tasks })?;
+    if tasks > 0 {
+        // It also shows that this server still leads, and so has the nodes' links.
+        let note = Note::new(Subject::Job(id), EventKind::Signalled).with(signal);
+        context.commit_for(caller.id, Command::Note(note.into())).await?;
+    }
     for (node, tickets) in tickets {
         leader.tell(node, ToAgent::Signal(tickets, signal, to)).await;
     }

@@ -22,6 +22,7 @@ mod search;
 mod servers;
 mod services;
 mod status;
+mod steps;
 mod task_map;
 mod tasks;
 mod trend;
@@ -65,7 +66,7 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub(crate) use self::{access::make_invite, gate::Origin};
+pub(crate) use self::{access::make_invite, gate::Origin, steps::Switchboard};
 use self::{extract::Failure, relay::Relay};
 use crate::context::Context;
 
@@ -105,6 +106,7 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(jobs::wait))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::retry))
+        .routes(routes!(steps::attach))
         .routes(routes!(halts::signal))
         .routes(routes!(halts::requeue))
         .routes(routes!(halts::cancel_tasks))
@@ -178,6 +180,7 @@ impl Api {
             .route("/v1/openapi.json", get(document))
             .route(path::AGENT_LINK, get(agents::link))
             .route(&format!("{}/{{ticket}}", path::AGENT_TUNNEL), get(agents::tunnel))
+            .route(&format!("{}/{{number}}", path::AGENT_ANSWER), get(steps::answer))
             .route(path::SERVER_KEYS, post(servers::keys))
             .route(path::SERVER_ENLIST, post(servers::enlist))
             .fallback(no_route)

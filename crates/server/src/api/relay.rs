@@ -6,14 +6,15 @@ use axum::{
     body::Body,
     extract::Request,
     http::{
-        HeaderValue,
+        HeaderValue, StatusCode,
         header::{CONNECTION, EXPECT, TRANSFER_ENCODING, UPGRADE},
     },
     response::Response,
 };
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Full};
-use muster_client::Connection;
+use hyper_util::rt::TokioIo;
+use muster_client::{Connection, splice};
 use muster_model::{
     Address,
     api::{Problem, ProblemCode, header},
@@ -21,7 +22,7 @@ use muster_model::{
 };
 use parking_lot::Mutex;
 
-use super::extract::read_body;
+use super::{agents::upgrade, extract::read_body};
 use crate::{context::Context, leader::no_leader};
 
 /// Connections to the leader that are kept between requests.
@@ -38,14 +39,22 @@ impl Relay {
         request: Request,
     ) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
-        if head.headers.contains_key(UPGRADE)
+        // Agents must find the leader themselves, to notice when another is elected.
+        let leaves_http = head.headers.contains_key(UPGRADE);
+        if (leaves_http && !head.uri.path().ends_with("/attach"))
             || head.headers.insert(header::RELAYED, HeaderValue::from_static("1")).is_some()
         {
             return Err(ProblemCode::Unavailable.because(format!("the leader is at {leader}")));
         }
+        let own_request = leaves_http.then(|| {
+            let mut request = Request::new(Body::empty());
+            *request.extensions_mut() = std::mem::take(&mut head.extensions);
+            request
+        });
         for own_hop in [CONNECTION, EXPECT, TRANSFER_ENCODING] {
             head.headers.remove(own_hop);
         }
+        head.headers.extend(leaves_http.then(|| (CONNECTION, HeaderValue::from_static("upgrade"))));
         head.headers.remove(header::SEEN);
         let request = Request::from_parts(head, Full::new(read_body(body, limits::JOB_BYTES).await?));
 
@@ -58,6 +67,11 @@ impl Relay {
             }
         };
         let response = connection.send(request).await.map_err(|_| no_leader())?;
+        if let Some(request) = own_request.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            let far = TokioIo::new(hyper::upgrade::on(response).await.map_err(|_| no_leader())?);
+            return upgrade(request, async move |near, _| splice(near, far).await)
+                .map_err(|failure| failure.0);
+        }
         // The connection goes back once the whole answer has passed through.
         let (idle, leader) = (self.0.clone(), leader.clone());
         let release = stream::once(async move {

@@ -85,7 +85,7 @@ impl Stdio<'_> {
 }
 
 /// Creates a file with its folders, or empties it unless told to `keep` it. Writes append, so two streams can share it.
-fn create(path: &Path, keep: bool) -> io::Result<File> {
+pub fn create(path: &Path, keep: bool) -> io::Result<File> {
     // Opening a named pipe that has no reader must fail, not hang the runner.
     let open =
         || File::options().write(true).create(true).truncate(!keep).custom_flags(libc::O_NONBLOCK).open(path);
