@@ -13,6 +13,7 @@ mod scancel;
 mod scontrol;
 mod sinfo;
 mod squeue;
+mod srun;
 mod terminal;
 mod values;
 
@@ -43,6 +44,7 @@ pub async fn run(command: &'static str, words: Vec<OsString>) -> ExitCode {
         "sacct" => Box::pin(sacct::run(words)).await,
         "sacctmgr" => Box::pin(sacctmgr::run(words)).await,
         "sbatch" => Box::pin(sbatch::run(words)).await,
+        "srun" => Box::pin(srun::run(words)).await,
         "scancel" => Box::pin(scancel::run(words)).await,
         "scontrol" => Box::pin(scontrol::run(words)).await,
         "sinfo" => Box::pin(sinfo::run(words)).await,

@@ -7,9 +7,12 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use muster_model::{GPU, OsText, Size, api::DEFAULT_QUEUE};
+use muster_model::{Environment, GPU, OsText, Size, api::DEFAULT_QUEUE};
 
-use super::{Request, layout::repeated};
+use super::{
+    Request,
+    layout::{repeated, tasks_by_node},
+};
 use crate::{
     CLUSTER_NAME,
     options::Given,
@@ -56,25 +59,30 @@ fn bare_path() -> OsString {
     env::join_paths(own.into_iter().chain(env::split_paths(STANDARD_PATH))).unwrap_or_default()
 }
 
+/// Those of the caller's `variables` that `--export` lets through, with any that it sets.
+pub fn exported(given: &Given, variables: impl Iterator<Item = (OsString, OsString)>) -> Result<Environment> {
+    let mut env = Environment::default();
+    let list = given.bytes("export").map_or(&b"ALL"[..], OsStr::as_bytes);
+    let (mut takes_all, mut named) = (false, Vec::new());
+    for item in list.split(|&byte| byte == b',').filter(|item| !item.is_empty()) {
+        match item.iter().position(|&byte| byte == b'=') {
+            Some(at) => drop(env.0.insert(OsText(item[..at].into()), OsText(item[at + 1..].into()))),
+            None if item.eq_ignore_ascii_case(b"ALL") => takes_all = true,
+            None if item.eq_ignore_ascii_case(b"NONE") => {
+                ensure!(item == list, "--export=NONE stands alone")
+            }
+            None => named.push(OsStr::from_bytes(item)),
+        }
+    }
+    let is_exported = |name: &OsStr| takes_all || starts(name, "SLURM_") || named.contains(&name);
+    muster_client::inherit(&mut env, variables.filter(|(name, _)| is_exported(name)));
+    Ok(env)
+}
+
 impl Request {
     /// Gives the job what `--export` says of the submitter's variables, and Slurm's own.
     pub(super) fn export(&mut self, given: &Given) -> Result<()> {
-        let list = given.bytes("export").map_or(&b"ALL"[..], OsStr::as_bytes);
-        let (mut takes_all, mut named) = (false, Vec::new());
-        for item in list.split(|&byte| byte == b',').filter(|item| !item.is_empty()) {
-            match item.iter().position(|&byte| byte == b'=') {
-                Some(at) => {
-                    drop(self.job.env.0.insert(OsText(item[..at].into()), OsText(item[at + 1..].into())))
-                }
-                None if item.eq_ignore_ascii_case(b"ALL") => takes_all = true,
-                None if item.eq_ignore_ascii_case(b"NONE") => {
-                    ensure!(item == list, "--export=NONE stands alone")
-                }
-                None => named.push(OsStr::from_bytes(item)),
-            }
-        }
-        let is_exported = |name: &OsStr| takes_all || starts(name, "SLURM_") || named.contains(&name);
-        muster_client::inherit(&mut self.job.env, submitters().filter(|(name, _)| is_exported(name)));
+        self.job.env = exported(given, submitters())?;
         self.job.env.0.entry("PATH".into()).or_insert_with(|| bare_path().into());
         self.describe_job(given);
         self.describe_size(given);
@@ -123,7 +131,7 @@ impl Request {
         let layout = self.layout.clone();
         self.set("SLURM_JOB_NUM_NODES", layout.nodes);
         self.set("SLURM_NNODES", layout.nodes);
-        self.set("SLURM_TASKS_PER_NODE", layout.tasks_by_node());
+        self.set("SLURM_TASKS_PER_NODE", tasks_by_node(layout.tasks, layout.nodes));
         if given.last_of(&["ntasks", "ntasks-per-node", "ntasks-per-gpu"]).is_some() {
             self.set("SLURM_NTASKS", layout.tasks);
             self.set("SLURM_NPROCS", layout.tasks);

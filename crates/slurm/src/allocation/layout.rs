@@ -80,7 +80,8 @@ struct Wish {
     is_exclusive: bool,
 }
 
-fn fewest_nodes(text: &str) -> Result<u32> {
+/// Reads `MIN[-MAX]`.
+pub fn fewest_nodes(text: &str) -> Result<u32> {
     let (least, most) = text.split_once('-').unwrap_or((text, text));
     ensure!(count(least)? <= count(most)?, "the range runs backwards");
     count(least)
@@ -194,15 +195,14 @@ impl Layout {
             && self.memory <= Some(node.memory)
             && self.resources.iter().all(has)
     }
+}
 
-    /// How many tasks each node has, as in `3(x2),2`.
-    pub fn tasks_by_node(&self) -> String {
-        let (each, more) = (self.tasks / self.nodes, self.tasks % self.nodes);
-        let runs = [(each.saturating_add(1), more), (each, self.nodes - more)]
-            .into_iter()
-            .filter(|&(_, nodes)| nodes > 0);
-        Vec::from_iter(runs.map(|(tasks, nodes)| repeated(tasks, nodes))).join(",")
-    }
+/// How many of so many `tasks` each node has, as in `3(x2),2`.
+pub fn tasks_by_node(tasks: u32, nodes: u32) -> String {
+    let (each, more) = (tasks / nodes, tasks % nodes);
+    let runs =
+        [(each.saturating_add(1), more), (each, nodes - more)].into_iter().filter(|&(_, nodes)| nodes > 0);
+    Vec::from_iter(runs.map(|(tasks, nodes)| repeated(tasks, nodes))).join(",")
 }
 
 /// As in `4(x2)`.
@@ -236,7 +236,11 @@ mod tests {
             let it = layout(line).unwrap();
             let (memory, gpus) =
                 (it.memory.map_or(0, |it| it.0 >> 20), it.resources.get(GPU).map_or(0, |it| *it));
-            assert_eq!((it.nodes, it.tasks_by_node().as_str(), it.cpus, memory, gpus), expected, "{line}");
+            assert_eq!(
+                (it.nodes, tasks_by_node(it.tasks, it.nodes).as_str(), it.cpus, memory, gpus),
+                expected,
+                "{line}"
+            );
         }
         assert!(layout("--mem=0").unwrap().is_exclusive);
         for line in

@@ -12,19 +12,22 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_client::Client;
-use muster_model::{Amount, Cpus, GroupSpec, Groups, JobKind, JobSpec, api::NodeView};
+use muster_model::{
+    Amount, Cpus, GroupSpec, Groups, JobKind, JobSpec, Recipients, Signal, Span, api::NodeView,
+};
 use tokio::sync::OnceCell;
 
 pub use self::{
-    layout::Layout,
-    placement::{GPU_MODEL, features},
+    environment::exported,
+    layout::{Gres, Layout, fewest_nodes, tasks_by_node},
+    placement::{GPU_MODEL, features, read_hosts},
 };
 use crate::{
     CLUSTER_NAME,
     options::{Given, Options},
     values::{
         moment::{self, Lean},
-        span,
+        number, signal, span,
     },
 };
 
@@ -147,6 +150,15 @@ impl Request {
         Ok(request)
     }
 
+    /// Translates `--signal`.
+    pub fn warn(&mut self, given: &Given) -> Result<()> {
+        if let Some((to, signal, ahead)) = given.value("signal", read_warning)? {
+            (self.group.warn_signal, self.group.warn_to) = (Some(signal), Some(to));
+            self.group.warn = Some(ahead).filter(|ahead| ahead.0 > 0);
+        }
+        Ok(())
+    }
+
     /// The whole job, checked.
     pub fn into_spec(self) -> Result<JobSpec> {
         let spec = JobSpec { groups: Groups(vec![(GroupSpec::DEFAULT_NAME.into(), self.group)]), ..self.job };
@@ -162,6 +174,15 @@ pub fn only_this_cluster(given: &Given) -> Result<()> {
         Some(name) => bail!("--clusters={name}: the only cluster here is called {CLUSTER_NAME}"),
         None => Ok(()),
     }
+}
+
+/// Reads `[B:]SIGNAL[@SECONDS]`.
+fn read_warning(text: &str) -> Result<(Recipients, Signal, Span)> {
+    let (flags, text) = text.split_once(':').unwrap_or(("", text));
+    ensure!(flags.is_empty() || flags.eq_ignore_ascii_case("B"), "{flags}: is not supported by Muster");
+    let (name, seconds) = text.split_once('@').unwrap_or((text, "60"));
+    let to = if flags.is_empty() { Recipients::Steps } else { Recipients::Main };
+    Ok((to, signal(name)?, Span::seconds(number::<u16>(seconds)?.into())))
 }
 
 fn one_partition(text: &str) -> Result<String> {

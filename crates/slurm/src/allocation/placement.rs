@@ -75,7 +75,8 @@ impl Placement {
     }
 }
 
-fn read_hosts(text: &str, is_file: bool) -> Result<BTreeSet<String>> {
+/// The hosts in a list, or in the file that it names.
+pub fn read_hosts(text: &str, is_file: bool) -> Result<BTreeSet<String>> {
     let list = if is_file { std::fs::read_to_string(text)? } else { text.into() };
     let hosts = hostlist::expand(list.trim_start_matches('\u{feff}'))?;
     ensure!(!hosts.is_empty(), "it names no node");

@@ -7,7 +7,7 @@ use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path, process::ExitCode,
 use anyhow::{Context, Result, ensure};
 use muster_client::Client;
 use muster_model::{
-    Command, JobId, OsText, Recipients, Signal, Span, TaskArray, Timestamp,
+    Command, JobId, OsText, TaskArray, Timestamp,
     api::{RunsQuery, State},
 };
 
@@ -16,7 +16,7 @@ use crate::{
     allocation::{self, Request},
     options::{Given, Operands, Options, Syntax, keyword},
     terminal::{notice, print},
-    values::{JobRef, number, pattern, signal},
+    values::{JobRef, number, pattern},
 };
 
 const OPTIONS: Options = Options {
@@ -132,24 +132,12 @@ fn describe_script(given: &Given, request: &mut Request) -> Result<()> {
     given.value("distribution", |way| keyword(way, &["block:block", "block:cyclic", "block", "*"]))?;
     request.group.rerun = (given.last_of(&["requeue", "no-requeue"]) == Some("no-requeue")).then_some(false);
     request.group.first_only = (request.layout.nodes > 1).then_some(true);
-    if let Some((to, signal, ahead)) = given.value("signal", read_warning)? {
-        (request.group.warn_signal, request.group.warn_to) = (Some(signal), Some(to));
-        request.group.warn = Some(ahead).filter(|ahead| ahead.0 > 0);
-    }
+    request.warn(given)?;
     for name in ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURM_GTIDS"] {
         request.set(name, 0);
     }
     request.set("ENVIRONMENT", "BATCH");
     Ok(())
-}
-
-/// Reads `[B:]SIGNAL[@SECONDS]`.
-fn read_warning(text: &str) -> Result<(Recipients, Signal, Span)> {
-    let (flags, text) = text.split_once(':').unwrap_or(("", text));
-    ensure!(flags.is_empty() || flags.eq_ignore_ascii_case("B"), "{flags}: is not supported by Muster");
-    let (name, seconds) = text.split_once('@').unwrap_or((text, "60"));
-    let to = if flags.is_empty() { Recipients::Steps } else { Recipients::Main };
-    Ok((to, signal(name)?, Span::seconds(number::<u16>(seconds)?.into())))
 }
 
 fn read_array(text: &str) -> Result<(TaskArray, Option<u32>)> {

@@ -31,6 +31,11 @@ impl JobRef {
         task.map_or_else(|| job.to_string(), |task| format!("{job}{task:09}"))
     }
 
+    /// The first index that it names, if it names any.
+    pub fn index(&self) -> Option<u32> {
+        self.tasks.as_ref().map(|tasks| tasks.index_at(0))
+    }
+
     /// Reads a list with commas between its items.
     pub fn list(text: &str) -> Result<Vec<Self>> {
         super::hostlist::items(text).map(str::parse).collect()

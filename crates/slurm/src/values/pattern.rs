@@ -5,7 +5,7 @@ use muster_model::OsText;
 use super::JobRef;
 
 /// What Slurm prints for `%a` in a job that is no array.
-const NO_INDEX: &str = "4294967294";
+pub const NO_INDEX: u32 = 4_294_967_294;
 /// The most digits that Slurm pads to.
 const WIDEST: usize = 10;
 
@@ -41,7 +41,7 @@ pub fn translate(pattern: &[u8], job_name: &str, is_array: bool) -> OsText {
             b'j' | b'J' if is_array => JobRef::pattern(true).into(),
             b'j' | b'J' | b'A' => padded("job", width),
             b'a' if is_array => padded("task", width),
-            b'a' => NO_INDEX.into(),
+            b'a' => NO_INDEX.to_string(),
             b'n' | b't' => format!("{:0width$}", 0),
             b'N' => "{node}".into(),
             b's' => "batch".into(),
