@@ -103,6 +103,8 @@ pub struct DeviceView {
 #[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub struct NodesQuery {
+    /// Leave out volunteers' hosts.
+    pub own: bool,
     /// Only nodes in this state.
     pub state: Option<NodeState>,
     /// Only nodes with each of these words in their name, in a resource's name, or in a label written

@@ -77,7 +77,9 @@ pub(super) async fn nodes(
     let length = if query.limit.is_some() { page_length(query.limit)? } else { usize::MAX };
     let words = search::words(query.search.as_deref())?;
     let is_wanted = |node: &&Node| {
-        query.state.is_none_or(|only| only == node.state()) && words.iter().all(|word| is_found(node, word))
+        !(query.own && node.volunteer.is_some())
+            && query.state.is_none_or(|only| only == node.state())
+            && words.iter().all(|word| is_found(node, word))
     };
     let (mut page, mut last) = (Vec::new(), query.after.clone());
     loop {

@@ -24,7 +24,7 @@ export function searchBox(page, label) {
   /** @param {{ target: HTMLInputElement }} event */
   const oninput = ({ target }) => {
     clearTimeout(typing);
-    const search = () => page.signal.aborted || page.set({ search: target.value, after: null });
+    const search = () => page.set({ search: target.value, after: null });
     typing = setTimeout(search, TYPING_PAUSE_MS);
   };
   const attributes = { type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/" };

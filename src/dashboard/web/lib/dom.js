@@ -113,11 +113,15 @@ function patchAttributes(element, before, after) {
     if (name === "key" || (value === before[name] && element.localName !== "select")) continue;
     if (name === "style") patchStyle(element.style, before.style ?? {}, value ?? {});
     else if (name === "value" && Reflect.get(element, name) === value) continue;
-    else if (name === "value" || name.startsWith("on")) Reflect.set(element, name, value ?? null);
+    else if (name === "value") Reflect.set(element, name, value ?? "");
+    else if (name.startsWith("on")) Reflect.set(element, name, value ? withoutResult(value) : null);
     else if (value == null || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : value);
   }
 }
+
+/** A listener that returned false would cancel its event. @param {EventListener} listener @returns {EventListener} */
+const withoutResult = (listener) => (event) => void listener(event);
 
 /** @param {CSSStyleDeclaration} style @param {Attributes} before @param {Attributes} after */
 function patchStyle(style, before, after) {

@@ -1,7 +1,7 @@
 // What a page is given: its place, the cluster at a glance, and feeds that end when it is left.
 
 import { Feed } from "./feed.js";
-import { linkTo } from "./place.js";
+import { currentPlace, linkTo } from "./place.js";
 
 /** @import { Identity, Status } from "muster/api" */
 /** @import { Child } from "./dom.js" */
@@ -45,9 +45,11 @@ export class Page {
     return linkTo(this.path, { ...this.query, ...change });
   }
 
-  /** Goes there, without a new entry in the browser's history. @param {Query} change */
+  /** Goes there, unless the page has been left, with no new entry in the history. @param {Query} change */
   set(change) {
-    location.replace(this.link(change));
+    if (this.signal.aborted) return;
+    history.replaceState(null, "", this.link(change));
+    this.follow(currentPlace().query);
   }
 
   /** Takes up the query that the address now has. @param {Place["query"]} query */

@@ -43,7 +43,7 @@ const COLUMNS = [
 /** @param {Page} page @returns {View} */
 export function nodesPage(page) {
   const filters = () => Object.fromEntries(KEYS.map((key) => [key, page.query[key]]));
-  const nodes = page.feed(() => api.nodes({ ...filters(), limit: PAGE_LENGTH + 1 }), {
+  const nodes = page.feed(() => api.nodes({ ...filters(), own: true, limit: PAGE_LENGTH + 1 }), {
     keys: KEYS,
     every: 3,
   });

@@ -84,7 +84,7 @@ function queueCard(queue, capacity) {
       "p.share",
       {},
       h("b", {}, format.percent(Number(queue.share))),
-      h("span.muted", {}, ` share · ${format.percent(queue.usage_share)} used of late`),
+      h("span.muted", {}, ` share · ${format.percent(queue.usage_share)} used recently`),
     ),
     h("dl.standings", {}, rows),
     h(
@@ -117,7 +117,7 @@ function userTable(users, capacity) {
   const holdings = [...capacity].map(([resource, all]) => [
     format.resourceName(resource),
     (user) => standing(resource, all, user.held, user.guarantee),
-    resource === "cpus" ? "" : "spare",
+    resource === "cpus" ? "gauge" : "gauge spare",
   ]);
   /** @param {UserView} user */
   const name = ({ name: owner, role }) =>
@@ -128,7 +128,7 @@ function userTable(users, capacity) {
     [
       ["User", name],
       ...holdings,
-      ["Used of late", (user) => format.percent(user.usage_share), "figure spare"],
+      ["Used recently", (user) => format.percent(user.usage_share), "figure spare"],
       ["Jobs", (user) => format.number(user.jobs), "figure"],
     ],
   );

@@ -25,7 +25,11 @@ export function failures(page, job) {
       h(
         "p",
         {},
-        h("a", { href: page.link({ task: `${group}/${index}`, stream: "stderr" }) }, `${group}/${index}`),
+        h(
+          "a",
+          { href: page.link({ task: `${group}/${index}`, attempt: null, stream: "stderr" }) },
+          `${group}/${index}`,
+        ),
         " ",
         badge(state),
         " on ",
@@ -70,9 +74,8 @@ export function groups(job) {
 /** @param {GroupView} group */
 function command({ command: given }) {
   if (given == null) return h("span.muted", {}, "Only for the owner and admins");
-  const text = [given]
-    .flat()
-    .map((word) => (typeof word === "string" ? word : JSON.stringify(word)))
-    .join(" ");
+  const quoted = (/** @type {unknown} */ word) =>
+    typeof word === "string" && /^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word);
+  const text = typeof given === "string" ? given : [given].flat().map(quoted).join(" ");
   return h("code", { title: text }, text);
 }

@@ -73,7 +73,11 @@ function partsOf(page, job) {
   return {
     boxes: [
       ...before,
-      ...groups.map(({ name, tasks }) => ({ name, tasks, href: page.link({ group: name, after: null }) })),
+      ...groups.map(({ name, tasks }) => ({
+        name,
+        tasks,
+        href: page.link({ group: name, after: null, task: null, attempt: null }),
+      })),
       ...later,
     ],
     edges: [

@@ -31,26 +31,39 @@ export function jobPage(page, digits) {
   };
 
   /** @param {JobDetail} job */
-  const show = (job) => [
-    heading(
-      [h("bdi", {}, job.name), jobBadge(job)],
-      subtitle(job),
-      page.speaksFor(job.owner) && buttons(job, actions),
-    ),
-    actions.failure(),
-    job.reason && notice("plain", job.reason[0].toUpperCase(), job.reason.slice(1)),
-    job.service?.update_stopped &&
-      notice("warning", "The last update was stopped: ", job.service.update_stopped),
-    summary(job),
-    parts.why(job),
-    graph(page, job),
-    parts.map(job),
-    failures(page, job),
-    h("div.columns", {}, parts.tasks(job), parts.output(job)),
-    members(job),
-    groups(job),
-  ];
+  function show(job) {
+    const waiting = parts.why(job);
+    const tools = [waiting.button, page.speaksFor(job.owner) && buttons(job, actions)];
+    return [
+      heading([h("bdi", {}, job.name), jobBadge(job)], subtitle(job), tools),
+      actions.failure(),
+      job.reason && notice("plain", job.reason[0].toUpperCase(), job.reason.slice(1)),
+      job.service?.update_stopped &&
+        notice("warning", "The last update was stopped: ", job.service.update_stopped),
+      summary(job),
+      waiting.card,
+      graph(page, job),
+      failures(page, job),
+      parts.map(job),
+      h("div.columns", { id: "tasks" }, parts.tasks(job), parts.output(job)),
+      members(job),
+      groups(job),
+    ];
+  }
+
+  revealChoices(page);
   return () => ({ title: feed.value ? `${id} ${feed.value.name}` : `Job ${id}`, body: loaded(feed, show) });
+}
+
+/** A task or a group that is chosen higher up is shown further down. @param {Page} page */
+function revealChoices(page) {
+  /** @param {HashChangeEvent} event */
+  function reveal({ oldURL }) {
+    const old = new URLSearchParams(oldURL.split("?")[1]);
+    const isChosen = ["task", "group"].some((key) => page.query[key] && page.query[key] !== old.get(key));
+    if (isChosen) document.getElementById("tasks")?.scrollIntoView({ block: "nearest" });
+  }
+  addEventListener("hashchange", reveal, { signal: page.signal });
 }
 
 /** @param {JobDetail} job */

@@ -56,9 +56,14 @@ export function taskMap(page, id) {
         ? `Each cell is ${format.number(size)} tasks: open one to look closer.`
         : "Each cell is a task: open one for its output.";
     return [
-      h("div.task-map", { role: "group", onkeydown: move }, links),
+      h("div.task-map", { role: "group", tabindex: -1, onkeydown: move, onclick: keepFocus }, links),
       h("p.muted.small", {}, zoomed, scale),
     ];
+  }
+
+  /** The cell that was opened may be gone from the closer map. @param {{ currentTarget: HTMLElement }} event */
+  function keepFocus({ currentTarget }) {
+    if (feed.value?.buckets.some(({ tasks }) => format.total(tasks) > 1)) currentTarget.focus();
   }
 
   /** @param {KeyboardEvent & { currentTarget: HTMLElement, target: Element }} event */

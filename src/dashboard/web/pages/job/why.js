@@ -31,22 +31,20 @@ export function why(page, id) {
     if (now !== standing) feed?.refresh();
     standing = now;
     if (!isWanted) {
-      const question = `Why are ${format.counted(job.tasks.pending, "task")} waiting?`.replace(
-        "are 1 task",
-        "is 1 task",
-      );
-      return job.tasks.pending > 0 && h("div", {}, h("button", { onclick: ask }, question));
+      return { button: job.tasks.pending > 0 && h("button", { onclick: ask }, "Why do tasks wait?") };
     }
     feed ??= page.feed(load, { every: SECONDS_BETWEEN });
     const tools = [
       feed.time && h("span.muted.small", {}, `As of ${format.clock(feed.time)}`),
       h("button", { onclick: ask }, "Ask again"),
     ];
-    return card(
-      "Why it waits",
-      { tools },
-      loaded(feed, (answer) => answer && explanation(answer)),
-    );
+    return {
+      card: card(
+        "Why it waits",
+        { tools },
+        loaded(feed, (answer) => answer && explanation(answer)),
+      ),
+    };
   };
 }
 
@@ -66,7 +64,7 @@ function explanation({ reason, place, line_length: length, expected_start: start
 /** @param {WhyGroup} group @param {string} gist */
 function answers({ name, pending, reason, nodes }, gist) {
   const counts = nodes.map(({ count, fits, detail }) =>
-    h("li", { "data-state": fits }, h("b", {}, format.counted(count, "node")), " ", detail),
+    h("li", { "data-state": fits }, h("b", {}, format.counted(count, "node")), ": ", detail),
   );
   const title = h(
     "p",

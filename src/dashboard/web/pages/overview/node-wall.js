@@ -1,4 +1,4 @@
-// A tile for each node, the darker the busier.
+// A tile for each node, the more vivid the busier.
 
 import { legend } from "../../components/bars.js";
 import { card, code, empty, loaded } from "../../components/layout.js";
@@ -12,11 +12,13 @@ import { linkTo } from "../../lib/place.js";
 /** @import { Page } from "../../lib/page.js" */
 
 const MOST_TILES = 120;
+/** Any more, and a tile has no room for words. */
+const MOST_NAMED = 32;
 const STATES = /** @type {const} */ (["ready", "draining", "quarantined", "lost"]);
 
 /** @param {Page} page */
 export function nodeWall(page) {
-  const feed = page.feed(() => api.nodes({ limit: MOST_TILES }), { every: 5 });
+  const feed = page.feed(() => api.nodes({ own: true, limit: MOST_TILES }), { every: 5 });
 
   return (/** @type {NodeTotals} */ totals) => {
     const count = STATES.reduce((sum, state) => sum + totals[state], 0);
@@ -24,7 +26,7 @@ export function nodeWall(page) {
     const states = STATES.filter((state) => totals[state] > 0);
     /** @param {NodeView[]} nodes */
     const show = (nodes) => [
-      h("div.wall", { class: nodes.length > 60 && "dense" }, nodes.map(tile)),
+      h("div.wall", { class: nodes.length > MOST_NAMED && "dense" }, nodes.map(tile)),
       h(
         "p.muted.small",
         {},
@@ -43,5 +45,10 @@ function tile(node) {
   const part = format.ratio(Number(node.cpus_used), Number(node.cpus));
   const title = `${node.name}: ${stateOf(node)}, ${node.cpus_used} of ${node.cpus} cpus`;
   const link = { href: linkTo(`nodes/${node.name}`), tabindex: -1, title, "aria-label": title };
-  return h("a", { ...link, key: node.name, "data-state": stateOf(node), style: { "--part": part } });
+  return h(
+    "a",
+    { ...link, key: node.name, "data-state": stateOf(node), style: { "--part": part } },
+    h("span", {}, node.name),
+    h("b", {}, stateOf(node) === "ready" ? format.percent(part) : stateOf(node)),
+  );
 }

@@ -137,5 +137,5 @@ function block(page, it, window, style) {
     "aria-current": page.query.id === it.id && "true",
     style,
   };
-  return h("a.booking", attributes, h("bdi", {}, name), h("span", {}, `${it.owner} · ${size}`));
+  return h("a.booking", attributes, h("bdi", {}, name), h("span", {}, it.owner), h("span", {}, size));
 }

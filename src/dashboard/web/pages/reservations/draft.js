@@ -82,7 +82,7 @@ export class Draft {
     const { id } = await this.#send({ dry_run: false });
     [this.#id, this.fields.name] = [newId(), ""];
     this.close();
-    if (!this.#page.signal.aborted) this.#page.set({ id });
+    this.#page.set({ id });
   }
 
   /** Drops the last answer, and any that is on its way. */

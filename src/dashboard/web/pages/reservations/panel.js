@@ -39,7 +39,7 @@ export function form(draft, queues, actions) {
       "form",
       {
         onsubmit,
-        onkeydown: (/** @type {KeyboardEvent} */ { key }) => (key === "Escape" ? draft.close() : undefined),
+        onkeydown: (/** @type {KeyboardEvent} */ { key }) => key === "Escape" && draft.close(),
       },
       field("Name", "name", { placeholder: "optional", id: "first-field" }, "wide"),
       field("Earliest start", "start", { type: "datetime-local" }, "wide"),
@@ -87,7 +87,7 @@ function steps({ allocation }) {
 export function details(page, it, actions) {
   async function remove() {
     await api.unreserve(it.id);
-    if (!page.signal.aborted) page.set({ id: null });
+    page.set({ id: null });
   }
   const { repeat } = it.definition;
   return card(
