@@ -9,7 +9,7 @@ mod pages;
 use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
-use axum::{Router, middleware::from_fn_with_state, routing::get};
+use axum::{Router, middleware::from_fn_with_state, routing::get, serve::ListenerExt};
 use clap::Args;
 use muster_client::Client;
 use tokio::net::TcpListener;
@@ -56,6 +56,8 @@ impl DashboardArgs {
         // The guard changes the path, so it must come before the routing and not be a layer of it.
         let routes = calls::routes(client).fallback(get(pages::serve));
         let guarded = Router::new().fallback_service(routes).layer(from_fn_with_state(guard, guard::admit));
+        // An answer may go out in pieces, and none should wait for the last to be acknowledged.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         tokio::select! {
             served = axum::serve(listener, guarded) => served?,
             () = signals.first() => {}

@@ -7,27 +7,23 @@ import { h, render } from "./lib/dom.js";
 import { Feed } from "./lib/feed.js";
 import { Page } from "./lib/page.js";
 import { currentPlace } from "./lib/place.js";
-import { jobPage } from "./pages/job/index.js";
-import { jobsPage } from "./pages/jobs.js";
-import { nodePage } from "./pages/node.js";
-import { nodesPage } from "./pages/nodes.js";
-import { overviewPage } from "./pages/overview/index.js";
-import { queuesPage } from "./pages/queues.js";
-import { reservationsPage } from "./pages/reservations/index.js";
-import { volunteersPage } from "./pages/volunteers.js";
 
+/** @import { Child } from "./lib/dom.js" */
 /** @import { View } from "./lib/page.js" */
 
-/** Each is given the page and the rest of the path. @type {[RegExp, (page: Page, name: string) => View][]} */
+/**
+ * A page's code is loaded when it is first opened. It is given the page and the rest of the path.
+ * @type {[RegExp, () => Promise<(page: Page, name: string) => View>][]}
+ */
 const ROUTES = [
-  [/^$/, overviewPage],
-  [/^jobs$/, jobsPage],
-  [/^jobs\/(\d+)$/, jobPage],
-  [/^nodes$/, nodesPage],
-  [/^nodes\/(.+)$/, nodePage],
-  [/^queues$/, queuesPage],
-  [/^reservations$/, reservationsPage],
-  [/^volunteers$/, volunteersPage],
+  [/^$/, async () => (await import("./pages/overview/index.js")).overviewPage],
+  [/^jobs$/, async () => (await import("./pages/jobs.js")).jobsPage],
+  [/^jobs\/(\d+)$/, async () => (await import("./pages/job/index.js")).jobPage],
+  [/^nodes$/, async () => (await import("./pages/nodes.js")).nodesPage],
+  [/^nodes\/(.+)$/, async () => (await import("./pages/node.js")).nodePage],
+  [/^queues$/, async () => (await import("./pages/queues.js")).queuesPage],
+  [/^reservations$/, async () => (await import("./pages/reservations/index.js")).reservationsPage],
+  [/^volunteers$/, async () => (await import("./pages/volunteers.js")).volunteersPage],
 ];
 
 const forEver = new AbortController().signal;
@@ -41,12 +37,28 @@ let isDrawDue = false;
 
 function open() {
   const page = new Page(currentPlace(), cluster, redraw);
-  for (const [pattern, start] of ROUTES) {
-    const match = pattern.exec(page.path);
-    if (match) return { page, view: start(page, match[1]) };
-  }
-  const body = empty("There is no such page", h("a", { href: "#/" }, "Go to the overview"));
-  return { page, view: () => ({ title: "Not found", body }) };
+  /** @type {{ page: Page, view: View }} */
+  const opened = { page, view: () => ({ title: "Loading", body: null }) };
+  viewOf(page).then((view) => {
+    opened.view = view;
+    redraw();
+  });
+  return opened;
+}
+
+/** @param {Page} page @returns {Promise<View>} */
+async function viewOf(page) {
+  const [pattern, load] = ROUTES.find(([it]) => it.test(page.path)) ?? [];
+  if (!pattern || !load)
+    return deadEnd("There is no such page", h("a", { href: "#/" }, "Go to the overview"));
+  const start = await load().catch(() => null);
+  if (!start) return deadEnd("This page could not be loaded", "The dashboard has stopped.");
+  return start(page, pattern.exec(page.path)?.[1] ?? "");
+}
+
+/** @param {string} title @param {Child} advice @returns {View} */
+function deadEnd(title, advice) {
+  return () => ({ title, body: empty(title, advice) });
 }
 
 /** Many changes at once are drawn together. */

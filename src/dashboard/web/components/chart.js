@@ -84,7 +84,7 @@ export class Chart {
         ...this.#data.lines.map((line) => this.#series(line)),
       ],
       axes: [
-        { ...axis, grid: { show: false }, size: 2.2 * em, space: 7 * em, values: timeLabels },
+        { ...axis, grid: { show: false }, size: 2.2 * em, space: 5.5 * em, values: timeLabels },
         { ...figures, grid: { stroke: colour("line"), width: 1 } },
         ...(apart
           ? [{ ...figures, scale: "apart", side: 1, stroke: colour(apart.colour), grid: { show: false } }]

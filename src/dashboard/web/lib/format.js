@@ -67,18 +67,20 @@ export const finished = (tasks) => tasks.succeeded + tasks.failed + tasks.cancel
 /** @param {TaskCounts} tasks */
 export const total = (tasks) => tasks.pending + tasks.running + finished(tasks);
 
+const RESOURCE_NAMES = new Map(Object.entries({ cpus: "CPUs", memory: "Memory", gpu: "GPUs" }));
+
 /** @param {string} resource */
-export const resourceName = (resource) =>
-  resource === "cpus" ? "CPUs" : resource === "memory" ? "Memory" : resource === "gpu" ? "GPUs" : resource;
+export const resourceName = (resource) => RESOURCE_NAMES.get(resource) ?? resource;
 
 /** @param {string} resource @param {number} value */
-export const amount = (resource, value) => (resource === "memory" ? bytes(value) : number(value));
+export const amount = (resource, value) =>
+  ["memory", "disk"].includes(resource) ? bytes(value) : number(value);
 
 /** @typedef {number | string | null | undefined} Figure The API takes text too, and answers with numbers. */
 
 /** @param {{ cpus?: Figure, memory?: Figure, resources?: Record<string, Figure> }} shape */
 export function resources({ cpus, memory, resources: named = {} }) {
-  const others = Object.entries(named).map(([name, value]) => `${number(Number(value))} ${name}`);
+  const others = Object.entries(named).map(([name, value]) => `${amount(name, Number(value))} ${name}`);
   const parts = [cpus && counted(Number(cpus), "cpu"), memory && bytes(Number(memory)), ...others];
   return parts.filter(Boolean).join(" · ");
 }

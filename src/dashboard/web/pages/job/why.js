@@ -31,7 +31,7 @@ export function why(page, id) {
     if (now !== standing) feed?.refresh();
     standing = now;
     if (!isWanted) {
-      return { button: job.tasks.pending > 0 && h("button", { onclick: ask }, "Why do tasks wait?") };
+      return { button: job.tasks.pending > 0 && h("button", { onclick: ask }, "Why waiting?") };
     }
     feed ??= page.feed(load, { every: SECONDS_BETWEEN });
     const tools = [

@@ -83,7 +83,7 @@ function plot({ points, step }, use, demand) {
     ),
   });
   const named = Object.keys(points.at(-1)?.offered ?? {}).filter(
-    (name) => name !== "cpus" && name !== "memory",
+    (name) => !["cpus", "memory", "disk"].includes(name),
   );
   const others = named.slice(0, NAMED_COLOURS.length).map((name, place) => line(name, NAMED_COLOURS[place]));
   use.show(times, [line("cpus", "cpus"), line("memory", "memory"), ...others]);
