@@ -4,7 +4,7 @@ import globals from "globals";
 const markupSinks = ["innerHTML", "outerHTML", "insertAdjacentHTML", "srcdoc"];
 
 export default [
-  { ignores: ["target/", "src/dashboard/web/vendor/"] },
+  { ignores: ["src/dashboard/web/vendor/"] },
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "prefer-const": "error", "no-shadow": "error" } },
   {

@@ -220,7 +220,7 @@ test("every page shows the cluster, on a phone and in the dark", async (t) => {
   );
   const { page, visit } = await open(t, ada, "volunteers", { viewport: PHONE, colorScheme: "dark" });
   await sees(page, "No volunteers yet");
-  await cluster.addVolunteer("vera", "--cpus", "1");
+  await cluster.addVolunteer("vera", "--cpus", "1", "--no-sandbox");
 
   for (const [path, text] of [
     ["volunteers", "vera-pc"],
