@@ -2,7 +2,8 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
-//! | `MUSTER_LONG_TESTS` | Runs the soak tests at their full size |
+//! | `MUSTER_LONG_TESTS` | Looks for leaks after 100,000 tasks |
+//! | `MUSTER_SOAK`, `MUSTER_SOAK_SEED` | How long the soak runs, and which faults it deals |
 //! | `MUSTER_TORCH_PYTHON` | The path of a `python3` that has PyTorch, without which its tests are skipped |
 //! | `MUSTER_UPDATE_OPENAPI` | Rewrites `docs/openapi.json` in place of comparing it |
 
@@ -57,6 +58,7 @@ mod retention;
 mod server_faults;
 mod services;
 mod signals;
+mod soak;
 mod status;
 mod steps;
 mod storage_faults;

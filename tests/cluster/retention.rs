@@ -1,12 +1,8 @@
 //! Nothing piles up: old jobs are purged, the log is compacted, and tasks leave no trace on a node.
 
-use std::{env, path::Path};
+use std::env;
 
 use crate::harness::*;
-
-fn bytes_under(folder: &Path) -> u64 {
-    files_under(folder).iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
-}
 
 #[test]
 fn the_servers_disk_levels_off_and_no_job_runs_again_after_compaction_purges_and_restarts() {

@@ -1,6 +1,6 @@
 //! A log that is torn or damaged, and a disk that is full.
 
-use std::{fs, io, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use crate::harness::*;
 
@@ -44,24 +44,13 @@ fn damage_in_the_middle_of_the_log_is_named_and_never_skipped() {
 #[test]
 fn a_full_disk_refuses_jobs_clearly_survives_a_restart_and_needs_only_space() {
     let mut cluster = Cluster::with_node("");
-    let in_namespace = cluster.sandbox.tool("unshare").words("--map-root-user --mount sh -c");
-    if !in_namespace.clone().arg("mount -t tmpfs tmpfs .").spawn().is_success() {
-        return skip("a mount namespace");
-    }
     cluster.server().stop();
-    let move_to_small_disk = r#"cd "$0" && mount -t tmpfs -o size=8m tmpfs "$0" && cp -a . "$0""#;
-    let holder = in_namespace.arg(format!("{move_to_small_disk} && echo mounted && exec sleep 600"));
-    let holder = holder.arg(cluster.server_data()).spawn();
-    holder.until_it_says("mounted");
-    let target = format!("--target={}", holder.pid().0);
-    let on_small_disk =
-        |server: Invocation| server.under(["nsenter", &target, "-U", "-m", "--preserve-credentials"]);
+    let Some(disk) = SmallDisk::over(&cluster.sandbox, cluster.server_data(), "8m") else { return };
+    let on_small_disk = |server| disk.runs(server);
     cluster.server().start_with(on_small_disk);
     let mut accepted = vec![cluster.submit("", "true").id];
 
-    let ballast = holder.pid().path(&format!("root{}/ballast", cluster.server_data().display()));
-    let filled = io::copy(&mut io::repeat(1), &mut fs::File::create(&ballast).unwrap());
-    assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
+    disk.fill();
     // The log has some room in reserve, which large jobs use up.
     let submit = cluster.muster("submit -- true").arg("x".repeat(50_000));
     while cluster.status().warnings.is_empty() {
@@ -76,7 +65,7 @@ fn a_full_disk_refuses_jobs_clearly_survives_a_restart_and_needs_only_space() {
     cluster.server().start_with(on_small_disk);
     assert_eq!(Vec::from_iter(cluster.jobs().iter().map(|job| job.id.0)), accepted);
 
-    fs::remove_file(ballast).unwrap();
+    disk.free();
     until("the server has seen the space", || cluster.status().warnings.is_empty());
     accepted.push(cluster.job_from(submit).id);
     cluster.muster("wait").args(accepted.iter().map(u64::to_string)).succeeds();

@@ -5,6 +5,7 @@
 
 mod bookings;
 mod dashboard;
+mod everyday;
 mod fleet;
 mod gangs;
 mod one_server;
@@ -32,6 +33,7 @@ const USUAL: &[Case] = &[
     Case::new("accept", |_| one_server::accept().boxed_local()),
     Case::new("array", |_| one_server::array().boxed_local()),
     Case::new("history", |_| one_server::history().boxed_local()),
+    Case::new("everyday", |_| everyday::everyday().boxed_local()),
     Case::new("gang", |peers| gangs::native(peers).boxed_local()),
     Case::new("large-gang", |_| gangs::hollow().boxed_local()),
     Case::new("leader-killed", |peers| three_servers::leader_killed(peers).boxed_local()),

@@ -5,6 +5,7 @@ mod audience;
 mod cgroup;
 mod cluster;
 mod daemon;
+mod disk;
 mod gate;
 mod http;
 mod invocation;
@@ -35,6 +36,7 @@ pub use self::{
     cgroup::Cgroup,
     cluster::Cluster,
     daemon::Daemon,
+    disk::SmallDisk,
     invocation::Invocation,
     job::Job,
     load::Load,
@@ -43,7 +45,7 @@ pub use self::{
     pid::Pid,
     process::Process,
     pty::Pty,
-    sandbox::{Sandbox, files_under},
+    sandbox::{Sandbox, bytes_under, files_under},
     server::Server,
     terminal::Terminal,
 };

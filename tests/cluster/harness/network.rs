@@ -27,7 +27,7 @@ struct Namespace(Process);
 impl Namespace {
     fn new(shell: &Invocation) -> Self {
         let holder =
-            shell.clone().under(["unshare", "--net"]).arg("ip link set lo up; echo made; exec sleep 600");
+            shell.clone().under(["unshare", "--net"]).arg("ip link set lo up; echo made; exec sleep 1d");
         let holder = holder.spawn();
         holder.until_it_says("made");
         Self(holder)
@@ -99,7 +99,8 @@ impl Network {
 
     /// Cuts these hosts off from all others, though not from each other.
     pub fn isolate(&self, hosts: &[&Host]) {
-        for (from, to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from.ip(), to.ip()))) {
+        let pairs = hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from.ip(), to.ip())));
+        for (from, to) in pairs.filter(|(from, to)| from != to) {
             self.at_router(&format!("ip rule add priority 50 from {from} to {to} lookup main"));
         }
         for host in hosts {

@@ -38,6 +38,17 @@ impl Pid {
         fs::read_dir(self.path("fd")).map_or(0, Iterator::count)
     }
 
+    /// Empty once it has ended.
+    pub fn arguments(self) -> Vec<String> {
+        let line = fs::read(self.path("cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    }
+
+    /// Its own memory, without the files that it maps.
+    pub fn resident_bytes(self) -> u64 {
+        self.status("RssAnon:").unwrap().strip_suffix(" kB").unwrap().parse::<u64>().unwrap() << 10
+    }
+
     /// Does nothing if it has ended.
     pub fn signal(self, signal: Signal) {
         let _ = process::kill_process(process::Pid::from_raw(self.0).unwrap(), signal);

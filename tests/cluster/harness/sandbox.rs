@@ -113,3 +113,8 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files.sort();
     files
 }
+
+/// What those files hold together.
+pub fn bytes_under(folder: &Path) -> u64 {
+    files_under(folder).iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
