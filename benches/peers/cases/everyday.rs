@@ -75,7 +75,11 @@ impl Site {
         let submit = async |spec: &JobSpec| cluster.client.submit(spec, None).await;
         let blocker = submit(&sleepers(1)).await?.id;
         let part = sleepers(BACKLOG_TASKS / jobs.max(1));
-        stream::iter(0..jobs).map(|_| submit(&part)).buffer_unordered(IN_FLIGHT).try_collect::<Vec<_>>().await?;
+        stream::iter(0..jobs)
+            .map(|_| submit(&part))
+            .buffer_unordered(IN_FLIGHT)
+            .try_collect::<Vec<_>>()
+            .await?;
         let waiting = submit(&sleepers(1)).await?.id.to_string();
         Ok(Self { cluster, done, waiting, blocker })
     }

@@ -43,7 +43,8 @@ impl Drop for Closing<'_> {
 impl Site {
     fn build() -> Option<Self> {
         // Retention is short, so that history turns over many times.
-        let flags = format!("--node-timeout {} --keep-jobs 2000 --quarantine-time 2s", NODE_TIMEOUT.as_secs());
+        let flags =
+            format!("--node-timeout {} --keep-jobs 2000 --quarantine-time 2s", NODE_TIMEOUT.as_secs());
         let (mut cluster, mut network, servers) = Network::with_three_servers(&flags)?;
         let (mut hosts, mut disks) = (Vec::from(servers), Vec::new());
         for server in &mut cluster.servers {

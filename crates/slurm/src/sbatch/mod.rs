@@ -1,5 +1,7 @@
 //! `sbatch`. Unless an option needs to know the nodes or other jobs, it makes one request.
 
+#[cfg(test)]
+mod fuzz;
 mod script;
 
 use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::Path, process::ExitCode, time::Duration};
