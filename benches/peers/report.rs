@@ -60,6 +60,12 @@ impl Row {
         }
     }
 
+    /// A row that has no target, only the `other` figure for comparison.
+    pub fn compared(work: impl Into<String>, muster: &Series, other: &Series) -> Self {
+        let row = Self::absolute(work, muster, Target::AtLeast(0.0)).beside(muster, other);
+        Self { target: ABSENT.into(), verdict: ABSENT, ..row }
+    }
+
     /// Adds a figure for comparison.
     pub fn beside(self, muster: &Series, other: &Series) -> Self {
         Self {

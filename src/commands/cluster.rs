@@ -56,10 +56,13 @@ pub enum ClusterCommand {
     Remove {
         /// The server's address, as `muster status` shows it
         address: Address,
+        /// Remove it even if some of its files cannot be copied to the other servers
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         format: Format,
     },
-    /// Save the whole cluster, with its authority's key, to a file that only you can read
+    /// Save the whole cluster, with its files and its authority's key, to a file that only you can read
     #[command(after_help = examples!["muster cluster backup monday.backup"])]
     Backup {
         /// The file, which is replaced only once the backup is whole
@@ -120,8 +123,8 @@ impl ClusterCommand {
                 let view = json!({ "connection": file.connection, "file": file.path.to_string_lossy() });
                 format.print(&view, || format!("{}\n", file.connection))?;
             }
-            Self::Remove { address, format } => {
-                let directory = target.client()?.remove_server(&address).await?;
+            Self::Remove { address, force, format } => {
+                let directory = target.client()?.remove_server(&address, force).await?;
                 format.confirm(
                     &directory,
                     format_args!("the server is removed; the cluster is now {}", directory.connection),

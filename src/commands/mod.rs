@@ -6,6 +6,7 @@ mod access;
 mod changes;
 mod cluster;
 mod events;
+mod fetch;
 mod halts;
 mod jobs;
 mod logs;
@@ -108,6 +109,9 @@ enum Command {
     /// Print what a job's tasks wrote, unchanged and in task order
     #[command(after_help = examples!["muster logs 12 -f", "muster logs 12 --group train --task 7 --stderr"])]
     Logs(logs::LogsArgs),
+    /// Download a job's outputs, as GROUP/INDEX/NAME; a fetch that was cut short goes on where it stopped
+    #[command(after_help = examples!["muster fetch 12", "muster fetch 12 --group train --task 7 --to results"])]
+    Fetch(fetch::FetchArgs),
     /// Wait for jobs to finish; exit with 0 only if all succeeded
     #[command(after_help = examples!["muster wait 12 13", "muster wait 12 --timeout 10m"])]
     Wait(wait::WaitArgs),
@@ -256,6 +260,7 @@ impl Cli {
             Command::Why(job) => as_client(|| job.why(target)),
             Command::Tasks(args) => as_client(|| args.run(target)),
             Command::Logs(args) => as_client(|| args.run(target)),
+            Command::Fetch(args) => as_client(|| args.run(target)),
             Command::Wait(args) => as_client(|| args.run(target)),
             Command::Cancel(jobs) => as_client(|| jobs.cancel(target)),
             Command::Signal(args) => as_client(|| args.run(target)),

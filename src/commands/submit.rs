@@ -10,6 +10,7 @@ use crate::{
     exit::{DONE, Outcome},
     job::JobArgs,
     show::{self, Format},
+    watch,
 };
 
 #[derive(Args)]
@@ -37,8 +38,9 @@ pub struct Key {
 
 impl SubmitArgs {
     pub async fn run(self, target: &Target) -> Outcome {
-        let spec = self.job.into_spec()?;
+        let mut spec = self.job.into_spec()?;
         let client = target.client()?;
+        watch::stage(&client, &mut spec).await?;
         if let Some(id) = self.update {
             return update(&client, id, &spec, self.wait, self.format).await;
         }

@@ -26,6 +26,22 @@ pub struct ServerFlags {
     /// How many finished jobs are kept [default: 200000]
     #[arg(long, value_name = "N")]
     keep_jobs: Option<u32>,
+    /// Keep staged files in this bucket, and not on the servers' disks. The keys come from
+    /// AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY at each start
+    #[arg(long, value_name = "s3://BUCKET/PREFIX")]
+    store: Option<String>,
+    /// The server that has the bucket [default: Amazon's]
+    #[arg(long, value_name = "URL", requires = "store")]
+    store_endpoint: Option<String>,
+    /// The bucket's region [default: us-east-1]
+    #[arg(long, value_name = "NAME", requires = "store")]
+    store_region: Option<String>,
+    /// In place of keys, ask this machine's cloud for credentials
+    #[arg(long, requires = "store")]
+    store_instance_credentials: bool,
+    /// How long an upload that no job uses is kept [default: 1d]
+    #[arg(long, value_name = "DURATION")]
+    keep_unused: Option<Span>,
     /// Quarantine a node that drops out this often within the window [default: 3]
     #[arg(long, value_name = "N")]
     quarantine_after: Option<usize>,
@@ -49,6 +65,15 @@ pub struct NodeFlags {
     /// The memory to offer, which may exceed the hardware [default: detected]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
+    /// The scratch space to offer [default: what is free, less the cache]
+    #[arg(long, value_name = "SIZE")]
+    disk: Option<Size>,
+    /// The most disk to keep inputs in for later tasks [default: a tenth of what is free, and 50G at most]
+    #[arg(long, value_name = "SIZE")]
+    cache: Option<Size>,
+    /// Where scratch folders are made [default: the data folder; as root, TMPDIR or /var/tmp]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    scratch: Option<PathBuf>,
     /// A resource to offer: an amount (licence=4), devices (fpga=[a,b]) or cards (gpu=2); 0 offers none
     /// [default: gpu=auto, the cards that are found]
     #[arg(long = "resource", value_name = "NAME=AMOUNT")]
@@ -142,6 +167,13 @@ impl ServerFlags {
             node_timeout: self.node_timeout,
             keep_for: self.keep_for,
             keep_jobs: self.keep_jobs,
+            keep_unused: self.keep_unused,
+            bucket: self.store.map(|url| muster_server::Bucket {
+                url,
+                endpoint: self.store_endpoint,
+                region: self.store_region,
+                instance_credentials: self.store_instance_credentials,
+            }),
             quarantine_after: self.quarantine_after,
             quarantine_window: self.quarantine_window,
             quarantine_time: self.quarantine_time,
@@ -168,6 +200,9 @@ impl NodeFlags {
             fallback,
             beta,
             buffer,
+            disk,
+            cache,
+            scratch,
         } = self;
         let choices = muster_agent::Choices { apps, fallback, beta, buffer };
         let labels = labels.into_iter().chain(rack.map(|rack| (RACK_LABEL.into(), rack))).collect();
@@ -185,6 +220,7 @@ impl NodeFlags {
             choices,
             containers,
             no_sandbox,
+            storage: muster_agent::Storage { scratch, disk, cache },
             ..Default::default()
         }
     }

@@ -81,6 +81,15 @@ pub struct GroupFlags {
     /// Memory for each task, as in 512M or 4G [default: not counted and not limited]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
+    /// Scratch space for each task, which also bounds its outputs [default: not counted]
+    #[arg(long, value_name = "SIZE")]
+    disk: Option<Size>,
+    /// Run in a scratch folder that has this file or folder, with {task} filled in
+    #[arg(long = "input", value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    inputs: Vec<OsString>,
+    /// Run in a scratch folder, and keep this file or folder for `muster fetch`
+    #[arg(long = "output", value_name = "PATH")]
+    outputs: Vec<OsString>,
     /// A named resource for each task, as in gpu=2, or gpu=0.5 for half of one card
     #[arg(long = "resource", value_name = "NAME=AMOUNT", value_delimiter = ',', value_parser = resource)]
     resources: Vec<(String, Amount)>,
@@ -219,6 +228,8 @@ impl GroupFlags {
         if cap.is_some() && self.max_running.is_some() {
             return Err(BadInput("give either --max-running or `%` in --array, not both".into()));
         }
+        let paths =
+            |given: Vec<OsString>| (!given.is_empty()).then(|| given.into_iter().map(OsText::from).collect());
         Ok(GroupSpec {
             command: Command::Program(command.into_iter().map(OsText::from).collect()),
             array,
@@ -227,6 +238,9 @@ impl GroupFlags {
             max_running: self.max_running.or(cap),
             cpus: self.cpus,
             memory: self.memory,
+            disk: self.disk,
+            inputs: paths(self.inputs),
+            outputs: paths(self.outputs),
             resources: table_of("--resource", self.resources)?,
             requires: table_of("--requires", self.requires)?,
             whole_node: self.whole_node.then_some(true),
@@ -270,6 +284,8 @@ pub fn flag_for(key: &str) -> Option<String> {
         "command" | "groups" => None,
         "entries" => Some("--each-line".into()),
         "resources" => Some("--resource".into()),
+        "inputs" => Some("--input".into()),
+        "outputs" => Some("--output".into()),
         "rerun" => Some("--no-rerun".into()),
         _ => Some(format!("--{}", key.replace('_', "-"))),
     }

@@ -4,6 +4,7 @@ mod foreground;
 mod output;
 mod ranks;
 mod screen;
+mod transfer;
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use muster_model::{JobId, api::JobSummary};
 pub use self::{
     foreground::{Ending, Foreground},
     output::{Layout, Piece},
+    transfer::{Transfer, stage},
 };
 
 /// The least time between questions about a running job, so that watching a fast array does not slow it.

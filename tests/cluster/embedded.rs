@@ -76,3 +76,13 @@ fn an_interrupt_stops_the_tasks_and_the_jobs_that_they_submitted() {
 fn closing_stdout_ends_an_endless_task() {
     with_no_cluster(|_, run| drop(run.words("-- yes").spawn_unread().exits(0)));
 }
+
+#[test]
+fn staged_outputs_are_fetched_before_the_cluster_goes() {
+    with_no_cluster(|sandbox, run| {
+        let work = sandbox.folder("work");
+        fs::write(work.join("in"), "one").unwrap();
+        run.words("--count 2 --input in --output out").script("echo $(cat in) $MUSTER_TASK > out").succeeds();
+        assert_eq!(fs::read_to_string(work.join("main/1/out")).unwrap(), "one 1\n");
+    });
+}

@@ -59,6 +59,7 @@ mod server_faults;
 mod services;
 mod signals;
 mod soak;
+mod staging;
 mod status;
 mod steps;
 mod storage_faults;

@@ -32,6 +32,11 @@ const DOCUMENTED_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/jobs/{id}/tasks", MEMBERS),
     ("GET /v1/jobs/{id}/map", MEMBERS),
     ("GET /v1/jobs/{id}/logs", MEMBERS),
+    ("GET /v1/jobs/{id}/outputs", MEMBERS),
+    ("GET /v1/jobs/{id}/outputs/{part}/{checksum}", MEMBERS),
+    ("POST /v1/files", MEMBERS),
+    ("POST /v1/files/missing", MEMBERS),
+    ("PUT /v1/files/blocks/{checksum}", MEMBERS),
     ("POST /v1/jobs/{id}/cancel", MEMBERS),
     ("POST /v1/jobs/{id}/retry", MEMBERS),
     ("GET /v1/jobs/{id}/attach", MEMBERS),
@@ -88,6 +93,12 @@ const OTHER_ROUTES: &[(&str, &[Caller])] = &[
     ("GET /v1/agent/link", &[Caller::Agent]),
     ("GET /v1/agent/tunnel/{name}", &[Caller::Agent]),
     ("GET /v1/agent/answer/{id}", &[Caller::Agent]),
+    ("GET /v1/agent/inputs/{id}", &[Caller::Agent]),
+    ("GET /v1/agent/inputs/{id}/{part}/{checksum}", &[Caller::Agent]),
+    ("POST /v1/files?ticket={id}", &[Caller::Agent]),
+    ("POST /v1/files/missing?job={id}", &[Caller::Agent]),
+    ("PUT /v1/files/blocks/{checksum}?ticket={id}", &[Caller::Agent]),
+    ("POST /v1/server/files/{name}", &[Caller::Server]),
     ("POST /v1/server/keys", &[Caller::Server]),
     ("POST /v1/server/enlist", &[Caller::Server]),
 ];
@@ -98,6 +109,7 @@ fn routes() -> impl Iterator<Item = (String, &'static [Caller])> {
     let aim = |route: &str| {
         // A stream that is asked for properly never ends.
         let route = route.replace("/stream", "/stream?after=nothing");
+        let route = route.replace("{part}", "nothing").replace("{checksum}", "nothing");
         route.replace("{id}", "999").replace("{name}", "nothing").replace("{address}", "127.0.0.1:0")
     };
     routes.map(move |&(route, admitted)| (aim(route), admitted))

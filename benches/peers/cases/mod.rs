@@ -11,6 +11,7 @@ mod gangs;
 mod one_server;
 mod policy;
 mod services;
+mod staging;
 mod three_servers;
 
 use std::time::Duration;
@@ -46,6 +47,7 @@ const USUAL: &[Case] = &[
     Case::new("admission", |_| async { bookings::admission() }.boxed_local()),
     Case::new("booked-month", |_| async { bookings::month() }.boxed_local()),
     Case::new("dashboard", |_| dashboard::dashboard().boxed_local()),
+    Case::new("staging", |_| staging::staging().boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 

@@ -73,11 +73,11 @@ impl Daemon {
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
-        self.status_bytes("VmRSS:")
+        status_bytes(self.child.id(), "VmRSS:")
     }
 
     pub fn peak_resident_bytes(&self) -> Result<f64> {
-        self.status_bytes("VmHWM:")
+        status_bytes(self.child.id(), "VmHWM:")
     }
 
     /// User and system time so far, of all its threads.
@@ -93,15 +93,16 @@ impl Daemon {
         Ok(fs::read_to_string(&self.log)?)
     }
 
-    fn status_bytes(&self, name: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let field = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
-        Ok(field.context("the daemon has exited")?.trim().parse::<f64>()? * 1024.0)
-    }
-
     fn has_exited(&mut self) -> bool {
         !matches!(self.child.try_wait(), Ok(None))
     }
+}
+
+/// A size from a process's status.
+pub(super) fn status_bytes(pid: u32, name: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let field = status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
+    Ok(field.context("the process has exited")?.trim().parse::<f64>()? * 1024.0)
 }
 
 impl Drop for Daemon {

@@ -23,7 +23,7 @@ use tempfile::TempDir;
 
 pub use self::{
     daemon::Daemon,
-    run::{Finished, run, run_within},
+    run::{Finished, run, run_measured, run_within},
 };
 
 pub const CPUS: usize = 2;

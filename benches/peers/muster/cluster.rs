@@ -95,6 +95,18 @@ impl Cluster {
         machine::run(command, arguments).await
     }
 
+    /// The same, with the command's peak memory.
+    pub async fn run_measured(&self, arguments: &[&str]) -> Result<(Finished, f64)> {
+        let mut command = muster(&self.folder);
+        command.arg("--cluster-file").arg(self.path(CLUSTER_FILE));
+        machine::run_measured(command, arguments).await
+    }
+
+    /// The peak memory of the first server, and of the first agent.
+    pub fn peak_resident_bytes(&self) -> Result<[f64; 2]> {
+        Ok([self.servers[0].1.peak_resident_bytes()?, self.agents[0].peak_resident_bytes()?])
+    }
+
     /// Starts `muster dashboard`, and returns it with its URL.
     pub async fn dashboard(&self) -> Result<(Daemon, String)> {
         let mut command = muster(&self.folder);

@@ -12,6 +12,7 @@
 //! | `calls` | agent | The connections between steps and their callers |
 //! | `gang` | agent | Members' requests, ports and variables |
 //! | `service` | agent | The ports, assignment files and health of services' processes |
+//! | `porter` | agent | Scratch folders, and the files that go into and come out of them |
 //! | `pool` | agent | Starting, feeding, adopting and burying runners |
 //! | `runner` | runner | Starting one task and its steps, and holding them to its limits |
 //! | `confinement` | both | The terms on which a volunteer runs tasks |
@@ -29,6 +30,7 @@ mod node;
 mod os;
 mod output;
 mod pool;
+mod porter;
 mod protocol;
 mod reads;
 mod runner;
@@ -40,7 +42,7 @@ pub use departure::Stay;
 pub use inventory::{Containers, Declaration, Offer};
 pub use node::Agent;
 pub use runner::{LAUNCHER_COMMAND, launcher_main, runner_main};
-pub use settings::{Choices, Config, has_joined};
+pub use settings::{Choices, Config, Storage, has_joined};
 
 /// Names the cards that a process may use: the agent's own, and each task's.
 const CUDA_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";

@@ -32,6 +32,7 @@ use crate::{
     os::{clock, create_private_folder},
     output::OutputStore,
     pool::{Pool, Site},
+    porter::{Porter, Space},
     reads::Reads,
     service::{Assignments, Keeper},
     settings::{self, Config, Settings},
@@ -53,6 +54,7 @@ pub struct Agent {
     pool: Pool,
     members: Members,
     keeper: Keeper,
+    porter: Porter,
     gpus: Option<Watch>,
     output: OutputStore,
     reads: Reads,
@@ -61,6 +63,8 @@ pub struct Agent {
     last_refusal: Option<Refusal>,
     next_tidy: Uptime,
     departure: Option<Departure>,
+    /// The upload of captured output that comes before it.
+    packing: JoinSet<()>,
     folder: DataFolder,
 }
 
@@ -102,6 +106,8 @@ impl Agent {
         create_private_folder(&output.0)?;
         let mut link = AgentLink::default();
         output.jobs().into_iter().for_each(|job| link.keep_output(job));
+        let space = Space::find(folder.path(), &settings, switches_accounts)?;
+        hello.capacity.disk = space.disk;
         let confine = |()| Confinement::new(&mut hello, folder.path(), settings.no_sandbox != Some(true));
         let confinement = settings.wishes.volunteer.then_some(()).map(confine).transpose()?;
         let containers = if confinement.is_some() { Some(Containers::None) } else { settings.containers };
@@ -116,6 +122,7 @@ impl Agent {
             runtimes,
             confinement,
         };
+        let porter = Porter::open(folder.path(), space, client.clone(), &site, &mut link)?;
         let pool = Pool::open(site, &mut link)?;
         let gpus = gpus.watch(&hello.devices)?;
         let memory_cgroups = pool.has_memory_cgroups();
@@ -129,6 +136,7 @@ impl Agent {
             pool,
             members: Members::new(Host::new(settings.host)),
             keeper,
+            porter,
             gpus,
             reads: Reads::new(output.clone(), switches_accounts),
             output,
@@ -137,6 +145,7 @@ impl Agent {
             last_refusal: None,
             next_tidy: clock::after(clock::now(), TIDY_INTERVAL),
             departure: None,
+            packing: JoinSet::new(),
             folder,
         };
         agent.look_at_gpus();
@@ -183,6 +192,8 @@ impl Agent {
                 () = self.stop_all_tasks() => {}
             }
         }
+        self.pool.withdraw_all(&mut self.link);
+        self.porter.close(&mut self.link, matches!(fatal, Some(Fatal::Expelled(_) | Fatal::Overdue))).await;
         self.pool.close(&mut self.link).await;
         match fatal {
             None => Ok(()),
@@ -228,6 +239,8 @@ impl Agent {
                     asked.drain(..).for_each(|asked| self.members.ask(asked, &mut self.link, clock::now()));
                 }
                 Some((ticket, stage)) = self.keeper.next_verdict() => self.link.services.advance(ticket, stage),
+                Some((ticket, arrival)) = self.porter.next_arrival() => self.porter.receive(ticket, arrival, &mut self.link),
+                Some(_) = self.packing.join_next() => self.departure.iter_mut().for_each(|it| it.packed(clock::now())),
                 () = &mut alarm => self.on_alarm(),
             }
             if let Err(fatal) = self.see_to_departure() {
@@ -253,7 +266,8 @@ impl Agent {
     fn act(&mut self) {
         self.members.serve(&mut self.link, clock::now());
         self.keeper.serve(&mut self.link, &mut self.members, clock::now());
-        self.pool.dispatch(&mut self.link, clock::now());
+        self.porter.serve(&mut self.link, clock::now());
+        self.pool.dispatch(&mut self.link, &self.porter, clock::now());
         self.calls.deliver(&self.pool, &self.link, clock::now());
         while let Some(message) = self.link.poll(clock::now()) {
             self.send(message);
@@ -277,6 +291,7 @@ impl Agent {
         if now >= self.next_tidy {
             self.next_tidy = clock::after(now, TIDY_INTERVAL);
             self.pool.tidy();
+            self.porter.tidy(&mut self.link);
             self.members.forget_the_departed(&mut self.link);
             self.look_at_gpus();
         }
@@ -333,7 +348,7 @@ impl Agent {
                 self.pool.stop(&self.members.spare(tickets, &self.link, clock::now()), &self.link);
             }
             Some(Duty::Limit(tickets, group, limit)) => self.pool.limit(&tickets, group, limit),
-            Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &mut self.link),
+            Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &self.porter, &mut self.link),
             Some(Duty::Delete(jobs)) => {
                 let output = self.output.clone();
                 spawn_blocking(move || output.delete(&jobs));

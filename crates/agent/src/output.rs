@@ -4,6 +4,7 @@
 //! agent must therefore expect anything in it: links, pipes, and other people's files.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom},
     os::{
@@ -11,9 +12,12 @@ use std::{
         unix::fs::MetadataExt,
     },
     path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
 };
 
-use muster_model::{Extent, JobId, Stream, check_name, limits};
+use muster_client::staging::{Item, Source};
+use muster_model::{Extent, JobId, Stream, check_name, files::segment_file, limits};
 use rustix::{
     fs::{CWD, Mode, OFlags, fstat, mkdirat, openat},
     io::Errno,
@@ -81,6 +85,39 @@ impl OutputStore {
             }
         }
         Ok(bytes)
+    }
+
+    /// One segment, to upload a stretch of.
+    pub fn source(&self, account: Option<&str>, job: JobId, segment: u64) -> Source {
+        let (store, account) = (self.clone(), account.map(str::to_owned));
+        let open = move || {
+            let account_folder = open_folder(CWD, &store.folder_of(account.as_deref())?)?;
+            let job_folder = open_folder(&account_folder, job.to_string().as_ref())?;
+            open_segment(job_folder, segment, fstat(&account_folder)?.st_uid)
+        };
+        let name = format!("the captured output of job {job}").into();
+        Source { name, open: Arc::new(open), offset: 0, size: 0, executable: false, modified: None }
+    }
+
+    /// Every job's segments, as far as they are written, under the names that they are handed over by.
+    pub fn segments(&self) -> BTreeMap<JobId, Vec<Item>> {
+        fn name<T: FromStr>(path: &Path) -> Option<T> {
+            path.file_name()?.to_str()?.parse().ok()
+        }
+        let segment = |path: PathBuf| {
+            let (job, account) = (name(path.parent()?)?, name::<String>(path.parent()?.parent()?)?);
+            let (number, account) = (name(&path)?, Some(account.as_str()).filter(|it| *it != OWN_FOLDER));
+            let source = self.source(account, job, number);
+            let size = (source.open)().ok()?.metadata().ok()?.len().min(limits::FILE_BYTES);
+            Some((
+                job,
+                Item { path: segment_file(account, number).into(), source: Some(Source { size, ..source }) },
+            ))
+        };
+        let mut jobs = BTreeMap::<_, Vec<_>>::new();
+        let files = entries(&self.0).flat_map(|account| entries(&account)).flat_map(|job| entries(&job));
+        files.filter_map(segment).for_each(|(job, item)| jobs.entry(job).or_default().push(item));
+        jobs
     }
 
     /// Deletes the output of `jobs`. `remove_dir_all` follows no link, even one swapped in meanwhile.

@@ -9,7 +9,7 @@ use muster_model::{
 };
 use tokio::task::JoinSet;
 
-use crate::{output::OutputStore, pool::Pool};
+use crate::{output::OutputStore, pool::Pool, porter::Porter};
 
 /// The reads under way for one connection.
 #[derive(Debug)]
@@ -31,10 +31,15 @@ impl Reads {
         Self { store, switches_accounts, under_way: JoinSet::new() }
     }
 
-    pub fn begin(&mut self, read: OutputRead, pool: &mut Pool, link: &mut AgentLink) {
+    pub fn begin(&mut self, read: OutputRead, pool: &mut Pool, porter: &Porter, link: &mut AgentLink) {
         let live = match read.source {
             OutputSource::Live(ticket, offset) => unread(ticket, read.stream, offset, pool, link),
             OutputSource::Stored(_) => None,
+            OutputSource::HandOver => {
+                let handed_over = porter.hand_over();
+                let bytes = async { handed_over.await.map(|()| Vec::new()).map_err(io::Error::other) };
+                return drop(self.under_way.spawn(async { Done { read, bytes: bytes.await } }));
+            }
         };
         let (store, switches_accounts) = (self.store.clone(), self.switches_accounts);
         self.under_way.spawn_blocking(move || {
@@ -42,7 +47,7 @@ impl Reads {
             let bytes = match (&read.source, live) {
                 (OutputSource::Stored(extents), _) => store.read(account, read.job, extents),
                 (OutputSource::Live(..), Some(extent)) => store.read_available(account, read.job, &[extent]),
-                (OutputSource::Live(..), None) => Ok(Vec::new()),
+                (OutputSource::Live(..), None) | (OutputSource::HandOver, _) => Ok(Vec::new()),
             };
             Done { read, bytes }
         });

@@ -11,7 +11,7 @@ use minicbor::{Decode, Encode};
 use muster_client::{
     CLUSTER_FILE, Client, ClusterFile, DEFAULT_CONNECT_TIMEOUT, TOKEN_FILE, files, read_token,
 };
-use muster_model::{Cpus, Invite, Labels, Size, Span, Wishes, api::Role, codec};
+use muster_model::{Cpus, Invite, Labels, OsText, Size, Span, Wishes, api::Role, codec};
 
 use crate::inventory::{self, Containers, Declaration, Offer};
 
@@ -48,8 +48,21 @@ pub struct Config {
     pub no_sandbox: Option<bool>,
     /// When it leaves by itself.
     pub stay: crate::Stay,
+    /// Its room for staged tasks' files.
+    pub storage: Storage,
     /// What its owner chooses about the work that it takes.
     pub choices: Choices,
+}
+
+/// Changes to a node's room for files. What is absent stays.
+#[derive(Clone, Debug, Default)]
+pub struct Storage {
+    /// The folder that scratch folders are made in.
+    pub scratch: Option<PathBuf>,
+    /// The scratch space to offer. By default, what is free at each start.
+    pub disk: Option<Size>,
+    /// The budget of the cache of inputs. By default a tenth of the free disk, and 50 GiB at most.
+    pub cache: Option<Size>,
 }
 
 /// Changes to a node's [`Wishes`]. What is absent stays.
@@ -94,6 +107,12 @@ pub(crate) struct Settings {
     pub host: Option<String>,
     #[n(7)]
     pub slots: Option<u32>,
+    #[n(32)]
+    pub scratch: Option<OsText>,
+    #[n(33)]
+    pub disk: Option<Size>,
+    #[n(34)]
+    pub cache: Option<Size>,
     /// Whether it is a volunteer's is known from [`join`] on.
     #[cbor(n(36), default)]
     pub wishes: Wishes,
@@ -114,7 +133,11 @@ impl Settings {
             bytes => codec::decode(&bytes.with_context(|| format!("cannot read {}", path.display()))?)
                 .with_context(|| format!("{} is damaged", path.display()))?,
         };
+        let scratch = config.storage.scratch.as_ref().map(std::path::absolute).transpose()?;
         let mut settings = Self {
+            scratch: scratch.map(|folder| folder.into_os_string().into()).or(old.scratch),
+            disk: config.storage.disk.or(old.disk),
+            cache: config.storage.cache.or(old.cache),
             name: config.name.clone().unwrap_or(old.name),
             cpus: config.cpus.or(old.cpus),
             memory: config.memory.or(old.memory),

@@ -9,8 +9,8 @@ use muster_model::{
     api::{
         AuthorityView, CredentialView, Directory, Identity, InviteRequest, Invited, IssuedToken, JobChange,
         JobDetail, JobSummary, JobsQuery, LogsQuery, NodeView, PeerView, QueueChange, QueueView,
-        ReleaseRequest, RemoveNodeQuery, ScaleRequest, ScraperRequest, Status, Submitted, TaskView,
-        TasksQuery, UsageQuery, UsageReport, UserChange, UserView, WaitQuery, Why, logs_header,
+        ReleaseRequest, RemoveNodeQuery, RemoveServerQuery, ScaleRequest, ScraperRequest, Status, Submitted,
+        TaskView, TasksQuery, UsageQuery, UsageReport, UserChange, UserView, WaitQuery, Why, logs_header,
     },
 };
 
@@ -30,6 +30,9 @@ const NODE_HOLD: Duration = Duration::from_secs(10);
 
 /// How long it may take to explain a job, behind a deep backlog.
 pub(crate) const WHY_HOLD: Duration = Duration::from_secs(20);
+
+/// How long it waits for the files of a node or a server that is to be removed.
+const REMOVAL_HOLD: Duration = Duration::from_secs(40);
 
 /// Some of a job's output.
 #[derive(Clone, Debug)]
@@ -175,7 +178,8 @@ impl Client {
     /// Removes a node and revokes its token.
     pub async fn remove_node(&self, name: &str, force: bool) -> Result<(), Error> {
         let call = Call::new(Method::DELETE, format!("/v1/nodes/{}", escape(name)))
-            .query(&RemoveNodeQuery { force });
+            .query(&RemoveNodeQuery { force })
+            .held(REMOVAL_HOLD);
         self.send(&call).await.map(drop)
     }
 
@@ -230,9 +234,12 @@ impl Client {
     }
 
     /// Removes a server, and returns the servers as they are without it.
-    pub async fn remove_server(&self, address: &Address) -> Result<Directory, Error> {
+    pub async fn remove_server(&self, address: &Address, force: bool) -> Result<Directory, Error> {
         let path = format!("/v1/cluster/servers/{}", escape(&address.to_string()));
-        self.fetch(Call::new(Method::DELETE, path).direct()).await
+        self.fetch(
+            Call::new(Method::DELETE, path).query(&RemoveServerQuery { force }).direct().held(REMOVAL_HOLD),
+        )
+        .await
     }
 
     /// Writes a backup of the whole cluster to `file`, which is emptied first.

@@ -445,4 +445,7 @@ pub enum OutputSource {
     /// of what its extent will be. Nothing, if the agent knows of no such attempt.
     #[n(1)]
     Live(#[n(0)] Ticket, #[n(1)] u64),
+    /// None: the node is to upload all that it has captured of any job, and answers once that is durable.
+    #[n(32)]
+    HandOver,
 }

@@ -26,6 +26,7 @@ use crate::{
     raft::{Backing, Consensus, Disk},
     replica::SharedReplica,
     settings::Settings,
+    store::Store,
     trend::Trends,
 };
 
@@ -35,6 +36,7 @@ pub(crate) struct Context {
     /// The address that others dial.
     pub address: Address,
     pub replica: SharedReplica,
+    pub store: Store,
     pub consensus: Consensus,
     pub keyring: Arc<Keyring>,
     pub dialer: Dialer,

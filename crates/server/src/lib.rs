@@ -3,7 +3,7 @@
 //! A request comes in through `listener` and `api`, and a change goes to the `leader`, which logs
 //! it through `raft`. Once it is committed, every server applies it to its `replica`: the ledger in
 //! memory, and the `history` on disk. Servers reach each other through `peer`, and `cluster` has
-//! how they come and go.
+//! how they come and go. Staged files lie beside all that, in the `store`.
 
 mod api;
 mod census;
@@ -20,7 +20,9 @@ mod raft;
 mod replica;
 mod server;
 mod settings;
+mod store;
 mod trend;
 
 pub use server::Server;
 pub use settings::Config;
+pub use store::Bucket;

@@ -23,6 +23,7 @@ use crate::{
     preparation::{Storage, known_cluster, prepare},
     raft::{Consensus, Member},
     settings::{Settings, Standing},
+    store::{self, Store},
     trend,
 };
 
@@ -72,6 +73,8 @@ impl Server {
         self.duties.spawn(listener::serve(socket, context()));
         self.duties.spawn(neighbours::keep_in_touch(context()));
         self.duties.spawn(changes::steward(context()));
+        self.duties.spawn(store::keep_copies(context()));
+        self.duties.spawn(store::keep_sweeping(context()));
     }
 
     /// The address that others dial.
@@ -143,6 +146,7 @@ async fn assemble(
         known.map_or_else(|| ConnectionString::of_generation(&lineage, 0, vec![address.clone()]), Ok)?;
     let dialer = Dialer::new(keyring.clone());
     Ok(Context {
+        store: Store::open(folder, &settings)?,
         consensus: Consensus::start(settings.id, log, replica.clone(), dialer.clone()).await?,
         folder: folder.into(),
         settings,

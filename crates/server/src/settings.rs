@@ -10,7 +10,7 @@ use muster_model::{Address, Invite, Span};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{cluster::changes::Application, raft::LOG_FOLDER};
+use crate::{Bucket, cluster::changes::Application, raft::LOG_FOLDER};
 
 const SETTINGS_FILE: &str = "settings.json";
 const DEFAULT_LISTEN: ([u8; 4], u16) = ([127, 0, 0, 1], 7700);
@@ -39,6 +39,10 @@ pub struct Config {
     pub quarantine_window: Option<Span>,
     /// How long a quarantine lasts. With 0 there is none.
     pub quarantine_time: Option<Span>,
+    /// The bucket to keep files in, in place of the servers' disks.
+    pub bucket: Option<Bucket>,
+    /// How long an upload that no job uses is kept.
+    pub keep_unused: Option<Span>,
     /// An invite to the cluster to join, for an empty folder.
     pub join: Option<Invite>,
     /// Join as a server that never votes.
@@ -71,6 +75,8 @@ pub(crate) struct Settings {
     pub node_timeout: Span,
     pub keep_for: Span,
     pub keep_jobs: u32,
+    pub bucket: Option<Bucket>,
+    keep_unused: Option<Span>,
     quarantine_after: Option<usize>,
     quarantine_window: Option<Span>,
     quarantine_time: Option<Span>,
@@ -87,6 +93,8 @@ impl Settings {
                 parsed.with_context(|| format!("cannot read {}", path.display()))?
             }
         };
+        let is_other = |new: &Bucket| old.bucket.as_ref().is_some_and(|old| old.url != new.url);
+        let moves_files = old.standing != Standing::Blank && config.bucket.as_ref().is_some_and(is_other);
         let settings = Self {
             id: old.id,
             standing: old.standing,
@@ -96,6 +104,8 @@ impl Settings {
             node_timeout: config.node_timeout.unwrap_or(old.node_timeout),
             keep_for: config.keep_for.unwrap_or(old.keep_for),
             keep_jobs: config.keep_jobs.unwrap_or(old.keep_jobs),
+            bucket: config.bucket.clone().or(old.bucket),
+            keep_unused: config.keep_unused.or(old.keep_unused),
             quarantine_after: config.quarantine_after.or(old.quarantine_after),
             quarantine_window: config.quarantine_window.or(old.quarantine_window),
             quarantine_time: config.quarantine_time.or(old.quarantine_time),
@@ -104,6 +114,13 @@ impl Settings {
             format!("--node-timeout must be at least {SHORTEST_NODE_TIMEOUT}")
         } else if settings.keep_jobs == 0 {
             "--keep-jobs must be at least 1".into()
+        } else if settings.keep_unused() < Span::seconds(1) {
+            "--keep-unused must be at least 1s".into()
+        } else if moves_files {
+            "this server's files are in another bucket; to move them, restore a backup with the new --store"
+                .into()
+        } else if let Some(Err(error)) = settings.bucket.as_ref().map(Bucket::open) {
+            return Err(error.into());
         } else if !(1..=ABSENCES_KEPT).contains(&settings.quarantine().absences) {
             format!("--quarantine-after must be from 1 to {ABSENCES_KEPT}")
         } else if settings.quarantine_window == Some(Span(0)) {
@@ -131,6 +148,8 @@ impl Settings {
             node_timeout: Span::seconds(60),
             keep_for: Span::seconds(30 * 86_400),
             keep_jobs: 200_000,
+            bucket: None,
+            keep_unused: None,
             quarantine_after: None,
             quarantine_window: None,
             quarantine_time: None,
@@ -180,6 +199,10 @@ impl Settings {
             window: self.quarantine_window.unwrap_or(usual.window),
             length: self.quarantine_time.unwrap_or(usual.length),
         }
+    }
+
+    pub fn keep_unused(&self) -> Span {
+        self.keep_unused.unwrap_or(Span::seconds(86_400))
     }
 
     pub fn retention(&self) -> Retention {

@@ -63,6 +63,19 @@ impl Network {
         Some((cluster, network, hosts))
     }
 
+    /// A sandbox in which nothing has any network but a loopback of its own, or else the test is skipped.
+    pub fn of_loopback() -> Option<(Sandbox, Self)> {
+        let mut sandbox = Sandbox::new();
+        let shell = sandbox.tool("sh").arg("-ec");
+        if !shell.clone().arg("unshare --net ip link set lo up").spawn().is_success() {
+            skip("root and iproute2, to make a network namespace");
+            return None;
+        }
+        let network = Self { router: Namespace::new(&shell), shell, machines: Vec::new() };
+        sandbox.run_everything_under(network.router.entrance());
+        Some((sandbox, network))
+    }
+
     pub fn add_host(&mut self) -> Host {
         let (machine, number) = (Namespace::new(&self.shell), self.machines.len());
         let (subnet, entrance) = (format!("10.0.{number}"), machine.entrance());

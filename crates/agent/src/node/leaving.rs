@@ -3,6 +3,7 @@
 use std::{future::pending, sync::atomic::Ordering};
 
 use muster_model::{Tenure, wire::ToLeader};
+use tokio::task::JoinSet;
 
 use super::{Agent, Fatal};
 use crate::{
@@ -26,7 +27,9 @@ impl Agent {
                     self.link.hurry(grace);
                     self.link.tenure_changed(Tenure::Over);
                 }
-                Some(Step::Pack) => departure.packed(clock::now()),
+                // A volunteer has sent each task's output with its result.
+                Some(Step::Pack) if self.hello.wishes().volunteer => departure.packed(clock::now()),
+                Some(Step::Pack) => self.packing = JoinSet::from_iter([self.porter.pack()]),
                 Some(Step::Ask) => self.send(ToLeader::Leave),
                 Some(Step::GiveUp) => return Err(Fatal::Overdue),
             }

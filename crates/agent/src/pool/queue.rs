@@ -12,9 +12,12 @@ use rustix::{
 };
 
 use super::epoch::Epoch;
-use crate::protocol::{
-    journal::{BLOCK_BYTES, Claim, Note},
-    shelf::Shelf,
+use crate::{
+    porter::Porter,
+    protocol::{
+        journal::{BLOCK_BYTES, Claim, Note},
+        shelf::Shelf,
+    },
 };
 
 /// Enough of the shortest tasks to outlast several batches of results.
@@ -41,12 +44,12 @@ impl Queue {
         Ok(Self { account, reader, writer, shelf: Shelf::new()?, offered: 0 })
     }
 
-    /// Offers more of `backlog`.
-    pub fn top_up(&mut self, backlog: Backlog, epoch: &Epoch) -> io::Result<()> {
+    /// Offers more of `backlog`, up to a task whose scratch folder is not ready.
+    pub fn top_up(&mut self, backlog: Backlog, epoch: &Epoch, porter: &Porter) -> io::Result<()> {
         let depth = backlog.width.saturating_mul(DEPTH_PER_RUNNER).min(GREATEST_DEPTH);
         loop {
             let wanted = depth.saturating_sub(self.offered).min(CLAIMS_PER_WRITE);
-            let claims = self.shelve(backlog, wanted, epoch);
+            let claims = self.shelve(backlog, wanted, epoch, porter);
             if claims.is_empty() {
                 return Ok(());
             }
@@ -77,13 +80,14 @@ impl Queue {
         [self.reader.as_fd(), self.shelf.as_fd()]
     }
 
-    fn shelve(&mut self, backlog: Backlog, count: u32, epoch: &Epoch) -> Vec<u8> {
+    fn shelve(&mut self, backlog: Backlog, count: u32, epoch: &Epoch, porter: &Porter) -> Vec<u8> {
         let mut claims = Vec::new();
         for task in backlog.tasks(self.offered).take(count as usize) {
-            if self.shelf.is_full() {
+            let scratch = task.recipe().launch.staging.as_ref().map(|_| porter.scratch(task.ticket));
+            if self.shelf.is_full() || matches!(scratch, Some(None)) {
                 break;
             }
-            let particulars = self.shelf.put(&task);
+            let particulars = self.shelf.put(&task, scratch.flatten());
             let claim =
                 Claim { ticket: task.ticket, lane: task.lane(), job: task.job(), particulars, seal: 0 };
             let seal = epoch.seal(&claim, self.account.as_deref());

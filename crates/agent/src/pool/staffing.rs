@@ -9,17 +9,17 @@ use muster_model::{
 };
 
 use super::{Pool, Slot, queue::Queue, tell};
-use crate::{os::clock, protocol::orders::Order};
+use crate::{os::clock, porter::Porter, protocol::orders::Order};
 
 impl Pool {
     /// Brings the runners up to date with `link`: its lease, and the tickets that may start.
-    pub fn dispatch(&mut self, link: &mut AgentLink, now: Uptime) {
+    pub fn dispatch(&mut self, link: &mut AgentLink, porter: &Porter, now: Uptime) {
         if self.lease != link.lease() {
             self.lease = link.lease();
             let busy = self.runners.values().filter(|runner| runner.lane.is_some());
             busy.for_each(|runner| tell(runner, &Order::Lease(self.lease)));
         }
-        let failed = |backlog: Backlog| Some((backlog.lane, self.staff(backlog).err()?));
+        let failed = |backlog: Backlog| Some((backlog.lane, self.staff(backlog, porter).err()?));
         for (lane, error) in Vec::from_iter(link.backlogs(now).filter_map(failed)) {
             self.fault(Some(lane), &error.to_string(), link);
         }
@@ -63,11 +63,11 @@ impl Pool {
         }
     }
 
-    fn staff(&mut self, backlog: Backlog) -> io::Result<()> {
+    fn staff(&mut self, backlog: Backlog, porter: &Porter) -> io::Result<()> {
         if self.resting && self.members(backlog.lane).is_empty() {
             return Ok(());
         }
-        let offered = self.top_up(backlog)?;
+        let offered = self.top_up(backlog, porter)?;
         let members = self.members(backlog.lane);
         let vacancies = (backlog.width as usize).saturating_sub(members.len());
         if vacancies == 0 || self.resting {
@@ -78,7 +78,7 @@ impl Pool {
     }
 
     /// Returns how many tickets are on offer.
-    fn top_up(&mut self, backlog: Backlog) -> io::Result<usize> {
+    fn top_up(&mut self, backlog: Backlog, porter: &Porter) -> io::Result<usize> {
         let queue = match &mut self.crews.entry(backlog.lane).or_default().queue {
             Some(queue) if !queue.is_used_up() => queue,
             other => {
@@ -86,7 +86,7 @@ impl Pool {
                 other.insert(Queue::new(first.map(|task| task.recipe().launch.account.clone()))?)
             }
         };
-        queue.top_up(backlog, &self.epoch)?;
+        queue.top_up(backlog, &self.epoch, porter)?;
         Ok(queue.offered() as usize)
     }
 

@@ -54,6 +54,29 @@ pub struct Particulars {
     /// What a member is told of its gang.
     #[n(6)]
     pub gang: Option<Variables>,
+    /// The folder that a staged task runs in.
+    #[n(12)]
+    pub scratch: Option<OsText>,
+    /// Why it has none, and must fail in its turn.
+    #[n(13)]
+    pub obstacle: Option<Obstacle>,
+}
+
+/// A staged task's folder, or why it could not be laid out.
+pub type Scratch = Result<OsText, Obstacle>;
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Obstacle {
+    #[n(0)]
+    pub cause: String,
+    #[n(1)]
+    pub is_nodes_fault: bool,
+}
+
+impl From<io::Error> for Obstacle {
+    fn from(error: io::Error) -> Self {
+        Self { cause: error.to_string(), is_nodes_fault: true }
+    }
 }
 
 impl Particulars {
@@ -94,7 +117,7 @@ impl Shelf {
     }
 
     /// Adds the [`Particulars`] of `task`, which runners can read after the next [`Self::flush`].
-    pub fn put(&mut self, task: &Task) -> Place {
+    pub fn put(&mut self, task: &Task, scratch: Option<&Scratch>) -> Place {
         let (launch, environment) = (self.put_launch(task.recipe()), self.put_environment(task.recipe()));
         if self.binding.is_none() && !task.binding().is_empty() {
             self.binding = Some(self.append(task.binding()));
@@ -108,6 +131,8 @@ impl Shelf {
             entry,
             binding: self.binding,
             gang: Variables::of(task),
+            scratch: scratch.and_then(|it| it.clone().ok()),
+            obstacle: scratch.and_then(|it| it.clone().err()),
         })
     }
 

@@ -5,6 +5,8 @@ use std::{fmt::Display, io, path::Path};
 use muster_model::{AttemptState, Detail, Ending, limits, printable};
 use rustix::io::Errno;
 
+use crate::protocol::shelf::Obstacle;
+
 /// What a shell exits with when a program is missing, and when it cannot be run.
 const NOT_FOUND: u8 = 127;
 const CANNOT_RUN: u8 = 126;
@@ -58,6 +60,16 @@ impl Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::of_node("start the task", error)
+    }
+}
+
+impl From<&Obstacle> for Failure {
+    fn from(Obstacle { cause, is_nodes_fault }: &Obstacle) -> Self {
+        let (attempt, cause) = (
+            "lay out the task's inputs".to_owned(),
+            &cause[..cause.floor_char_boundary(limits::MESSAGE_BYTES)],
+        );
+        if *is_nodes_fault { Self::of_node(attempt, cause) } else { Self::impossible(attempt, cause) }
     }
 }
 

@@ -89,7 +89,7 @@ struct Lane {
     shelf: File,
 }
 
-/// What is made once for consecutive tasks of one group.
+/// What is made once for consecutive tasks of one group, unless each has a folder of its own.
 struct Prepared {
     place: Place,
     launch: Launch,
@@ -176,12 +176,13 @@ impl Runner {
 
     fn run(&mut self, claim: Claim, lane: &Lane) -> Result<Ending, Failure> {
         let task: Particulars = claim.particulars.fetch(&lane.shelf)?;
+        task.obstacle.as_ref().map_or(Ok(()), |obstacle| Err(Failure::from(obstacle)))?;
         let account = match &mut self.account {
             Some(account) => account,
             none => none.insert(Account::assume(lane.account.as_deref(), &self.setup)?),
         };
         let prepared = match &mut self.prepared {
-            Some(prepared) if prepared.place == task.launch => prepared,
+            Some(prepared) if prepared.place == task.launch && task.scratch.is_none() => prepared,
             other => other.insert(Prepared::new(&task, lane, account, &self.setup)?),
         };
         let Prepared { launch, command, streams, .. } = prepared;
@@ -235,7 +236,8 @@ impl Runner {
 
 impl Prepared {
     fn new(task: &Particulars, lane: &Lane, account: &Account, setup: &Setup) -> Result<Self, Failure> {
-        let launch = task.launch.fetch(&lane.shelf)?;
+        let mut launch: Launch = task.launch.fetch(&lane.shelf)?;
+        launch.cwd = task.scratch.clone().or(launch.cwd);
         let binding = task.binding.map(|place| place.fetch(&lane.shelf)).transpose()?.unwrap_or_default();
         let command = Command::new(&launch, binding, task.environment.fetch(&lane.shelf)?, account, setup)?;
         Ok(Self { place: task.launch, launch, command, streams: Streams::new()? })

@@ -1,7 +1,7 @@
 //! Which files an attempt is given, and which a job has made. Nothing else can be read.
 
 use muster_model::{
-    GroupId, GroupSpec, NodeId, Ticket,
+    GroupId, GroupSpec, JobId, NodeId, Ticket,
     files::{Attachment, Bundle, Space},
 };
 
@@ -49,6 +49,15 @@ impl Ledger {
         let held = self.node(node)?.open().find(|held| held.tickets.contains(ticket))?;
         let position = held.position + (ticket.0 - held.tickets.first.0) as u32;
         Some(OpenAttempt { job: self.job(held.group.job)?, group: held.group.number, position, ticket })
+    }
+
+    /// Where the results of a job's open tickets would go.
+    pub fn open_spaces(&self, job: JobId) -> impl Iterator<Item = Space> {
+        let open = self.holders(job).flat_map(|(_, node)| node.open()).filter(move |it| it.group.job == job);
+        open.flat_map(|held| {
+            let tasks = held.positions().zip(held.tickets.iter());
+            tasks.map(move |(position, ticket)| Space::Attempt(held.group, position, ticket))
+        })
     }
 
     /// What goes into an attempt's scratch folder, starting at `from`.

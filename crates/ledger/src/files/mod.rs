@@ -103,6 +103,11 @@ impl Files {
         self.between(space, space)
     }
 
+    /// The bundles that a job's attempts and nodes have sent.
+    pub fn of_job(&self, job: JobId) -> impl Iterator<Item = Bundle> {
+        self.bundles.get(&Keeper::Job(job)).into_iter().flat_map(|part| part.keys().copied())
+    }
+
     /// What the attempt of that number sent back.
     pub fn of_attempt(&self, group: GroupId, position: u32, attempt: u32) -> Option<(Bundle, &Stored)> {
         self.of_tasks(group, position, position).find(|(_, stored)| stored.attempt == Some(attempt))

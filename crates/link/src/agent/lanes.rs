@@ -19,6 +19,8 @@ pub struct Backlog<'a> {
     pub lane: LaneId,
     /// How many of its tickets may run at once.
     pub width: u32,
+    /// How many more could run beside those that do.
+    pub vacancies: u32,
     waiting: &'a VecDeque<Run>,
 }
 
@@ -31,6 +33,16 @@ impl<'a> Backlog<'a> {
             let tickets = run.tickets.first.0 + u64::from(skipped_here)..run.tickets.end().0;
             tickets.map(|ticket| run.task(Ticket(ticket)))
         })
+    }
+
+    /// Those of the waiting tasks that run in scratch folders, each with how many wait before it.
+    pub fn staged(self) -> impl Iterator<Item = (u32, Task)> + 'a {
+        let placed = self
+            .waiting
+            .iter()
+            .scan(0, |next, run| Some((std::mem::replace(next, *next + run.tickets.count), run)));
+        let staged = placed.filter(|(_, run)| run.recipe.launch.staging.is_some());
+        staged.flat_map(|(first, run)| (first..).zip(run.tickets.iter().map(|ticket| run.task(ticket))))
     }
 
     pub(super) fn meets(self, tickets: &TicketSet) -> bool {
@@ -232,7 +244,12 @@ impl Lanes {
 
     pub(super) fn backlogs(&self) -> impl Iterator<Item = Backlog<'_>> {
         let backed_up = self.lanes.iter().filter(|(_, lane)| !lane.waiting.is_empty());
-        backed_up.map(|(&id, lane)| Backlog { lane: id, width: lane.width, waiting: &lane.waiting })
+        backed_up.map(|(&id, lane)| Backlog {
+            lane: id,
+            width: lane.width,
+            vacancies: lane.width.saturating_sub(lane.running),
+            waiting: &lane.waiting,
+        })
     }
 
     pub(super) fn running(&self) -> impl Iterator<Item = Ticket> {
@@ -245,6 +262,14 @@ impl Lanes {
 
     pub(super) fn is_empty(&self) -> bool {
         self.lanes.is_empty() && !self.has_disowned()
+    }
+
+    pub(super) fn is_waiting(&self, ticket: Ticket) -> bool {
+        self.lanes.values().flat_map(|lane| &lane.waiting).any(|run| run.tickets.contains(ticket))
+    }
+
+    pub(super) fn is_disowned(&self, ticket: Ticket) -> bool {
+        self.disowned.contains(&ticket)
     }
 
     pub(super) fn has_disowned(&self) -> bool {

@@ -289,6 +289,31 @@ impl AgentLink {
         }
     }
 
+    /// Keeps the result of `ticket` from being reported until [`Self::let_go`], as its files must go first.
+    pub fn withhold(&mut self, ticket: Ticket) {
+        self.outbox.withhold(ticket);
+    }
+
+    /// The tickets that have ended, and whose results are withheld.
+    pub fn withheld(&self) -> impl Iterator<Item = Ticket> {
+        self.outbox.withheld()
+    }
+
+    /// Lets a result be reported, with that `ending` in place of its own.
+    pub fn let_go(&mut self, ticket: Ticket, ending: Option<Ending>) {
+        self.outbox.let_go(ticket, ending);
+    }
+
+    /// Whether a ticket's task runs, or has ended and its result is withheld.
+    pub fn has_started(&self, ticket: Ticket) -> bool {
+        self.lanes.is_running(ticket) || self.lanes.is_disowned(ticket) || self.outbox.is_withheld(ticket)
+    }
+
+    /// The same, or that it waits in a lane.
+    pub fn has(&self, ticket: Ticket) -> bool {
+        self.has_started(ticket) || self.lanes.is_waiting(ticket)
+    }
+
     /// How `ticket` ended, until the ledger has that.
     pub fn ending(&self, ticket: Ticket) -> Option<&Ending> {
         self.outbox.ending(ticket)
@@ -421,6 +446,9 @@ impl AgentLink {
 
     fn stop(&mut self, tickets: &TicketSet, reason: StopReason) -> Vec<Ticket> {
         self.recall(tickets);
+        if reason == StopReason::Cancelled {
+            self.outbox.cancel_withheld(tickets);
+        }
         self.lanes.stop(tickets, reason)
     }
 }

@@ -1,9 +1,9 @@
 //! What became of tickets, kept until the ledger has it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use muster_model::{
-    Detail, Ending, Ticket, Tickets, limits,
+    AttemptState, Detail, Ending, Ticket, Tickets, limits,
     wire::{Finished, Report, Uptime},
 };
 
@@ -26,7 +26,7 @@ enum Outcome {
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
-    /// Oldest first. The first `sent` of them have been reported on this connection.
+    /// In the order of reporting. The first `sent` of them have been reported on this connection.
     unrecorded: VecDeque<(Bookmark, Outcome)>,
     sent: usize,
     next: Bookmark,
@@ -34,19 +34,60 @@ pub(super) struct Outbox {
     in_flight: VecDeque<(u64, usize)>,
     last_report: u64,
     tails_sent: Recent<Round, usize, FAILING_JOBS>,
+    /// Tickets whose results are not to be reported until they are let go.
+    to_withhold: BTreeSet<Ticket>,
+    /// Those of them that have ended.
+    withheld: BTreeMap<Ticket, (Bookmark, Round, Finished)>,
 }
 
 impl Outbox {
-    pub(super) fn finished(&mut self, round: Round, mut result: Finished) {
+    pub(super) fn finished(&mut self, round: Round, result: Finished) {
+        let bookmark = self.next_bookmark();
+        match self.to_withhold.remove(&result.ticket) {
+            true => drop(self.withheld.insert(result.ticket, (bookmark, round, result))),
+            false => self.queue(bookmark, round, result),
+        }
+    }
+
+    pub(super) fn withhold(&mut self, ticket: Ticket) {
+        self.to_withhold.insert(ticket);
+    }
+
+    pub(super) fn withheld(&self) -> impl Iterator<Item = Ticket> {
+        self.withheld.keys().copied()
+    }
+
+    pub(super) fn is_withheld(&self, ticket: Ticket) -> bool {
+        self.withheld.contains_key(&ticket)
+    }
+
+    pub(super) fn let_go(&mut self, ticket: Ticket, ending: Option<Ending>) {
+        self.to_withhold.remove(&ticket);
+        if let Some((bookmark, round, result)) = self.withheld.remove(&ticket) {
+            self.queue(bookmark, round, Finished { ending: ending.unwrap_or(result.ending), ..result });
+        }
+    }
+
+    /// Nobody waits for the outputs of these any more.
+    pub(super) fn cancel_withheld(&mut self, tickets: &TicketSet) {
+        for ticket in Vec::from_iter(self.withheld().filter(|&ticket| tickets.contains(ticket))) {
+            let success =
+                self.ending(ticket).filter(|ending| ending.state == AttemptState::Succeeded).cloned();
+            self.let_go(ticket, success.map(|ending| Ending { state: AttemptState::Cancelled, ..ending }));
+        }
+    }
+
+    fn queue(&mut self, bookmark: Bookmark, round: Round, mut result: Finished) {
         if let Some(detail) = &mut result.ending.detail {
             self.trim(round, detail);
         }
         result.ending.detail.take_if(|detail| **detail == Detail::default());
-        self.push(Outcome::Finished(result));
+        self.unrecorded.push_back((bookmark, Outcome::Finished(result)));
     }
 
     pub(super) fn returned(&mut self, tickets: Tickets) {
-        self.push(Outcome::Returned(tickets));
+        let bookmark = self.next_bookmark();
+        self.unrecorded.push_back((bookmark, Outcome::Returned(tickets)));
     }
 
     pub(super) fn report(&mut self, now: Uptime) -> Option<Report> {
@@ -78,16 +119,20 @@ impl Outbox {
     /// On a new connection, whatever concerns an `open` ticket is reported again, and the rest forgotten.
     pub(super) fn start_over(&mut self, open: &TicketSet) {
         self.unrecorded.retain(|(_, outcome)| open.inside(outcome.tickets()).next().is_some());
+        self.withheld.retain(|&ticket, _| open.contains(ticket));
         self.in_flight.clear();
         self.sent = 0;
         self.last_report = 0;
     }
 
     pub(super) fn tickets(&self) -> impl Iterator<Item = Tickets> {
-        self.unrecorded.iter().map(|(_, outcome)| outcome.tickets())
+        self.unrecorded.iter().map(|(_, outcome)| outcome.tickets()).chain(self.withheld().map(Tickets::one))
     }
 
     pub(super) fn ending(&self, ticket: Ticket) -> Option<&Ending> {
+        if let Some((.., result)) = self.withheld.get(&ticket) {
+            return Some(&result.ending);
+        }
         self.unrecorded.iter().rev().find_map(|(_, outcome)| match outcome {
             Outcome::Finished(result) if result.ticket == ticket => Some(&result.ending),
             _ => None,
@@ -99,12 +144,13 @@ impl Outbox {
     }
 
     pub(super) fn is_recorded(&self, bookmark: Bookmark) -> bool {
-        self.unrecorded.front().is_none_or(|&(oldest, _)| oldest >= bookmark)
+        let mut open = self.unrecorded.iter().map(|it| it.0).chain(self.withheld.values().map(|it| it.0));
+        open.all(|other| other >= bookmark)
     }
 
-    fn push(&mut self, outcome: Outcome) {
-        self.unrecorded.push_back((self.next, outcome));
+    fn next_bookmark(&mut self) -> Bookmark {
         self.next.0 += 1;
+        Bookmark(self.next.0 - 1)
     }
 
     /// Holds a failure's details to the limits, so that a full report always fits a frame.

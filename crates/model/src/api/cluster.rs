@@ -134,6 +134,15 @@ pub struct RemoveNodeQuery {
     pub force: bool,
 }
 
+/// How to remove a server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemoveServerQuery {
+    /// Remove it even if some of its files cannot be copied to the others.
+    pub force: bool,
+}
+
 /// The cluster at a glance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Status {

@@ -59,6 +59,10 @@ pub mod path {
     pub const AGENT_TUNNEL: &str = "/v1/agent/tunnel";
     /// Followed by `/NUMBER`. Becomes the node's end of the [`crate::wire::StepCall`] of that number.
     pub const AGENT_ANSWER: &str = "/v1/agent/answer";
+    /// Followed by `/TICKET`, lists an attempt's inputs, and then by `/PART/CHECKSUM`, sends a block of them.
+    pub const AGENT_INPUTS: &str = "/v1/agent/inputs";
+    /// Followed by `/ID`. Has that server read, keep or fetch blocks.
+    pub const SERVER_FILES: &str = "/v1/server/files";
     /// Gives a server the keys that it may hold.
     pub const SERVER_KEYS: &str = "/v1/server/keys";
     /// Takes a server one step further into the cluster.

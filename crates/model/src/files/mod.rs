@@ -16,11 +16,13 @@ use ring::digest::{SHA256, digest};
 
 pub use self::{
     page::{Content, Entry, Page, Paginator},
-    path::{TASK_PLACEHOLDER, check_path, for_task, is_within, plain_path},
+    path::{check_path, for_task, plain_path},
     transfer::{Listing, ListingQuery, Part, PartContent, Sealed, UploadQuery},
 };
 use crate::{
-    Digest, GroupId, JobId, NodeId, OsText, ParseError, Size, Stream, Ticket, UserId, limits,
+    Digest, GroupId, JobId, NodeId, OsText, ParseError, Size, Stream, Ticket, UserId,
+    api::{Problem, ProblemCode},
+    limits,
     textual::json_as_text,
 };
 
@@ -33,6 +35,12 @@ pub fn stream_file(stream: Stream) -> &'static str {
         Stream::Stdout => "stdout",
         Stream::Stderr => "stderr",
     }
+}
+
+/// The name of a segment of captured output in what a node hands over. `account` is the one that a
+/// root agent kept it for.
+pub fn segment_file(account: Option<&str>, segment: u64) -> String {
+    account.map_or_else(|| segment.to_string(), |account| format!("{account}/{segment}"))
 }
 
 /// The SHA-256 hash of a block.
@@ -171,6 +179,15 @@ impl Staging {
     /// The outputs of the task of that index.
     pub fn outputs_of(&self, index: u32) -> Vec<Vec<u8>> {
         self.outputs.iter().map(|pattern| for_task(&plain_path(&pattern.0), index)).collect()
+    }
+
+    /// Refuses outputs that hold so many bytes, if that is too many.
+    pub fn admit(&self, bytes: u64) -> Result<(), Problem> {
+        if bytes <= self.limit.0 {
+            return Ok(());
+        }
+        let why = format!("they hold more than the limit of {}; give the group a larger `disk`", self.limit);
+        Err(ProblemCode::TooLarge.because(why))
     }
 
     /// The most that one attempt may upload: its outputs, its streams and the pages that list them.

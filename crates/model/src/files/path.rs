@@ -3,7 +3,7 @@
 use crate::{OsText, ParseError, limits, textual::refuse};
 
 /// Stands for a task's index in an input or an output.
-pub const TASK_PLACEHOLDER: &str = "{task}";
+const TASK_PLACEHOLDER: &str = "{task}";
 
 /// What Linux allows for one name.
 const NAME_BYTES: usize = 255;
@@ -53,11 +53,6 @@ pub fn for_task(mut pattern: &[u8], index: u32) -> Vec<u8> {
     path
 }
 
-/// Whether `path` is `folder` or lies in it.
-pub fn is_within(path: &[u8], folder: &[u8]) -> bool {
-    path.strip_prefix(folder).is_some_and(|rest| folder.is_empty() || matches!(rest, [] | [b'/', ..]))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,6 +67,5 @@ mod tests {
         }
         assert_eq!((plain_path(b"./a//b/"), plain_path(b"//a")), (b"a/b".into(), b"/a".into()));
         assert_eq!(for_task(b"{task}/{{task}}{x}", 12), b"12/{12}{x}");
-        assert!(is_within(b"a/b", b"a") && is_within(b"a", b"a") && !is_within(b"ab", b"a"));
     }
 }

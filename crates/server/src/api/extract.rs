@@ -83,12 +83,17 @@ impl<T: serde::Serialize> IntoResponse for Json<T> {
 
 /// Reads a body of at most `limit` bytes. One that is announced as larger is refused unread.
 pub(super) async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
+    read_body_within(body, limit, BODY_TIMEOUT).await
+}
+
+/// The same, for a body that may take that long.
+pub(super) async fn read_body_within(body: Body, limit: usize, patience: Duration) -> Result<Bytes, Problem> {
     let too_large =
         || ProblemCode::TooLarge.because(format!("the request is past the limit of {}", Size(limit as u64)));
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
+    match tokio::time::timeout(patience, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(invalid(format!("the request was cut short: {error}"))),

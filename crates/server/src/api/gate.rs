@@ -11,7 +11,10 @@ use axum::{
 use hyper::service::Service;
 use muster_model::{
     Address, VERSION,
-    api::{Problem, ProblemCode, header, path::AGENT_LINK},
+    api::{
+        Problem, ProblemCode, header,
+        path::{AGENT_LINK, SERVER_FILES},
+    },
     wire::PROTOCOL,
 };
 
@@ -91,6 +94,14 @@ impl Api {
         let at_first_sight = identify(request.headers(), is_known);
         check_protocol(request.headers())?;
         if request.uri().path() == DIRECTORY_PATH && at_first_sight.is_ok() {
+            return Ok(self.route(request).await);
+        }
+
+        // These are for one server in particular, whoever leads.
+        if request.uri().path().starts_with(SERVER_FILES)
+            && let Ok(caller @ Caller::Server(_)) = at_first_sight
+        {
+            request.extensions_mut().insert(caller);
             return Ok(self.route(request).await);
         }
 

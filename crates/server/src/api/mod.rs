@@ -6,6 +6,7 @@ mod caller;
 mod changes;
 mod events;
 mod extract;
+mod files;
 mod gangs;
 mod gate;
 mod halts;
@@ -129,6 +130,11 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(task_map::task_map))
         .routes(routes!(runs::runs))
         .routes(routes!(logs::logs))
+        .routes(routes!(files::upload::missing_blocks))
+        .routes(routes!(files::upload::upload_block))
+        .routes(routes!(files::upload::seal_bundle))
+        .routes(routes!(files::download::outputs))
+        .routes(routes!(files::download::output_block))
         .routes(routes!(status::status))
         .routes(routes!(servers::directory))
         .routes(routes!(servers::remove_server))
@@ -181,6 +187,12 @@ impl Api {
             .route(path::AGENT_LINK, get(agents::link))
             .route(&format!("{}/{{ticket}}", path::AGENT_TUNNEL), get(agents::tunnel))
             .route(&format!("{}/{{number}}", path::AGENT_ANSWER), get(steps::answer))
+            .route(&format!("{}/{{ticket}}", path::AGENT_INPUTS), get(files::download::inputs))
+            .route(
+                &format!("{}/{{ticket}}/{{part}}/{{checksum}}", path::AGENT_INPUTS),
+                get(files::download::input_block),
+            )
+            .route(&format!("{}/{{server}}", path::SERVER_FILES), post(files::errand))
             .route(path::SERVER_KEYS, post(servers::keys))
             .route(path::SERVER_ENLIST, post(servers::enlist))
             .fallback(no_route)

@@ -1,11 +1,16 @@
 //! Listing, draining and removing nodes.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
 use muster_ledger::{Command, Lane, Ledger, Node, Presence};
 use muster_model::{
-    Amount, Device, UserId,
-    api::{DeviceView, NodeView, NodesQuery, RemoveNodeQuery},
+    Amount, Device, NodeId, UserId,
+    api::{DeviceView, NodeView, NodesQuery, Problem, ProblemCode, RemoveNodeQuery},
+    limits, printable,
+    wire::{OutputRead, OutputSource},
 };
+use tokio::time::timeout;
 
 use super::{
     Answer, Shared,
@@ -14,6 +19,11 @@ use super::{
     search::{self, STRETCH},
 };
 use crate::context::Context;
+
+/// How long a request to remove a node waits for its output, before the caller is told to ask again.
+const HAND_OVER_HOLD: Duration = Duration::from_secs(20);
+/// How long a forced removal waits for it.
+const FORCED_HAND_OVER: Duration = Duration::from_secs(3);
 
 fn device_view(node: &Node, device: &Device) -> DeviceView {
     let held_by = |lane: &Lane| {
@@ -148,6 +158,8 @@ async fn set_draining(context: &Context, by: UserId, name: &str, draining: bool)
 }
 
 /// Remove a node and revoke its token
+///
+/// One that is connected uploads its tasks' output first. While that lasts the answer is 503.
 #[utoipa::path(
     delete, path = "/v1/nodes/{name}", tag = "nodes", params(("name" = String, Path), RemoveNodeQuery),
     responses((status = NO_CONTENT, description = "Removed"))
@@ -159,6 +171,30 @@ pub(super) async fn remove_node(
     Query(query): Query<RemoveNodeQuery>,
 ) -> Answer<StatusCode> {
     let node = context.replica.read().ledger.node_named(&name)?;
+    match query.force {
+        true => drop(timeout(FORCED_HAND_OVER, hand_over(&context, node, true)).await),
+        false => hand_over(&context, node, false).await?,
+    }
     context.commit_for(by, Command::RemoveNode { node, force: query.force }).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Has a node that is about to be removed upload its captured output, if it is there to be asked.
+async fn hand_over(context: &Context, id: NodeId, even_if_busy: bool) -> Result<(), Problem> {
+    let is_to_ask =
+        |node: &&Node| node.presence == Presence::Connected && (even_if_busy || node.lanes.is_empty());
+    let name = context.replica.ledger().node(id).filter(is_to_ask).map(|node| node.name().to_owned());
+    let Some(name) = name.filter(|_| !id.is_host()) else { return Ok(()) };
+    // Or a task could come and go meanwhile, and leave output behind.
+    context.commit(Command::Drain(id, true)).await?;
+    let (job, account, stream) = Default::default();
+    let read = OutputRead { number: 0, job, account, stream, source: OutputSource::HandOver };
+    match timeout(HAND_OVER_HOLD, context.leader()?.read_output(id, read)).await {
+        Ok(Some(Ok(_))) => Ok(()),
+        Ok(Some(Err(fault))) => Err(ProblemCode::Conflict.because(format!(
+            "node {name} cannot upload its tasks' output: {}; it is drained, and --force removes it without that",
+            printable(&fault[..fault.floor_char_boundary(limits::MESSAGE_BYTES)])
+        ))),
+        _ => Err(ProblemCode::Unavailable.because(format!("node {name} is still uploading its tasks' output"))),
+    }
 }

@@ -10,7 +10,7 @@ use axum::{
 use muster_ledger::Command;
 use muster_model::{
     Address, OsText,
-    api::{AuthorityView, Directory, DirectoryQuery, EventKind, ProblemCode},
+    api::{AuthorityView, Directory, DirectoryQuery, EventKind, ProblemCode, RemoveServerQuery},
     codec,
 };
 use tokio::time::timeout;
@@ -52,17 +52,20 @@ pub(super) async fn directory(context: Shared, Query(query): Query<DirectoryQuer
 }
 
 /// Remove a server
+///
+/// Its files are copied to the others first. While that lasts the answer is 503.
 #[utoipa::path(
-    delete, path = "/v1/cluster/servers/{address}", tag = "cluster", params(("address" = String, Path)),
+    delete, path = "/v1/cluster/servers/{address}", tag = "cluster", params(("address" = String, Path), RemoveServerQuery),
     responses((status = OK, description = "The cluster without it", body = Directory))
 )]
 pub(super) async fn remove_server(
     context: Shared,
     Admin(by): Admin,
     Path(address): Path<String>,
+    Query(query): Query<RemoveServerQuery>,
 ) -> Answer<Json<Directory>> {
     let address: Address = address.parse().map_err(invalid)?;
-    context.remove_server(&address).await?;
+    context.remove_server(&address, query.force).await?;
     context.commit_for(by, Command::about_server(&address, EventKind::Removed)).await?;
     Ok(Json(context.directory.borrow().clone()))
 }
@@ -97,7 +100,7 @@ fn authority_view(context: &crate::context::Context) -> Answer<Json<AuthorityVie
 
 /// Download a backup
 ///
-/// It holds all that was acknowledged before the request, and the authority's key.
+/// It holds all that was acknowledged before the request, its files, and the authority's key.
 #[utoipa::path(
     get, path = "/v1/cluster/backup", tag = "cluster",
     responses((status = OK, description = "For `muster server --restore`", content_type = "application/octet-stream"))
@@ -106,7 +109,7 @@ pub(super) async fn back_up(context: Shared, Admin(by): Admin) -> Answer<impl In
     context.commit_for(by, Command::about_server(&context.address, EventKind::BackedUp)).await?;
     context.consensus.checkpoint().await.map_err(internal)?;
     let stored = context.replica.read().history.stored().clone();
-    let bytes = backup::write(&context.keyring.tls().keys, stored);
+    let bytes = backup::write(context.0.clone(), stored).await.map_err(internal)?;
     Ok(([(CONTENT_TYPE, "application/octet-stream")], Body::from_stream(bytes)))
 }
 

@@ -38,7 +38,7 @@ pub(super) struct Task<'a> {
 pub(super) struct Selection<'a> {
     replica: &'a Replica,
     job: &'a Job,
-    groups: Range<u32>,
+    pub groups: Range<u32>,
     index: Option<u32>,
 }
 

@@ -1,27 +1,32 @@
 //! Backups, and starting a cluster again from one.
 //!
 //! A backup is a line that names the format, and then frames: the keys, the pieces of a checkpoint,
-//! and an empty piece. Each frame is its length and its CRC-32, little-endian, and then its bytes.
+//! an empty piece, the blocks of its files, and another empty piece.
+//! Each frame is its length and its CRC-32, little-endian, and then its bytes.
 
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
+    sync::Arc,
     time::SystemTime,
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use muster_client::{DataFolder, TOKEN_FILE, random, save_token};
-use muster_ledger::Command;
+use muster_client::{DataFolder, TOKEN_FILE, random, save_token, staging::on_disk};
+use muster_ledger::{Command, Ledger};
 use muster_model::{Secret, Timestamp, Token, codec};
+use tokio::sync::mpsc;
 
 use crate::{
+    context::Context,
     history::{HISTORY_FILE, HistoryFile, Stored, transfer},
     keys::Keys,
     raft::{self, Entry},
     replica::SharedReplica,
     settings::Settings,
+    store::archive,
 };
 
 const FORMAT_LINE: &str = "muster backup 1\n";
@@ -31,10 +36,18 @@ fn frame(bytes: Vec<u8>) -> Vec<u8> {
 }
 
 /// The bytes of a backup.
-pub(crate) fn write(keys: &Keys, stored: Stored) -> impl Stream<Item = io::Result<Vec<u8>>> + use<> {
-    let head = [FORMAT_LINE.into(), frame(codec::encode(keys))];
-    let mut pieces = transfer::pieces(stored);
-    stream::iter(head.map(Ok)).chain(stream::poll_fn(move |waker| pieces.poll_recv(waker)).map_ok(frame))
+pub(crate) async fn write(
+    context: Arc<Context>,
+    stored: Stored,
+) -> Result<impl Stream<Item = io::Result<Vec<u8>>> + use<>> {
+    let head = [FORMAT_LINE.into(), frame(codec::encode(&context.keyring.tls().keys))];
+    let checkpoint = stored.clone();
+    let bundles = on_disk(move || {
+        checkpoint.ledger().map(|state| Ledger::from(state).files().all().map(|(bundle, _)| bundle).collect())
+    });
+    let blocks = archive::pieces(context, bundles.await?);
+    let all_of = |mut pieces: mpsc::Receiver<_>| stream::poll_fn(move |waker| pieces.poll_recv(waker));
+    Ok(stream::iter(head.map(Ok)).chain(all_of(transfer::pieces(stored)).chain(all_of(blocks)).map_ok(frame)))
 }
 
 fn read_frame(file: &mut impl Read) -> Result<Vec<u8>> {
@@ -47,8 +60,8 @@ fn read_frame(file: &mut impl Read) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Copies a backup's checkpoint into `history`, and returns its keys.
-fn unpack_file(source: &Path, history: &mut HistoryFile) -> Result<Keys> {
+/// Copies a backup's checkpoint into `history` and its files into `folder`, and returns its keys.
+async fn unpack_file(source: &Path, folder: &Path, history: &mut HistoryFile) -> Result<Keys> {
     let mut file = BufReader::new(File::open(source)?);
     let mut line = Vec::new();
     file.by_ref().take(64).read_until(b'\n', &mut line)?;
@@ -61,15 +74,21 @@ fn unpack_file(source: &Path, history: &mut HistoryFile) -> Result<Keys> {
     }
     let keys = codec::decode(&read_frame(&mut file)?)?;
     history.replace(transfer::records(std::iter::repeat_with(|| read_frame(&mut file))))?;
+    archive::restore(folder, || read_frame(&mut file)).await?;
     Ok(keys)
 }
 
 /// Copies a stopped server's checkpoint into `history`, and returns its keys and all of its log.
 /// Entries that may never have been committed count too: some of them may have been acknowledged.
-async fn unpack_folder(source: &Path, history: &mut HistoryFile) -> Result<(Keys, Vec<Entry>)> {
+async fn unpack_folder(
+    source: &Path,
+    folder: &Path,
+    history: &mut HistoryFile,
+) -> Result<(Keys, Vec<Entry>)> {
     let keys = Keys::load(source)?.context("it is not a server's data folder")?;
     let _held = DataFolder::open(source, "server")?;
     ensure!(keys.holds_authority(), "that server did not vote, so it lacks the authority's key");
+    archive::copy_folder(source, folder).await?;
     let mut theirs = HistoryFile::at(&source.join(HISTORY_FILE));
     let stored = theirs.stored()?;
     // A young server has no checkpoint yet, and all of its state is in its log.
@@ -84,8 +103,8 @@ async fn unpack_folder(source: &Path, history: &mut HistoryFile) -> Result<(Keys
 pub(crate) async fn restore(folder: &Path, source: &Path, settings: &Settings) -> Result<()> {
     let mut history = HistoryFile::at(&folder.join(HISTORY_FILE));
     let (keys, log) = match source.is_dir() {
-        true => unpack_folder(source, &mut history).await?,
-        false => (unpack_file(source, &mut history)?, Vec::new()),
+        true => unpack_folder(source, folder, &mut history).await?,
+        false => (unpack_file(source, folder, &mut history).await?, Vec::new()),
     };
     drop(history);
     keys.save(folder)?;

@@ -81,7 +81,7 @@ impl Context {
         Ok(())
     }
 
-    pub async fn remove_server(&self, address: &Address) -> Result<(), Problem> {
+    pub async fn remove_server(&self, address: &Address, force: bool) -> Result<(), Problem> {
         let _one_at_a_time = self.changing.lock().await;
         let Some((id, seat)) =
             self.consensus.members().into_iter().find(|(_, seat)| seat.address == *address)
@@ -94,6 +94,10 @@ impl Context {
             // The caller turns to the new leader, which does the rest.
             self.hand_over().await;
             return Err(no_leader());
+        }
+        match self.make_copies_good(id).await {
+            Err(problem) if force && problem.code == ProblemCode::Conflict => {}
+            copied => copied?,
         }
         self.expel(id).await?;
         // If it still runs, this is how it learns the string to forward to.

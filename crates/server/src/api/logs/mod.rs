@@ -1,6 +1,7 @@
 //! A job's output, gathered a page at a time from the nodes that keep it.
 
 mod plan;
+mod uploaded;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,7 +9,7 @@ use axum::{
     http::{HeaderMap, HeaderValue, header},
     response::IntoResponse,
 };
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use muster_ledger::Presence;
 use muster_model::{
     Extent, JobId, NodeId, Stream,
@@ -18,7 +19,7 @@ use muster_model::{
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use self::plan::{Cursor, Then};
+use self::plan::{Cursor, Keeper, Then};
 use super::{
     Answer, Shared,
     caller::Member,
@@ -35,6 +36,8 @@ const FOLLOW_HOLD: Duration = Duration::from_secs(25);
 const POLL_PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(250));
 /// How long a node may take to answer, or to come back from a restart or a failover.
 const NODE_PATIENCE: Duration = Duration::from_secs(5);
+/// Nodes or uploads that one page reads from at a time.
+const READS_AT_A_TIME: usize = 1_024;
 
 #[derive(Default)]
 struct Page {
@@ -182,27 +185,37 @@ impl Page {
 
 impl Source<'_> {
     /// Reads from all nodes at once, and joins the pieces in order. Nothing, if a node is to be waited for.
-    async fn read_stored(&self, pieces: &[(NodeId, Extent)], waits_for_nodes: bool) -> Option<Page> {
-        let mut wanted = BTreeMap::<NodeId, Vec<Extent>>::new();
-        pieces.iter().for_each(|&(node, extent)| wanted.entry(node).or_default().push(extent));
-        let reads = wanted
-            .into_iter()
-            .map(async |(node, extents)| (node, self.read(node, OutputSource::Stored(extents)).await));
+    async fn read_stored(&self, pieces: &[(Keeper, Extent)], waits_for_nodes: bool) -> Option<Page> {
+        let mut wanted = BTreeMap::<Keeper, Vec<Extent>>::new();
+        pieces.iter().for_each(|&(keeper, extent)| wanted.entry(keeper).or_default().push(extent));
+        let reads = stream::iter(wanted).map(|(keeper, extents)| self.read_from(keeper, extents));
+        let reads: Vec<_> = reads.buffer_unordered(READS_AT_A_TIME).boxed().collect().await;
         let mut page = Page::default();
         let mut unread = BTreeMap::new();
-        for (node, read) in join_all(reads).await {
+        for (keeper, read) in reads {
             match read {
-                Ok(bytes) => drop(unread.insert(node, bytes::Bytes::from(bytes))),
+                Ok(bytes) => drop(unread.insert(keeper, bytes::Bytes::from(bytes))),
                 Err(Missing::ForNow(_)) if waits_for_nodes => return None,
                 Err(Missing::ForNow(why) | Missing::ForGood(why)) => page.gap = Some(why),
             }
         }
-        for (node, extent) in pieces {
-            if let Some(bytes) = unread.get_mut(node) {
+        for (keeper, extent) in pieces {
+            if let Some(bytes) = unread.get_mut(keeper) {
                 page.bytes.extend_from_slice(&bytes.split_to(bytes.len().min(extent.length as usize)));
             }
         }
         Some(page)
+    }
+
+    async fn read_from(&self, keeper: Keeper, extents: Vec<Extent>) -> (Keeper, Result<Vec<u8>, Missing>) {
+        let read = match keeper {
+            Keeper::Servers(bundle) => self.read_sent(bundle, &extents).await,
+            Keeper::Node(node) => match self.read_handed_over(node, &extents).await {
+                Some(read) => read,
+                None => self.read(node, OutputSource::Stored(extents)).await,
+            },
+        };
+        (keeper, read)
     }
 
     async fn read(&self, node: NodeId, source: OutputSource) -> Result<Vec<u8>, Missing> {

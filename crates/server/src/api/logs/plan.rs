@@ -2,10 +2,11 @@
 
 use std::{fmt, ops::ControlFlow, str::FromStr};
 
-use muster_ledger::{Job, Packed, Phase};
+use muster_ledger::{Files, Job, Packed, Phase};
 use muster_model::{
-    Extent, JobId, NodeId, Ticket,
+    Extent, GroupId, JobId, NodeId, Ticket,
     api::{LogsQuery, Problem},
+    files::Bundle,
     limits,
 };
 
@@ -34,9 +35,18 @@ pub(super) struct Cursor {
 pub(super) struct Plan {
     pub account: String,
     /// The output of finished attempts, in order.
-    pub stored: Vec<(NodeId, Extent)>,
+    pub stored: Vec<(Keeper, Extent)>,
     /// What comes after that, unless it is the end.
     pub then: Option<(Cursor, Then)>,
+}
+
+/// Who has an attempt's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Keeper {
+    /// Its node, unless that has handed it over.
+    Node(NodeId),
+    /// The servers, as it came with the attempt's result.
+    Servers(Bundle),
 }
 
 #[derive(Debug)]
@@ -72,7 +82,13 @@ impl FromStr for Cursor {
 
 pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor) -> Result<Plan, Problem> {
     let job = replica.job(id)?;
-    let mut planner = Planner { job: &job, query, stored: Vec::new(), room: limits::OUTPUT_READ_BYTES };
+    let mut planner = Planner {
+        job: &job,
+        query,
+        files: replica.ledger.files(),
+        stored: Vec::new(),
+        room: limits::OUTPUT_READ_BYTES,
+    };
     let may_have_output = |phase, has_run| match phase {
         Phase::Blocked | Phase::Ready => has_run || query.follow,
         Phase::Granted => true,
@@ -102,7 +118,8 @@ pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor
 struct Planner<'a> {
     job: &'a Job,
     query: &'a LogsQuery,
-    stored: Vec<(NodeId, Extent)>,
+    files: &'a Files,
+    stored: Vec<(Keeper, Extent)>,
     room: u64,
 }
 
@@ -110,6 +127,12 @@ impl Planner<'_> {
     /// A worker's output is that of each of its tasks, but a whole job's lists it once.
     fn shows(&self, packed: Option<Packed>) -> bool {
         packed.is_none_or(|packed| packed.is_first) || self.query.task.is_some() || self.query.group.is_some()
+    }
+
+    fn sent_by(&self, Place { group, position }: Place, attempt: u32) -> Option<Bundle> {
+        let sends =
+            self.job.group_spec(group).sends_streams().then_some(GroupId { job: self.job.id, number: group });
+        Some(self.files.of_attempt(sends?, position, attempt)?.0)
     }
 
     /// Adds what is left of one task's output, or breaks where the page must end.
@@ -134,9 +157,13 @@ impl Planner<'_> {
             {
                 let length = self.room.min(extent.length - cursor.offset);
                 if length > 0 {
+                    let (keeper, start) = match self.sent_by(task.place, attempt.number) {
+                        Some(bundle) => (Keeper::Servers(bundle), 0),
+                        None => (Keeper::Node(attempt.node), extent.offset),
+                    };
                     self.stored.push((
-                        attempt.node,
-                        Extent { offset: extent.offset.saturating_add(cursor.offset), length, ..extent },
+                        keeper,
+                        Extent { offset: start.saturating_add(cursor.offset), length, ..extent },
                     ));
                 }
                 self.room -= length;

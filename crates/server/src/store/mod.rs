@@ -1,0 +1,78 @@
+//! The bytes of stored files, of which the ledger has only the records.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `blocks`, `bucket` | This server's own blocks, on its disk or in a bucket |
+//! | `errands` | What servers ask of each other about blocks |
+//! | `reading` | Blocks, pages and files, from whichever server has them |
+//! | `inspection` | Checking a bundle before it is accepted |
+//! | `copies` | Getting blocks and bundles onto a majority, and keeping them there |
+//! | `sweep` | Deleting what nothing keeps |
+//! | `archive` | The files in a backup |
+
+pub(crate) mod archive;
+mod blocks;
+mod bucket;
+mod copies;
+mod errands;
+mod inspection;
+mod reading;
+mod sweep;
+
+use std::{
+    collections::HashMap,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use muster_model::{
+    NodeId,
+    files::{Bundle, Space},
+};
+use parking_lot::Mutex;
+use tokio::sync::{RwLock, Semaphore};
+
+pub use self::bucket::Bucket;
+use self::{
+    blocks::Blocks,
+    errands::{Errand, Lines},
+    reading::Pages,
+};
+pub(crate) use self::{copies::keep_copies, inspection::Terms, sweep::keep_sweeping};
+use crate::settings::Settings;
+
+/// The folder of blocks in a data folder.
+const FOLDER: &str = "files";
+/// Blocks that may be on their way in at a time. More wait their turn.
+const ARRIVALS: usize = 64;
+/// How long a bundle that was secured may take to reach the ledger, at most.
+const LONGEST_PIN: Duration = Duration::from_secs(600);
+
+pub(crate) struct Store {
+    blocks: Blocks,
+    pages: Mutex<Pages>,
+    lines: Lines,
+    /// Users' bundles that this server has lately vouched for, which the ledger may not have yet.
+    pins: Mutex<HashMap<Bundle, Instant>>,
+    /// Shared while users' bundles are secured or backed up, and held alone to delete users' blocks.
+    deleting: RwLock<()>,
+    /// What each open attempt has uploaded to this leader, with its node.
+    pub spent: Mutex<HashMap<Space, (NodeId, u64)>>,
+    /// Turns to send a block: for the cluster's own, and for volunteers.
+    pub arrivals: [Semaphore; 2],
+}
+
+impl Store {
+    pub fn open(data: &Path, settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            blocks: Blocks::open(&data.join(FOLDER), settings.bucket.as_ref())?,
+            pages: Mutex::default(),
+            lines: Lines::default(),
+            pins: Mutex::default(),
+            deleting: RwLock::default(),
+            spent: Mutex::default(),
+            arrivals: [ARRIVALS; 2].map(Semaphore::new),
+        })
+    }
+}
