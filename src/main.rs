@@ -38,5 +38,6 @@ fn main() -> ExitCode {
     {
         return muster_agent::launcher_main();
     }
+    muster_agent::return_large_buffers();
     commands::Cli::parse().execute().unwrap_or_else(|error| exit::report(&error))
 }

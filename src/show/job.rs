@@ -146,8 +146,8 @@ fn explain(failure: &FailureView, stderr: Stderr) -> String {
         (AttemptState::Evicted, _) => "was evicted".into(),
         (AttemptState::Requeued, _) => "was requeued".into(),
         (AttemptState::Succeeded, _) => "exited".into(),
+        (_, Some(0) | None) => "failed".into(),
         (_, Some(code)) => format!("failed with exit code {code}"),
-        (_, None) => "failed".into(),
     };
     let mut text = format!("task {group}/{index} {ending} on {}", attempt.node);
     if attempt.number > 1 {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use muster_model::Size;
 
 use crate::{
-    muster::cluster::Cluster,
+    muster::Cluster,
     report::{Row, Target::AtMost},
     series::{
         Series,

@@ -41,6 +41,7 @@ mod uplink;
 pub use departure::Stay;
 pub use inventory::{Containers, Declaration, Offer};
 pub use node::Agent;
+pub use os::raw::return_large_buffers;
 pub use runner::{LAUNCHER_COMMAND, launcher_main, runner_main};
 pub use settings::{Choices, Config, Storage, has_joined};
 

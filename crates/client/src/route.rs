@@ -17,6 +17,7 @@ use hyper_util::rt::TokioIo;
 use muster_model::{
     Address,
     api::{Problem, ProblemCode},
+    limits,
 };
 use parking_lot::Mutex;
 use rustls::CertificateError;
@@ -252,7 +253,7 @@ impl Route {
             return Ok(Answer { headers: head.headers, body: Bytes::new(), upgraded: None, unread });
         }
 
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(body.size_hint().lower().min(limits::BLOCK_BYTES) as usize);
         let file = call.file.filter(|_| head.status.is_success());
         let unwritable = |error| Miss::Final(Error::Setup(format!("cannot write the file: {error}")));
         file.map_or(Ok(()), start_over).map_err(unwritable)?;

@@ -38,6 +38,19 @@ fn the_cache_keeps_to_its_budget_and_a_larger_input_still_arrives() {
 }
 
 #[test]
+fn queued_tasks_are_laid_out_ahead_only_within_the_budget() {
+    let cluster = Cluster::with_node("--cpus 1 --cache 1M");
+    // Every tenth task is too large to wait on the disk, and two of the others may.
+    for task in 0..60 {
+        put(&cluster, &format!("data/{task}"), noise(task, if task % 10 == 9 { 3 * MEDIUM } else { MEDIUM }));
+    }
+    let script = "find ../.. -path '*/scratch/data/*' -size +200k ! -name $MUSTER_TASK | while read other; do
+        [ ${other##*/} -lt $MUSTER_TASK ] || echo $other; done 2> /dev/null";
+    let job = cluster.submit("--count 60 --input data/{task}", script);
+    assert_eq!((job.succeeds().logs(), job.attempts().len()), (String::new(), 60));
+}
+
+#[test]
 fn disk_is_counted_like_memory() {
     let cluster = Cluster::with_node("--cpus 4 --disk 10G");
     let job = cluster.submit("--count 3 --disk 4G", "sleep 600");

@@ -181,3 +181,13 @@ fn open_descriptors() -> io::Result<Vec<c_int>> {
     let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
     Ok(names.filter_map(|name| name.to_str()?.parse().ok()).filter(|&fd| fd > 2).collect())
 }
+
+/// Has glibc give a block of a file back to the kernel once it is freed. Left alone, it learns that such
+/// sizes are usual, and then every thread that ever held some keeps them.
+pub fn return_large_buffers() {
+    #[cfg(target_env = "gnu")]
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20)] {
+        // SAFETY: It takes two numbers, and only tunes the allocator.
+        unsafe { libc::mallopt(setting, bytes) };
+    }
+}

@@ -14,7 +14,7 @@ use muster_model::{
     limits, printable,
 };
 
-use super::{owner_of, waybill::Waybill};
+use super::{Arrival, owner_of, waybill::Waybill};
 use crate::{output::OutputStore, protocol::shelf::Obstacle};
 
 const PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
@@ -71,13 +71,22 @@ async fn persist<T, F: Future<Output = Result<T, Error>>>(mut trip: impl FnMut()
 }
 
 impl Carriage {
-    /// Lays a scratch folder out, and returns how many bytes it holds.
-    pub async fn bring_in(self, waybill: Waybill, recipe: Arc<Recipe>) -> Result<u64, Obstacle> {
-        let laid_out = self.lay_out(&waybill, recipe).await;
-        laid_out
-            .map_err(|error| Obstacle { cause: error.to_string(), is_nodes_fault: is_nodes_fault(&error) })
+    /// Lays a scratch folder out, unless that would take more than the `room` that it is given.
+    pub async fn bring_in(mut self, waybill: Waybill, recipe: Arc<Recipe>, room: Option<u64>) -> Arrival {
+        self.transfers = self.transfers.up_to(room.unwrap_or(u64::MAX));
+        match (self.lay_out(&waybill, recipe).await, room) {
+            (Ok(bytes), _) => Arrival::In(Ok(bytes)),
+            (Err(Error::Refused(problem)), Some(room)) if problem.code == ProblemCode::TooLarge => {
+                Arrival::LargerThan(room)
+            }
+            (Err(error), _) => Arrival::In(Err(Obstacle {
+                cause: error.to_string(),
+                is_nodes_fault: is_nodes_fault(&error),
+            })),
+        }
     }
 
+    /// Returns how many bytes the folder holds.
     async fn lay_out(&self, waybill: &Waybill, recipe: Arc<Recipe>) -> Result<u64, Error> {
         let switches_accounts = self.switches_accounts;
         let owner = on_disk(move || switches_accounts.then(|| owner_of(&recipe.launch)).transpose()).await?;

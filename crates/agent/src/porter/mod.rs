@@ -35,6 +35,8 @@ use crate::{
 const TICKETS_AHEAD: usize = 1_024;
 /// Those of them that are worked on at a time.
 const AHEAD_AT_A_TIME: usize = 4;
+/// Groups of which it is remembered how large their inputs are.
+const SIZES_KEPT: usize = 4_096;
 /// One part in so many of the cache's budget is for their folders.
 const AHEAD_SHARE: u64 = 4;
 
@@ -75,6 +77,8 @@ enum Stage {
 pub enum Arrival {
     /// The inputs are laid out, and hold so many bytes.
     In(Result<u64, Obstacle>),
+    /// They hold more than these bytes, which is all the room that there is ahead of time.
+    LargerThan(u64),
     /// The result is uploaded, or else this ending says why not.
     Out(Ending),
 }
@@ -167,10 +171,11 @@ impl Porter {
             for (place, task) in tasks {
                 if self.loads.contains_key(&task.ticket) {
                     continue;
-                } else if place >= vacancies && !self.has_room_ahead(&task, link) {
-                    break;
                 }
-                self.bring_in(&task);
+                match (place >= vacancies).then(|| self.room_ahead(&task, link)) {
+                    Some(None) => break,
+                    room => self.bring_in(&task, room.flatten()),
+                }
                 begun.push(task.ticket);
             }
         }
@@ -197,6 +202,10 @@ impl Porter {
                 load.stage = Stage::Ready(marked.map(|_| waybill.scratch().into_os_string().into()));
             }
             (Arrival::In(_), None) => {}
+            (Arrival::LargerThan(room), _) => {
+                self.sizes.insert(load.group, room + 1);
+                self.discard(ticket, None, link);
+            }
             (Arrival::Out(ending), _) => self.discard(ticket, Some(ending), link),
         }
     }
@@ -210,7 +219,9 @@ impl Porter {
             gone.extend((was_missed && load.is_missed).then_some(ticket));
         }
         gone.into_iter().for_each(|ticket| self.discard(ticket, None, link));
-        self.sizes.retain(|&group, _| self.loads.values().any(|load| load.group == group));
+        if self.loads.is_empty() || self.sizes.len() > SIZES_KEPT {
+            self.sizes.clear();
+        }
     }
 
     /// Clears away all but the folders that the next agent needs: those of tasks that have started.
@@ -224,25 +235,24 @@ impl Porter {
         while self.removals.join_next().await.is_some() {}
     }
 
-    /// A task's inputs are taken to be as large as the last of its group's.
-    fn has_room_ahead(&self, task: &Task, link: &AgentLink) -> bool {
-        let Some(&bytes) = self.sizes.get(&task.recipe().launch.group) else { return false };
+    /// The bytes that a task may take to be laid out ahead, if it may be now. Its inputs are expected to be
+    /// as large as the last of its group's, and one of which nothing is known goes alone.
+    fn room_ahead(&self, task: &Task, link: &AgentLink) -> Option<u64> {
         let waiting = self.loads.iter().filter(|(ticket, _)| !link.has_started(**ticket));
-        let (coming, taken) = waiting.fold((0, bytes), |(coming, taken), (_, load)| {
+        let (coming, taken) = waiting.fold((0, 0u64), |(coming, taken), (_, load)| {
             (coming + usize::from(matches!(load.stage, Stage::Coming(_))), taken.saturating_add(load.bytes))
         });
-        coming < AHEAD_AT_A_TIME && taken <= self.space.cache.0 / AHEAD_SHARE
+        let room = (self.space.cache.0 / AHEAD_SHARE).checked_sub(taken)?;
+        let expected = self.sizes.get(&task.recipe().launch.group);
+        expected.map_or(coming == 0, |&bytes| coming < AHEAD_AT_A_TIME && bytes <= room).then_some(room)
     }
 
-    fn bring_in(&mut self, task: &Task) {
+    fn bring_in(&mut self, task: &Task, room: Option<u64>) {
         let (ticket, group) = (task.ticket, task.recipe().launch.group);
         let (waybill, stage) = match Waybill::issue(task, &self.space) {
             Ok(waybill) => {
-                let trip = self.carriage.clone().bring_in(waybill.clone(), task.recipe().clone());
-                (
-                    Some(waybill),
-                    Stage::Coming(self.trips.spawn(async move { (ticket, Arrival::In(trip.await)) })),
-                )
+                let trip = self.carriage.clone().bring_in(waybill.clone(), task.recipe().clone(), room);
+                (Some(waybill), Stage::Coming(self.trips.spawn(async move { (ticket, trip.await) })))
             }
             Err(error) => (None, Stage::Ready(Err(error.into()))),
         };

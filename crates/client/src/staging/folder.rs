@@ -207,7 +207,7 @@ mod tests {
     fn nothing_is_read_or_written_outside() {
         let root = tempfile::tempdir().unwrap();
         let [inside, outside] = ["inside", "outside"].map(|name| root.path().join(name));
-        [&inside, &outside].map(|folder| fs::create_dir(folder).unwrap());
+        [&inside, &outside].iter().try_for_each(fs::create_dir).unwrap();
         fs::write(outside.join("file"), "private").unwrap();
         symlink(&outside, inside.join("folder")).unwrap();
         symlink(outside.join("file"), inside.join("file")).unwrap();

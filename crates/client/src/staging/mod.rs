@@ -40,13 +40,20 @@ pub struct Transfers {
     cache: Option<Arc<Cache>>,
     progress: Progress,
     room: Arc<Semaphore>,
+    /// A download stops once it has been listed more bytes than this.
+    most_bytes: u64,
 }
 
 impl Transfers {
     /// Transfers that keep what they download in `cache`, and look there first.
     pub fn new(client: Client, cache: Option<Cache>) -> Self {
         let room = Semaphore::new(BLOCKS_IN_FLIGHT).into();
-        Self { client, cache: cache.map(Arc::new), progress: Progress::default(), room }
+        Self { client, cache: cache.map(Arc::new), progress: Progress::default(), room, most_bytes: u64::MAX }
+    }
+
+    /// The same, refusing as too large a download of more than so many bytes before it has written them.
+    pub fn up_to(self, most_bytes: u64) -> Self {
+        Self { most_bytes, ..self }
     }
 
     /// The same, counted in `progress`.

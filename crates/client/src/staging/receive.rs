@@ -79,6 +79,9 @@ impl Delivery<'_> {
         entries.iter().try_for_each(Entry::check).map_err(damaged)?;
         let files = entries.iter().filter(|entry| entry.content != Content::Folder);
         self.transfers.progress.expect_sizes(files.map(|entry| entry.content.size()));
+        if self.transfers.progress.tally().bytes > self.transfers.most_bytes {
+            return Err(ProblemCode::TooLarge.because("there is no room for these files").into());
+        }
 
         let (large, small): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|entry| matches!(entry.content, Content::Blocks { .. }));

@@ -37,8 +37,10 @@ fn majority_of(voters: &[u64]) -> usize {
 
 impl Context {
     /// Returns once a block is durable.
-    pub async fn spread_block(&self, space: Space, bytes: &[u8]) -> Result<(), Problem> {
-        self.on_majority(Errand::Keep(space, bytes.into()).encode(), KEEP_PATIENCE).await.map(drop)
+    pub async fn spread_block(&self, space: Space, checksum: Checksum, bytes: Bytes) -> Result<(), Problem> {
+        let errand = Errand::Keep(space, checksum, bytes[..].into()).encode();
+        drop(bytes);
+        self.on_majority(errand, KEEP_PATIENCE).await.map(drop)
     }
 
     /// Returns who holds a bundle, once all of it is durable.

@@ -6,7 +6,7 @@ use axum::http::{Request, header};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use minicbor::{Decode, Encode, bytes::ByteSlice};
-use muster_client::{Connection, read_token, staging::on_disk, tls};
+use muster_client::{Connection, read_token, tls};
 use muster_model::{
     Address,
     api::{Problem, ProblemCode, path::SERVER_FILES},
@@ -27,9 +27,9 @@ pub(crate) enum Errand<'a> {
     /// Send this block.
     #[n(0)]
     Read(#[n(0)] Space, #[n(1)] Checksum),
-    /// Sync this block.
+    /// Sync this block, which the sender has checked.
     #[n(1)]
-    Keep(#[n(0)] Space, #[b(1)] &'a ByteSlice),
+    Keep(#[n(0)] Space, #[n(1)] Checksum, #[b(2)] &'a ByteSlice),
     /// Sync all of this bundle, fetching what is missing. Its root may come along.
     #[n(2)]
     Secure(#[n(0)] Bundle, #[b(1)] Option<&'a ByteSlice>),
@@ -55,10 +55,8 @@ impl Context {
             _ if !is_for_voter => {
                 return Err(ProblemCode::Forbidden.because("only a voting server may ask that"));
             }
-            Errand::Keep(space, block) => {
-                let block = bytes.slice_ref(block);
-                let (checksum, block) = on_disk(move || (Checksum::of(&block), block)).await;
-                self.keep_block(space, checksum, block).await?;
+            Errand::Keep(space, checksum, block) => {
+                self.keep_block(space, checksum, bytes.slice_ref(block)).await?
             }
             Errand::Secure(bundle, root) => {
                 self.secure(bundle, root.map(|root| bytes.slice_ref(root))).await?

@@ -95,17 +95,17 @@ impl Uploader {
 }
 
 impl Destination {
-    /// Stores a block by `store`, within an attempt's allowance, so that an upload that never ends is stopped too.
+    /// Stores a block of that `length` by `store`, within an attempt's allowance, so that an upload that never ends is stopped too.
     async fn spend<T>(
         &self,
         context: &Context,
-        block: &[u8],
+        length: usize,
         store: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
         let Some((node, Terms { staging, .. })) = self.sender.zip(self.terms.as_ref()) else {
             return store.await;
         };
-        let cost = (block.len() as u64).max(limits::INLINE_BYTES) as i64;
+        let cost = (length as u64).max(limits::INLINE_BYTES) as i64;
         let add = |bytes: i64| {
             let mut spent = context.store.spent.lock();
             let (_, spent) = spent.entry(self.space).or_insert((node, 0));
@@ -167,7 +167,8 @@ pub(in crate::api) async fn upload_block(
     if found != checksum {
         return Err(invalid("a block arrived damaged: it does not match its checksum").into());
     }
-    destination.spend(&context, &bytes, context.spread_block(destination.space, &bytes)).await?;
+    let length = bytes.len();
+    destination.spend(&context, length, context.spread_block(destination.space, checksum, bytes)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -194,11 +195,12 @@ pub(in crate::api) async fn seal_bundle(
         let findings = context.inspect(bundle, page.clone(), terms.as_ref()).await?;
         Ok(Upload { bundle, holders: context.spread_bundle(bundle, &page).await?, sender, findings })
     };
-    let upload =
-        destination.spend(&context, &page, secure).await.map_err(|problem: Problem| match problem.code {
+    let upload = destination.spend(&context, page.len(), secure).await.map_err(|problem: Problem| {
+        match problem.code {
             ProblemCode::NotFound => invalid(format!("the upload is incomplete: {problem}")),
             _ => problem,
-        })?;
+        }
+    })?;
     context.commit(Command::Store(upload.into())).await?;
     Ok(Json(Sealed { root }))
 }
