@@ -43,6 +43,18 @@ pub struct OneJob {
 }
 
 #[derive(Args)]
+pub struct WhyArgs {
+    /// The job
+    #[arg(required_unless_present = "node")]
+    id: Option<JobId>,
+    /// Say instead why this node is given no work
+    #[arg(long, value_name = "NAME", conflicts_with = "id")]
+    node: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
 pub struct TasksArgs {
     /// The job
     id: JobId,
@@ -95,16 +107,24 @@ impl JobsArgs {
     }
 }
 
+impl WhyArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let client = target.client()?;
+        if let Some(id) = self.id {
+            let why = client.why(id).await?;
+            self.format.print(&why, || show::why::page(&why))?;
+        } else if let Some(name) = &self.node {
+            let why = client.why_node(name).await?;
+            self.format.print(&why, || show::why::node_page(&why))?;
+        }
+        DONE
+    }
+}
+
 impl OneJob {
     pub async fn show(self, target: &Target) -> Outcome {
         let job = target.client()?.job(self.id).await?;
         self.format.print(&job, || show::job::page(&job))?;
-        DONE
-    }
-
-    pub async fn why(self, target: &Target) -> Outcome {
-        let why = target.client()?.why(self.id).await?;
-        self.format.print(&why, || show::why::page(&why))?;
         DONE
     }
 

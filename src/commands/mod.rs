@@ -3,6 +3,7 @@
 //! The `Args` structs have no doc comments, because clap would put those in place of the help here.
 
 mod access;
+mod apps;
 mod changes;
 mod cluster;
 mod events;
@@ -101,8 +102,8 @@ enum Command {
     #[command(after_help = examples!["muster job 12", "muster job 12 --json"])]
     Job(jobs::OneJob),
     /// Say what holds a job back, and when it should start
-    #[command(after_help = examples!["muster why 12", "muster why 12 --json"])]
-    Why(jobs::OneJob),
+    #[command(after_help = examples!["muster why 12", "muster why 12 --json", "muster why --node n1"])]
+    Why(jobs::WhyArgs),
     /// List a job's tasks
     #[command(after_help = examples!["muster tasks 12", "muster tasks 12 --group train --state failed"])]
     Tasks(jobs::TasksArgs),
@@ -202,13 +203,22 @@ enum Command {
     /// List the nodes
     #[command(after_help = examples!["muster nodes", "muster nodes --json"])]
     Nodes(Format),
+    /// List the volunteers with the work that they have done, or show one's hosts
+    #[command(after_help = examples!["muster volunteers", "muster volunteers ada --json"])]
+    Volunteers(apps::VolunteersArgs),
+    /// Publish, list, show or remove apps, of which each node runs the version that suits it best
+    #[command(subcommand, after_help = examples![
+        "muster app publish fold -- ./fold",
+        "muster submit --app fold --volunteers --quorum 2 --count 1000",
+    ])]
+    App(apps::AppCommand),
     /// Show, drain, resume or remove a node
     #[command(subcommand, after_help = examples!["muster node drain n1", "muster node resume n1"])]
     Node(cluster::NodeCommand),
     /// Check the cluster file, remove a server, take a backup or replace the certificate authority
     #[command(subcommand, after_help = examples!["muster cluster check"])]
     Cluster(cluster::ClusterCommand),
-    /// Print an invite for a user, for agents or for servers
+    /// Print an invite for a user, a volunteer, agents or for servers
     #[command(subcommand, after_help = examples!["muster invite user ada", "muster invite agent"])]
     Invite(access::InviteCommand),
     /// Exchange an invite for a token, and save it with the cluster file
@@ -257,7 +267,7 @@ impl Cli {
             Command::Exec(args) => as_client(|| args.run(target)),
             Command::Jobs(args) => as_client(|| args.run(target)),
             Command::Job(job) => as_client(|| job.show(target)),
-            Command::Why(job) => as_client(|| job.why(target)),
+            Command::Why(args) => as_client(|| args.run(target)),
             Command::Tasks(args) => as_client(|| args.run(target)),
             Command::Logs(args) => as_client(|| args.run(target)),
             Command::Fetch(args) => as_client(|| args.run(target)),
@@ -285,6 +295,8 @@ impl Cli {
             Command::Status(format) => as_client(|| cluster::status(target, format)),
             Command::Dashboard(args) => as_client(|| async { args.run(target.client()?).await }),
             Command::Nodes(format) => as_client(|| cluster::nodes(target, format)),
+            Command::Volunteers(args) => as_client(|| args.run(target)),
+            Command::App(command) => as_client(|| command.run(target)),
             Command::Node(command) => as_client(|| command.run(target)),
             Command::Cluster(command) => as_client(|| command.run(target)),
             Command::Invite(command) => as_client(|| command.run(target)),

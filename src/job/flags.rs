@@ -8,7 +8,7 @@ use clap::{
 };
 use muster_model::{
     Amount, Command, Cpus, GroupSpec, JobId, JobKind, JobSpec, OsText, ParseError, Recipients, ReservationId,
-    Signal, Size, Span, SpecError, TaskArray, Timestamp, check_resource_name,
+    Signal, Size, Span, SpecError, TaskArray, Timestamp, VerifySpec, check_resource_name,
 };
 
 use crate::exit::BadInput;
@@ -105,6 +105,24 @@ pub struct GroupFlags {
     /// Pin each task to cores of its own, all in one NUMA node
     #[arg(long)]
     pin: bool,
+    /// Run this published app; the words after `--` are then its arguments
+    #[arg(long, value_name = "NAME")]
+    app: Option<String>,
+    /// Let volunteers' hosts take the tasks
+    #[arg(long)]
+    volunteers: bool,
+    /// Accept a result only once this many agree, each from another volunteer or node
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    quorum: Option<u16>,
+    /// Only spot-check the hosts that have earned trust
+    #[arg(long, requires = "quorum")]
+    adaptive: bool,
+    /// How long a task takes on a typical core
+    #[arg(long, value_name = "DURATION")]
+    estimate: Option<Span>,
+    /// How long a host has to return a task before another is given it [default: 1d]
+    #[arg(long, value_name = "DURATION")]
+    report_within: Option<Span>,
     /// The fewest members with which a gang may start [default: all]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     min_count: Option<u32>,
@@ -222,6 +240,11 @@ impl JobFlags {
 }
 
 impl GroupFlags {
+    /// Whether they name an app, which needs no command.
+    pub fn has_app(&self) -> bool {
+        self.app.is_some()
+    }
+
     /// The group that runs `command` as the flags say.
     pub fn into_group(self, command: Vec<OsString>) -> Result<GroupSpec, BadInput> {
         let (array, cap) = self.array.map_or((None, None), |CappedArray(array, cap)| (Some(array), cap));
@@ -230,8 +253,19 @@ impl GroupFlags {
         }
         let paths =
             |given: Vec<OsString>| (!given.is_empty()).then(|| given.into_iter().map(OsText::from).collect());
+        let mut words = Vec::from_iter(command.into_iter().map(OsText::from));
+        let args = self.app.as_ref().map(|_| std::mem::take(&mut words)).filter(|args| !args.is_empty());
+        let adaptive = self.adaptive.then_some(true);
         Ok(GroupSpec {
-            command: Command::Program(command.into_iter().map(OsText::from).collect()),
+            command: Command::Program(words),
+            app: self.app,
+            args,
+            volunteers: self.volunteers.then_some(true),
+            verify: self
+                .quorum
+                .map(|it| VerifySpec { quorum: Some(it), adaptive, ..VerifySpec::default() }.into()),
+            estimate: self.estimate,
+            report_within: self.report_within,
             array,
             count: self.count,
             each_line: self.each_line.map(OsText::from),
@@ -281,7 +315,8 @@ impl GroupFlags {
 /// The flag that sets a job file's `key`, if one does.
 pub fn flag_for(key: &str) -> Option<String> {
     match key {
-        "command" | "groups" => None,
+        "command" | "args" | "groups" => None,
+        "verify" => Some("--quorum".into()),
         "entries" => Some("--each-line".into()),
         "resources" => Some("--resource".into()),
         "inputs" => Some("--input".into()),

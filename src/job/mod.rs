@@ -41,14 +41,24 @@ pub struct JobArgs {
 impl JobArgs {
     /// The job, complete with the submitter's folder and environment.
     pub fn into_spec(self) -> Result<JobSpec, BadInput> {
-        self.into_spec_of(&Submitter::this_process())
+        let spec = self.into_spec_of(&Submitter::this_process())?;
+        if let Some((name, _)) =
+            spec.groups.0.iter().find(|(_, it)| it.is_for_volunteers() && it.verify.is_none())
+        {
+            crate::show::note(format_args!(
+                "warning: group {name} takes any one volunteer's word for a result; `verify` or --quorum checks it"
+            ));
+        }
+        Ok(spec)
     }
 
     /// The same for a `submitter` that may be another process.
     pub fn into_spec_of(self, submitter: &Submitter) -> Result<JobSpec, BadInput> {
         let folder = &submitter.folder;
         let mut spec = match (&self.words[..], &self.command[..]) {
-            ([], []) => return Err(BadInput("give a job file, or a command after `--`".into())),
+            ([], []) if !self.group.has_app() => {
+                return Err(BadInput("give a job file, or a command after `--`".into()));
+            }
             ([], _) => of_one_group(self.group.into_group(self.command)?, folder)?,
             ([path], []) => {
                 self.group.refuse_beside_file()?;

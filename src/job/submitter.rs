@@ -24,6 +24,11 @@ impl Submitter {
     /// Gives `spec` this submitter's folder and environment, and checks it.
     pub fn complete(&self, mut spec: JobSpec) -> Result<JobSpec, SpecError> {
         resolve_folder(&mut spec, &self.folder)?;
+        // Volunteers get a group's variables and none of the job's, which are about to be mixed with ours.
+        for (_, group) in spec.groups.0.iter_mut().filter(|(_, group)| group.is_for_volunteers()) {
+            let own = std::mem::replace(&mut group.env, spec.env.clone());
+            group.env.0.extend(own.0);
+        }
         let variables = self.variables.iter().cloned();
         match spec.is_service() {
             true => inherit(&mut spec.env, drop_fleeting(variables)),

@@ -12,6 +12,7 @@ pub mod node;
 pub mod reservation;
 pub mod sharing;
 pub mod status;
+pub mod volunteers;
 pub mod why;
 
 use std::{

@@ -64,7 +64,10 @@ impl Row for TaskView {
         &["GROUP", "TASK", "STATE", "ATTEMPTS", "NODE", "EXIT", "TIME", "CPU", "MEMORY", "NOTE"];
 
     fn cells(&self) -> Vec<String> {
-        let last = self.attempts.last();
+        let last = self.attempts.iter().find(|it| it.accepted == Some(true)).or(self.attempts.last());
+        let verdicts =
+            self.attempts.iter().filter_map(|it| Some(format!("{} {}", it.node, it.verdict?.as_str())));
+        let verdicts = super::words::commas(verdicts);
         // `timed_out` says more than `failed`.
         let cause = last.filter(|last| self.state == State::Failed && last.state != AttemptState::Succeeded);
         vec![
@@ -79,7 +82,7 @@ impl Row for TaskView {
             or_dash(last.map(|last| elapsed(last.started, last.finished))),
             or_dash(last.and_then(|last| last.cpu_time)),
             or_dash(last.and_then(|last| last.peak_memory)),
-            self.reason.clone().or_else(|| last?.message.clone()).unwrap_or_default(),
+            self.reason.clone().or_else(|| last?.message.clone()).unwrap_or(verdicts),
         ]
     }
 }

@@ -4,13 +4,13 @@ use std::time::SystemTime;
 
 use muster_model::{
     Span, Timestamp,
-    api::{Fits, NodeCount, Why, WhyGroup},
+    api::{Fits, NodeCount, NodeWhy, WaitingWork, Why, WhyGroup},
 };
 
 use super::{
     escaped_lines,
     listing::{Row, fields, table},
-    words::{local_time, plural},
+    words::{local_time, or_dash, plural},
 };
 
 impl Row for NodeCount {
@@ -24,6 +24,21 @@ impl Row for NodeCount {
         };
         vec![self.count.to_string(), fits.into(), self.detail.clone()]
     }
+}
+
+impl Row for WaitingWork {
+    const HEADINGS: &[&str] = &["JOB", "GROUP", "APP", "FITS", "BECAUSE"];
+
+    fn cells(&self) -> Vec<String> {
+        let work = [self.job.to_string(), self.group.clone(), or_dash(self.app.as_ref())];
+        work.into_iter().chain(self.answer.cells().into_iter().skip(1)).collect()
+    }
+}
+
+/// The page that `muster why --node` prints.
+pub fn node_page(why: &NodeWhy) -> String {
+    let head = fields(&[("Node", why.node.clone()), ("Reason", why.reason.clone())]);
+    if why.work.is_empty() { head } else { head + "\n" + &table(&why.work) }
 }
 
 /// The page that `muster why` prints.

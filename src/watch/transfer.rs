@@ -37,7 +37,7 @@ impl Drop for Transfer {
 
 /// Uploads a job's inputs, if it has any, with a bar, and says what went.
 pub async fn stage(client: &Client, spec: &mut JobSpec) -> Result<(), Error> {
-    if spec.groups.0.iter().all(|(_, group)| group.inputs().is_empty()) {
+    if spec.groups.0.iter().all(|(_, group)| !group.has_uploads()) {
         return Ok(());
     }
     let transfer = Transfer::new("uploading");

@@ -64,4 +64,5 @@ mod status;
 mod steps;
 mod storage_faults;
 mod usage;
+mod volunteers;
 mod why;

@@ -13,6 +13,7 @@ mod policy;
 mod services;
 mod staging;
 mod three_servers;
+mod volunteers;
 
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ const USUAL: &[Case] = &[
     Case::new("booked-month", |_| async { bookings::month() }.boxed_local()),
     Case::new("dashboard", |_| dashboard::dashboard().boxed_local()),
     Case::new("staging", |_| staging::staging().boxed_local()),
+    Case::new("dispatch", |_| volunteers::dispatch().boxed_local()),
+    Case::new("cheats", |_| async { volunteers::cheats() }.boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 

@@ -121,7 +121,12 @@ impl Cluster {
     }
 
     pub async fn invite(&self, role: &str) -> Result<String> {
-        Ok(self.run(&["invite", role]).await?.stdout.trim().into())
+        Ok(self
+            .run(&Vec::from_iter(["invite"].into_iter().chain(role.split(' '))))
+            .await?
+            .stdout
+            .trim()
+            .into())
     }
 
     pub async fn expect_connected(&self, agents: usize) -> Result<()> {

@@ -25,12 +25,26 @@ pub struct Fleet(Vec<Crew>);
 impl Fleet {
     /// Returns once the leader has welcomed them all.
     pub async fn join(cluster: &Cluster, agents: usize, cpus_each: u32) -> Result<Self> {
-        let invite = cluster.invite("agent").await?;
-        let crews = (0..agents).step_by(AGENTS_PER_CREW).map(|first| {
-            let numbers = first..agents.min(first + AGENTS_PER_CREW);
-            Crew::start(cluster, &Orders { invite: invite.clone(), numbers, cpus_each })
-        });
-        let mut fleet = Self(crews.collect::<Result<_>>()?);
+        Self::join_as(cluster, |_| "agent".into(), agents, cpus_each).await
+    }
+
+    /// The same, where each crew is the hosts of one volunteer.
+    pub async fn of_volunteers(cluster: &Cluster, hosts: usize, cpus_each: u32) -> Result<Self> {
+        Self::join_as(cluster, |first| format!("volunteer v{first}"), hosts, cpus_each).await
+    }
+
+    async fn join_as(
+        cluster: &Cluster,
+        role: fn(usize) -> String,
+        agents: usize,
+        cpus_each: u32,
+    ) -> Result<Self> {
+        let mut fleet = Self(Vec::new());
+        for first in (0..agents).step_by(AGENTS_PER_CREW) {
+            let (invite, numbers) =
+                (cluster.invite(&role(first)).await?, first..agents.min(first + AGENTS_PER_CREW));
+            fleet.0.push(Crew::start(cluster, &Orders { invite, numbers, cpus_each })?);
+        }
         fleet.await_all(WHOLE).await.context("not every hollow agent joined")?;
         cluster.expect_connected(agents).await?;
         Ok(fleet)

@@ -65,6 +65,7 @@ impl Agent {
             presence,
             booted: Instant::now(),
         };
+        agent.hello.wishes.get_or_insert_default().volunteer = identity.role == Role::Volunteer;
         while !agent.is_welcomed {
             agent.step().await?;
         }

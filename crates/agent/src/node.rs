@@ -336,6 +336,9 @@ impl Agent {
             self.departure.iter_mut().for_each(|departure| departure.note_work(clock::now()));
             self.keeper.keep_only(|ticket| welcome.open.iter().any(|open| open.contains(ticket)));
         }
+        if let ToAgent::Idle(reason) = &message {
+            tracing::info!(event = "no_work", "this host has no work: {}", printable(reason));
+        }
         if matches!(message, ToAgent::Gang(..)) {
             self.members.forget_the_departed(&mut self.link);
         }

@@ -4,11 +4,15 @@ use muster_ledger::{Command, Presence, Registration, Reply};
 use muster_link::leader::Session;
 use muster_model::{
     Digest, NodeId, Order,
-    api::{Problem, ProblemCode},
+    api::{Fits, Problem, ProblemCode},
     wire::{Hello, OutputRead, Refusal, Report, ToAgent, ToLeader},
 };
+use muster_scheduler::why_node;
 
 use crate::{Host, Leader, LinkId, leader::Purpose, links::Link};
+
+/// Kinds of waiting work that an idle host's log has reasons for.
+const KINDS_EXPLAINED: usize = 16;
 
 impl<H: Host> Leader<H> {
     /// The agent that holds `token` has connected.
@@ -33,7 +37,10 @@ impl<H: Host> Leader<H> {
                 let command = Command::Report { node: id.node, clock_offset, finished, returned };
                 self.log(&command, Purpose::Acknowledge(id, number));
             }
-            ToLeader::Ping(sent) => self.links.send(id, ToAgent::Pong(sent)),
+            ToLeader::Ping(sent) => {
+                self.links.send(id, ToAgent::Pong(sent));
+                self.explain_idleness(id);
+            }
             ToLeader::Output(number, bytes) => {
                 self.host.output(&mut link.connection, number, bytes.map(|bytes| bytes.0));
             }
@@ -42,6 +49,7 @@ impl<H: Host> Leader<H> {
                 jobs.retain(|&job| ledger.is_purged(job));
                 self.links.send(id, ToAgent::Purged(jobs));
             }
+            ToLeader::Gang(..) | ToLeader::Signs(_) if id.node.is_host() => self.disconnect(id.node),
             ToLeader::Devices(devices) => self.log(&Command::Devices(id.node, devices), Purpose::Nothing),
             ToLeader::Gang(gang, deeds) => self.log(&Command::Gang(id.node, gang, deeds), Purpose::Nothing),
             ToLeader::Signs(signs) => self.log(&Command::Signs(id.node, signs), Purpose::Nothing),
@@ -119,6 +127,20 @@ impl<H: Host> Leader<H> {
             self.host.close(replaced.connection, Vec::new());
         }
         peers.into_iter().for_each(|order| self.pass_on(node, order));
+        self.explain_idleness(id);
+    }
+
+    /// Tells a volunteer's host that holds nothing why, whenever that changes.
+    fn explain_idleness(&mut self, id: LinkId) {
+        let Some(link) = self.links.current(id).filter(|_| id.node.is_host()) else { return };
+        let ledger = self.host.ledger();
+        let idle = ledger.node(id.node).filter(|node| node.lanes.is_empty());
+        let why = idle.map(|node| why_node(&ledger, (id.node, node), self.host.now(), KINDS_EXPLAINED));
+        let why = why.filter(|why| why.work.first().is_none_or(|best| best.answer.fits != Fits::Now));
+        let reason = why.map(|why| why.reason).unwrap_or_default();
+        if std::mem::replace(&mut link.idle, reason.clone()) != reason && !reason.is_empty() {
+            self.links.send(id, ToAgent::Idle(reason));
+        }
     }
 
     pub(crate) fn acknowledge(&mut self, id: LinkId, report: u64) {

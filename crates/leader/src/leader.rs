@@ -24,6 +24,8 @@ pub struct Rules {
     pub retention: Retention,
     /// When nodes are quarantined.
     pub quarantine: QuarantineRules,
+    /// A secret, from which spot checks are drawn.
+    pub seed: muster_model::Digest,
 }
 
 /// The leader of one term.
@@ -162,7 +164,8 @@ impl<H: Host> Leader<H> {
         for (id, _) in self.host.ledger().all_nodes().filter(|(_, node)| node.presence != Presence::Lost) {
             self.liveness.heard(id, last_pong);
         }
-        self.scheduler = Some(Scheduler::new(&self.host.ledger(), Policy::Fair, self.rules.quarantine));
+        let scheduler = Scheduler::new(&self.host.ledger(), Policy::Fair, self.rules.quarantine);
+        self.scheduler.insert(scheduler).draw_from(self.rules.seed);
         self.host.took_office();
     }
 }

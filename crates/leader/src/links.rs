@@ -17,6 +17,8 @@ pub(crate) struct Link<C> {
     pub connection: C,
     pub session: Session,
     pub queued: Vec<ToAgent>,
+    /// What a volunteer was last told of why it has no work.
+    pub idle: String,
 }
 
 pub(crate) struct Links<C> {
@@ -38,7 +40,8 @@ impl<C> Links<C> {
 
     /// Returns the node's earlier link, if it had one.
     pub fn insert(&mut self, id: LinkId, connection: C, session: Session) -> Option<Link<C>> {
-        self.by_node.insert(id.node, Link { id, connection, session, queued: Vec::new() })
+        self.by_node
+            .insert(id.node, Link { id, connection, session, queued: Vec::new(), idle: String::new() })
     }
 
     pub fn remove(&mut self, node: NodeId) -> Option<Link<C>> {

@@ -81,8 +81,13 @@ impl Host for Script {
 /// A leader whose cluster has admitted one agent.
 fn leader() -> Leader<Script> {
     let retention = Retention { age: TIMEOUT, jobs: 1, attempts: 1 };
-    let rules =
-        Rules { node_timeout: TIMEOUT, out_of_touch: Span(0), retention, quarantine: Default::default() };
+    let rules = Rules {
+        node_timeout: TIMEOUT,
+        out_of_touch: Span(0),
+        retention,
+        quarantine: Default::default(),
+        seed: Default::default(),
+    };
     let mut leader = Leader::new(Script::default(), rules);
     let (name, pass) = (|| "admin".into(), Digest([2; 16]));
     for command in [

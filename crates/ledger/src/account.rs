@@ -54,6 +54,9 @@ pub struct Account {
     /// Resource-seconds until the holding last changed, by the start of the hour or day.
     #[n(4)]
     periods: BTreeMap<Timestamp, Usage>,
+    /// What volunteers' hosts hold for them, buffers included. It counts for no share, limit or guarantee.
+    #[n(5)]
+    pub donated: Holding,
 }
 
 /// What some allocations hold, and have held on average.

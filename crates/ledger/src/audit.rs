@@ -31,6 +31,7 @@ impl Ledger {
         }
         self.audit_accounts();
         self.audit_bookings();
+        self.audit_trials();
         self.files().audit();
         assert!(granted.is_empty(), "every ticket is for a granted task: {granted:?}");
     }
@@ -89,7 +90,9 @@ impl Ledger {
             assert_eq!(node.promises as usize, promised.count());
             audit_bindings(node);
             self.audit_processes(id, node);
-            for lane in node.lanes.values().filter(|lane| lane.tenancy.is_none()) {
+            for lane in
+                node.lanes.values().filter(|lane| lane.tenancy.is_none() && lane.class.terms.is_none())
+            {
                 assert!(lane.width() > 0, "successors follow a running attempt");
                 assert!(
                     lane.class.queueable || lane.successors().next().is_none(),
@@ -136,7 +139,9 @@ fn audit_job(job: &Job, granted: &mut Granted) {
     let mut running_in_job = 0;
     for (number, group) in (0..).zip(&job.groups) {
         let spec = job.group_spec(number);
-        assert!(group.count(Phase::Granted) <= spec.max_running.unwrap_or(u32::MAX), "caps hold");
+        // Results that are taken back are in flight again, whatever the cap.
+        let cap = spec.max_running.filter(|_| !spec.rules().is_adaptive);
+        assert!(group.count(Phase::Granted) <= cap.unwrap_or(u32::MAX), "caps hold");
         let mut running = 0;
         for position in 0..spec.tasks() {
             let whole = dependencies[number].after.iter().flat_map(|&before| phases(before, 0..u32::MAX));
@@ -162,7 +167,10 @@ fn audit_job(job: &Job, granted: &mut Granted) {
                 Phase::Succeeded | Phase::Failed => assert!(free, "no task ran before its time"),
                 Phase::Granted => {
                     assert!(free, "no task runs before its time");
-                    let is_running = granted.remove(&(GroupId { job: job.id, number }, position));
+                    let of_trial =
+                        job.trial(crate::TaskId { group: number, position }).map(|it| it.is_running());
+                    let is_running =
+                        of_trial.or(granted.remove(&(GroupId { job: job.id, number }, position)));
                     running += u64::from(is_running.expect("a granted task has a ticket"));
                 }
             }

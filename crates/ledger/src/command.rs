@@ -249,6 +249,19 @@ pub enum Command {
     #[n(64)]
     Update(#[n(0)] JobId, #[n(1)] Box<Submission>),
 
+    /// Gives a node those of these replicas that are still wanted and still fit.
+    #[n(120)]
+    Dispatch(#[n(0)] Dispatch),
+    /// Replaces the replicas that are overdue, and asks less for the retries that have waited.
+    #[n(121)]
+    Expire,
+    /// Adds a version to the app of that name. Its files are this user's.
+    #[n(122)]
+    Publish(#[n(0)] String, #[n(1)] UserId, #[n(2)] Box<muster_model::api::Publication>),
+    /// Removes one version of the app of that name, or all.
+    #[n(123)]
+    Withdraw(#[n(0)] String, #[n(1)] Option<u32>),
+
     /// Accepts a reservation, or swaps one for its update, if it still fits.
     #[n(80)]
     Book(#[n(0)] Box<Proposal>),
@@ -357,6 +370,37 @@ pub struct Placement {
     /// How many tasks.
     #[n(2)]
     pub tasks: u32,
+}
+
+/// The scheduler's proposal to give a node replicas of a group's tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Dispatch {
+    /// The node.
+    #[n(0)]
+    pub node: NodeId,
+    /// The group.
+    #[n(1)]
+    pub group: GroupId,
+    /// Which tasks.
+    #[n(2)]
+    pub pick: Pick,
+    /// A random number, which decides those of a trusted host's tasks that are checked. Without it all are.
+    #[n(3)]
+    pub draw: Option<u64>,
+}
+
+/// Some of a dispatched group's tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Pick {
+    /// So many that nobody has yet.
+    #[n(0)]
+    Fresh(#[n(0)] u32),
+    /// One more replica of those at these positions.
+    #[n(1)]
+    Replicas(#[n(0)] Vec<u32>),
+    /// The comparison that each of those waits for.
+    #[n(2)]
+    Comparisons(#[n(0)] Vec<u32>),
 }
 
 /// The scheduler's proposal to stop attempts, and to place tasks of one job once they have ended.

@@ -26,6 +26,8 @@ pub struct Effects {
 pub enum Record {
     /// An attempt ended.
     Attempt(GroupId, Attempt),
+    /// The attempt of the task at this position, and of this number, has a new verdict.
+    Verdict(GroupId, u32, u32, crate::Judgement),
     /// A job finished and left the ledger.
     Archive(Shared<Job>, Box<JobSummary>),
     /// A job and its attempts are forgotten.

@@ -16,6 +16,7 @@ pub(crate) struct Sums<K>(pub BTreeMap<K, u64>);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Indexes {
     pub waiting: Waiting,
+    pub stock: crate::stock::Stock,
     pub calendar: Calendar,
     pub agenda: Agenda,
     /// What the nodes that are not lost offer together.
@@ -117,6 +118,7 @@ impl Indexes {
         self.services.extend(job.recipe.spec.is_service().then_some(job.id));
         self.agenda.add_job(job);
         self.deferred.extend(job.deferred.map(|due| (due, job.id)));
+        self.stock.set_job(job, true);
         self.followers.extend(job.awaited.iter().map(|&awaited| (awaited, job.id)));
     }
 
@@ -128,6 +130,7 @@ impl Indexes {
         if let Some(due) = job.deferred {
             self.deferred.remove(&(due, job.id));
         }
+        self.stock.set_job(job, false);
         for &awaited in &job.awaited {
             self.followers.remove(&(awaited, job.id));
         }
@@ -144,7 +147,16 @@ impl Indexes {
     }
 
     pub fn set_waiting(&mut self, job: &Job, number: u32, waits: bool) {
-        self.waiting.set(job.class(number), job.limit(number), GroupId { job: job.id, number }, waits);
+        let (group, limit) = (GroupId { job: job.id, number }, job.limit(number));
+        if job.dispatches(number) {
+            self.stock.set_fresh(job.class(number), group, waits && job.fresh(number) > 0);
+            if job.group_spec(number).rules().compares {
+                // It may stand in line under either class.
+                self.waiting.set(job.class(number), limit, group, false);
+                self.waiting.set(job.comparison_class(number), limit, group, false);
+            }
+        }
+        self.waiting.set(job.class_in_line(number), limit, group, waits);
     }
 
     /// The nodes that hold tickets of a job.

@@ -200,6 +200,11 @@ impl Lane {
         self.queue.back().is_some_and(|last| last.tickets.end() > self.recalled_below)
     }
 
+    /// Whether `ticket` is one of its own that has been asked for back.
+    pub(crate) fn has_recalled(&self, ticket: Ticket) -> bool {
+        ticket < self.recalled_below && self.open().any(|held| held.tickets.contains(ticket))
+    }
+
     /// Every open ticket, in order.
     pub(crate) fn open(&self) -> impl Iterator<Item = Held> {
         self.running.iter().map(|running| running.held).chain(self.queue.iter().copied())
@@ -209,15 +214,20 @@ impl Lane {
         self.queue.push_back(held);
     }
 
-    /// Gives the next successor an allocation, and returns its group.
-    pub(crate) fn promote(&mut self, now: Timestamp) -> Option<GroupId> {
+    /// How many runs of successors it has, for each allocation.
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.len() / self.running.len().max(1)
+    }
+
+    /// Gives the next successor an allocation, and returns it.
+    pub(crate) fn promote(&mut self, now: Timestamp) -> Option<Held> {
         let held = self.take_queued(Tickets::one(self.queue.front()?.tickets.first))?;
         if self.queue.is_empty() {
             // Most lanes never have a successor, and a large cluster has very many.
             self.queue = VecDeque::new();
         }
         self.running.push_back(Running { held, since: now, evicted_for: None, evicted_at: None });
-        Some(held.group)
+        Some(held)
     }
 
     /// Notes that those of `tickets` that run here are being stopped for `job`.

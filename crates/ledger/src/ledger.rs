@@ -60,6 +60,8 @@ pub struct State {
     pub(crate) bookings: Bookings,
     #[n(36)]
     pub(crate) trust: crate::trust::Trust,
+    #[n(37)]
+    pub(crate) apps: Shared<BTreeMap<String, crate::App>>,
     #[n(20)]
     pub(crate) chronicle: Chronicle,
     #[n(32)]

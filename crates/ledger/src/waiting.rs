@@ -38,6 +38,9 @@ pub struct Class {
     /// How long a node must be sure to stay for one of them.
     #[n(5)]
     pub stay: Span,
+    /// Present if they are given out as replicas.
+    #[n(6)]
+    pub terms: Option<Box<muster_model::Terms>>,
 }
 
 /// What the groups of one line have in common, apart from their account.
@@ -108,7 +111,8 @@ impl Line {
 
     fn remove(&mut self, class: Class, group: GroupId) {
         let was_head = self.heads.remove(&group);
-        let key = (hash(&class), was_head.clone().unwrap_or_else(|| class.into()));
+        let class = was_head.clone().unwrap_or_else(|| class.into());
+        let key = (hash(&class), class);
         let Entry::Occupied(mut members) = self.classes.entry(key) else { return };
         let Some(class) = was_head else {
             self.groups -= u64::from(members.get_mut().rest.remove(&group));

@@ -1,5 +1,7 @@
 //! Throws seeded streams of commands, sensible or not, at a ledger, and audits it after each.
 
+#[path = "invariants/replicas.rs"]
+mod replicas;
 #[path = "invariants/services.rs"]
 mod services;
 
@@ -7,13 +9,13 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use muster_ledger::{
-    Command, Effects, Eviction, Guest, Hold, Job, Ledger, Move, Placement, Proposal, Quarantine, Record,
-    Recurrence, Retention, Slot, Standing, State, Submission,
+    Attempt, Command, Effects, Eviction, Guest, Hold, Job, Ledger, Move, Placement, Proposal, Quarantine,
+    Record, Recurrence, Retention, Slot, Standing, State, Submission,
 };
 use muster_model::{
     Amount, AttemptState, Cpus, CredentialId, Device, Digest, Ending, GroupId, GroupSpec, Groups, JobId,
     JobKind, JobSpec, LaneId, NodeId, Order, OsText, ReservationId, ReservationSpec, Resource, Resources,
-    Size, Span, Stage, Tickets, Timestamp, UserId, api, codec,
+    Size, Span, Stage, Tickets, Timestamp, UserId, Verdict, api, codec,
     wire::{Finished, Hello, Uptime},
 };
 
@@ -33,6 +35,7 @@ struct Trial {
     gangs: BTreeSet<JobId>,
     services: BTreeSet<JobId>,
     evictions: usize,
+    verdicts: BTreeSet<&'static str>,
 }
 
 fn secret(number: u8) -> Digest {
@@ -57,6 +60,7 @@ impl Trial {
             gangs: BTreeSet::new(),
             services: BTreeSet::new(),
             evictions: 0,
+            verdicts: BTreeSet::new(),
         };
         let invite = |pass, guest| Command::Invite {
             issuer: UserId(0),
@@ -115,6 +119,16 @@ impl Trial {
         }
         for record in effects.records {
             match record {
+                Record::Attempt(group, Attempt { position, number, judgement: Some(judgement), .. }) => {
+                    assert!(self.attempts.insert((group, position, number)), "a replica has one result");
+                    self.verdicts.insert(judgement.verdict.as_str());
+                }
+                Record::Verdict(group, position, _, judgement) => {
+                    let task = (group, position);
+                    assert!(!judgement.is_accepted || self.successes.insert(task), "a task has one result");
+                    assert!(judgement.verdict != Verdict::Distrusted || self.successes.remove(&task));
+                    self.verdicts.insert(judgement.verdict.as_str());
+                }
                 Record::Attempt(group, attempt) => {
                     // The tasks of gangs and services run again, whatever came of them.
                     let is_member = self.gangs.contains(&group.job) || self.services.contains(&group.job);
@@ -472,6 +486,7 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
     let (mut succeeded, mut gangs, mut evictions) = (0, 0, 0);
     let mut services = 0;
     let mut bookings = 0;
+    let mut verdicts = BTreeSet::new();
     for seed in 0..std::env::var("MUSTER_SIM_SEEDS").map_or(80, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut trial = Trial::new(seed);
@@ -480,6 +495,15 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
             let command = if is_for_service { trial.service_command() } else { trial.command() };
             trial.apply(command);
         }
+        if seed % 8 == 1 {
+            trial.invite_volunteers();
+            for _ in 0..1_000 {
+                let command =
+                    if trial.random.u8(..8) > 0 { trial.replica_command() } else { trial.command() };
+                trial.apply(command);
+            }
+        }
+        verdicts.append(&mut trial.verdicts);
         succeeded += trial.successes.len();
         services += trial.services.len();
         (gangs, evictions) = (gangs + trial.gangs.len(), evictions + trial.evictions);
@@ -495,6 +519,7 @@ fn invariants_hold_and_any_replay_gives_the_live_state() {
         }
         assert_eq!(replica, trial.ledger);
     }
+    assert!(verdicts.len() >= 8, "only these verdicts were reached: {verdicts:?}");
     assert!(bookings > 50, "only {bookings} bookings were accepted");
     assert!(succeeded > 500, "the streams must get real work done, but only {succeeded} tasks succeeded");
     assert!(services > 40, "only {services} services started");

@@ -10,7 +10,10 @@ use muster_model::{
     wire::{Grant, Launch, Report, ToAgent, Uptime, Welcome},
 };
 
-use crate::recent::{ENVIRONMENTS, LAUNCHES, Recent};
+use crate::{
+    errand::{self, NO_ENVIRONMENT, Variant},
+    recent::{ENVIRONMENTS, LAUNCHES, Recent},
+};
 
 /// Entries in one grant, which keeps it well within a frame.
 const ENTRY_BYTES_PER_GRANT: usize = 1 << 20;
@@ -23,7 +26,7 @@ const LONGEST_DELAY: Span = Span::seconds(10);
 #[derive(Debug, Default)]
 pub struct Session {
     /// With the edition of the recipe that each was made from.
-    launches: Recent<GroupId, u32, LAUNCHES>,
+    launches: Recent<GroupId, (u32, Option<Variant>), LAUNCHES>,
     environments: Recent<Digest, (), ENVIRONMENTS>,
     /// The ledger's time less the node's, and when that was last estimated.
     clock_offset: Option<(i64, Timestamp)>,
@@ -92,12 +95,21 @@ impl Session {
         environments: impl Environments<E>,
         outbox: &mut Vec<ToAgent>,
     ) -> Result<(), E> {
-        if self.launches.get(&assignment.group) == Some(&assignment.recipe.edition) {
+        let edition = (assignment.recipe.edition, assignment.errand.as_deref().map(errand::variant));
+        if self.launches.get(&assignment.group) == Some(&edition) {
             return Ok(());
         }
-        self.send_environment(assignment.recipe.environment, environments, outbox)?;
-        outbox.push(ToAgent::Launch(launch(assignment).into()));
-        self.launches.insert(assignment.group, assignment.recipe.edition);
+        let mut launch = launch(assignment);
+        if let Some(errand) = &assignment.errand {
+            errand::adapt(
+                &mut launch,
+                errand,
+                &assignment.recipe.spec.groups.0[assignment.group.number as usize].1,
+            );
+        }
+        self.send_environment(launch.environment, environments, outbox)?;
+        outbox.push(ToAgent::Launch(launch.into()));
+        self.launches.insert(assignment.group, edition);
         Ok(())
     }
 
@@ -108,7 +120,9 @@ impl Session {
         outbox: &mut Vec<ToAgent>,
     ) -> Result<(), E> {
         if self.environments.get(&digest).is_none() {
-            outbox.push(ToAgent::Environment(digest, environments(digest)?));
+            let environment =
+                if digest == NO_ENVIRONMENT { Environment::default() } else { environments(digest)? };
+            outbox.push(ToAgent::Environment(digest, environment));
             self.environments.insert(digest, ());
         }
         Ok(())

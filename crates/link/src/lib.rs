@@ -6,4 +6,5 @@
 pub mod agent;
 pub mod leader;
 
+mod errand;
 mod recent;

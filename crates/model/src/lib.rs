@@ -12,6 +12,7 @@ pub mod service;
 pub mod step;
 pub mod wire;
 
+mod app;
 mod array;
 mod attempt;
 mod connection;
@@ -31,6 +32,7 @@ mod usage;
 mod verdict;
 mod wishes;
 
+pub use app::{Build, COMPARED_FOLDERS, Errand};
 pub use array::TaskArray;
 pub use attempt::{AttemptState, Detail, Ending, Extent, StopReason, Stream};
 pub use connection::{Address, ConnectionString};
@@ -47,8 +49,8 @@ pub use secret::{Fingerprint, Invite, Secret, Token, holds_secret};
 pub use signal::{Recipients, Signal};
 pub use spec::{
     APPTAINER_LABEL, CONTAINERS_LABEL, Command, Dependencies, Environment, Feed, GroupSpec, Groups,
-    HealthCheck, Image, JobKind, JobSpec, Preference, Region, ReservationId, ReservationSpec, Scope, Shape,
-    SpecError, Stage, StageOrder, Staged, WorkerSpec, check_script,
+    HealthCheck, Image, JobKind, JobSpec, Preference, Region, ReservationId, ReservationSpec, Rules, Scope,
+    Shape, SpecError, Stage, StageOrder, Staged, Terms, VerifySpec, WorkerSpec, check_script,
 };
 pub use step::Bare;
 pub use tenure::Tenure;

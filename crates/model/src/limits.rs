@@ -125,6 +125,16 @@ pub const TASKS_PER_HOST: u32 = 10_000;
 pub const BUFFER: crate::Span = crate::Span::seconds(28 * 86_400);
 /// Apps in a cluster, and those that one host chooses.
 pub const APPS: usize = 256;
+/// Versions of one app.
+pub const VERSIONS_PER_APP: usize = 256;
+/// The command of one version.
+pub const APP_COMMAND_BYTES: usize = 4 << 10;
+/// Results of one verified task.
+pub const REPLICAS: u16 = 32;
+/// Tasks of one kind that one owner may have had while they wait for others to confirm them.
+pub const LEAD: usize = 4_096;
+/// Runs of one host's unchecked results in one group that are checked again if it is caught.
+pub const UNCHECKED_KEPT: usize = 1_000;
 /// Stages of one reservation.
 pub const STAGES: usize = 100;
 /// Users that one reservation names.

@@ -50,6 +50,8 @@ pub struct Assignment {
     pub recipe: Shared<Recipe>,
     /// Present if the one ticket is a service's process.
     pub brief: Option<Box<Brief>>,
+    /// Present if it is a replica, or compares two.
+    pub errand: Option<Box<crate::Errand>>,
 }
 
 /// All that is needed to start a job's tasks.

@@ -107,6 +107,9 @@ pub enum ToAgent {
     /// Something has happened in a gang that has members on the node.
     #[n(13)]
     Gang(#[n(0)] GangAttempt, #[n(1)] News),
+    /// Why a volunteer's host has no work, in words.
+    #[n(36)]
+    Idle(#[n(0)] String),
     /// One process of a service. It shares its [`Launch`] with no other.
     #[n(30)]
     Process(#[n(0)] Grant, #[n(1)] Box<Launch>, #[n(2)] Box<Brief>),

@@ -41,6 +41,14 @@ pub(crate) fn in_turn<'a>(
         if stops(&turn.claim) {
             return is_allowed.then_some(turn);
         }
+        if is_allowed && turn.claim.class.terms.is_some() {
+            let outcome = crate::dispatch::take_turn(round, vacancies, &turn);
+            let has_jumped = matches!(outcome, Outcome::Placed(_)) && turn.rank.tier == Tier::Overdue;
+            round.commands.extend(has_jumped.then_some(Command::NoteOverdueStart));
+            round.effort.spend(matches!(outcome, Outcome::Blocked).into());
+            turns.conclude(outcome);
+            continue;
+        }
         let placed = match is_allowed {
             false => None,
             true if turn.claim.is_service() => crate::service::start(round, vacancies, &turn),
@@ -96,7 +104,7 @@ impl Awaited {
 }
 
 /// How many tasks may start before the claim would lose its place to the next account.
-fn quota(round: &Round<'_>, Turn { claim, rank, rival, standing }: &Turn<'_>) -> u32 {
+pub(crate) fn quota(round: &Round<'_>, Turn { claim, rank, rival, standing }: &Turn<'_>) -> u32 {
     let in_tier = match rank.tier {
         Tier::Guaranteed => Cover::of(&round.draft, claim).map_or(1, |cover| cover.tasks),
         Tier::Overdue => 1,

@@ -76,6 +76,36 @@ pub fn usage_share(ledger: &Ledger, user: UserId, now: Timestamp) -> f64 {
     shares.fold(0.0, |sum, share| sum + share)
 }
 
+/// The part of a score that ranks owners, by the parts of some capacity that they have held and hold.
+fn owners_score(usage: f64, held: f64) -> f64 {
+    (usage + NEGLIGIBLE_USAGE).ln() + HOLDING_WEIGHT * held
+}
+
+/// An owner's place in the same ranking, measured on what volunteers lend.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Donated {
+    usage: f64,
+    held: f64,
+    /// In millionths. The least goes first.
+    pub score: i64,
+}
+
+impl Donated {
+    pub fn to(ledger: &Ledger, owner: UserId, now: Timestamp) -> Self {
+        let holdings = || ledger.accounts_of(owner).map(|(_, account)| &account.donated);
+        let usage = holdings().map(|it| it.average(now).share_of(ledger.lent())).sum();
+        Self::new(usage, holdings().map(|it| it.held.share_of(ledger.lent())).sum())
+    }
+
+    pub fn gain(&mut self, ledger: &Ledger, request: &Resources) {
+        *self = Self::new(self.usage, self.held + request.share_of(ledger.lent()));
+    }
+
+    fn new(usage: f64, held: f64) -> Self {
+        Self { usage, held, score: (owners_score(usage, held) * 1e6) as i64 }
+    }
+}
+
 impl Rank {
     fn new(tier: Tier, score: f64, group: GroupId) -> Self {
         Self { tier, score: (score * 1e6) as i64, group }
@@ -165,7 +195,7 @@ impl Standing {
         let held = held.collect::<Vec<_>>();
         let share = |(resource, all)| held.iter().map(|it| it.get(resource) as f64).sum::<f64>() / all as f64;
         let held = ledger.capacity().iter().map(share).fold(0.0, f64::max);
-        let score = own.score as f64 / 1e6 + (self.usage + NEGLIGIBLE_USAGE).ln() + HOLDING_WEIGHT * held;
+        let score = own.score as f64 / 1e6 + owners_score(self.usage, held);
         Rank::new(
             if entitled_tasks(draft, claim) > 0 { Tier::Entitled } else { Tier::Borrowing },
             score,

@@ -29,6 +29,9 @@ pub(crate) struct Round<'a> {
     pub plans: Plans,
     pub promises: Promises,
     pub evictions: Evictions<'a>,
+    /// What is left to give out of the dispatched classes that have been looked at.
+    pub trays: BTreeMap<&'a Class, crate::dispatch::Tray<'a>>,
+    pub dice: crate::dispatch::Dice,
     pub effort: Effort,
     pub commands: Vec<Command>,
     /// Nodes whose vacancies this round has changed.
@@ -63,6 +66,8 @@ impl<'a> Round<'a> {
             plans: Plans::after(planned),
             promises: Promises::default(),
             evictions: Evictions::default(),
+            trays: BTreeMap::new(),
+            dice: Default::default(),
             effort,
             commands: Vec::new(),
             touched: Vec::new(),

@@ -81,7 +81,7 @@ impl Vacancies {
 
     /// Enters a node as the ledger has it.
     pub fn refresh(&mut self, ledger: &Ledger, id: NodeId) {
-        let Some(node) = ledger.node(id).filter(|node| node.is_open() && !id.is_host()) else {
+        let Some(node) = ledger.node(id).filter(|node| node.is_open()) else {
             return self.close(id);
         };
         let is_same = |entry: &Entry| {

@@ -9,10 +9,12 @@
 //! its promises in `oracle`, and a [`Probe`] for each rare path that it adds.
 //!
 //! Where only policy is in question, a [`Rig`] has the ledger and the scheduler with nothing that can
-//! fail. [`replay`] runs a workload log on one.
+//! fail. [`replay`] runs a workload log on one, and a [`Crowd`] a job on volunteers who cheat.
 
 mod agenda;
+mod cheats;
 mod cluster;
+mod conduct;
 mod dice;
 mod faults;
 mod machine;
@@ -26,6 +28,8 @@ mod simulation;
 mod users;
 mod world;
 
+pub use cheats::{Crowd, Harvest};
+pub use conduct::Conduct;
 pub use muster_scheduler::Policy;
 pub use probe::Probe;
 pub use replay::{Replay, Settings, Trace, TracedJob, replay};

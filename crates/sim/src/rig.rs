@@ -12,6 +12,8 @@ use muster_model::{
 };
 use muster_scheduler::{Admission, Policy, QuarantineRules, Request, Scheduler};
 
+use crate::Conduct;
+
 /// A scheduler that proposes for this many rounds at one instant is going round in circles.
 const ROUNDS_AT_ONCE: usize = 100_000;
 
@@ -26,6 +28,10 @@ pub struct Rig {
     pub audits: bool,
     /// Whether an attempt that is stopped takes all of its grace to end.
     pub is_stubborn: bool,
+    /// What each node that is not honest makes of its tasks.
+    pub conduct: BTreeMap<NodeId, Conduct>,
+    /// The version of its app that each running ticket was granted with.
+    versions: BTreeMap<Ticket, u32>,
     now: Timestamp,
     scheduler: Scheduler,
     changed: BTreeSet<NodeId>,
@@ -69,6 +75,8 @@ impl Rig {
             records,
             audits: false,
             is_stubborn: false,
+            conduct: BTreeMap::new(),
+            versions: BTreeMap::new(),
             now,
             scheduler,
             changed,
@@ -103,6 +111,36 @@ impl Rig {
         self.apply(Command::Redeem { pass: Self::AGENTS_PASS, token })?;
         self.apply(Command::Register(token, Hello { switches_accounts: true, ..hello }.into()))?;
         self.ledger.node_named(&name)
+    }
+
+    /// Adds a host of the volunteer of that name.
+    pub fn add_host(&mut self, owner: &str, mut hello: Hello) -> Result<NodeId, Problem> {
+        let (pass, token, name) = (self.secret(), self.secret(), hello.name.clone());
+        hello.wishes.get_or_insert_default().volunteer = true;
+        self.invite(pass, Guest::Volunteer(owner.into()), Span(1))?;
+        self.apply(Command::Redeem { pass, token })?;
+        self.apply(Command::Register(token, hello.into()))?;
+        self.ledger.node_named(&name)
+    }
+
+    /// Has spot checks drawn from `seed`.
+    pub fn draw_from(&mut self, seed: Digest) {
+        self.scheduler.draw_from(seed);
+    }
+
+    /// Has the oldest attempt that a node runs end now.
+    pub fn hurry(&mut self, node: NodeId) {
+        self.obey_all();
+        let oldest = self.endings.keys().filter(|key| key.1 == node).min_by_key(|key| key.2).copied();
+        let ((.., ticket), run) =
+            oldest.and_then(|key| self.endings.remove_entry(&key)).expect("it runs one");
+        self.endings.insert((self.now, node, ticket), run);
+    }
+
+    /// The versions of their apps that a node was told to run its attempts with, oldest first.
+    pub fn versions_on(&self, node: NodeId) -> Vec<u32> {
+        let tickets = BTreeSet::from_iter(self.endings.keys().filter(|key| key.1 == node).map(|key| key.2));
+        tickets.iter().filter_map(|ticket| self.versions.get(ticket).copied()).collect()
     }
 
     /// Submits a job whose tasks succeed after `length`, unless their time limit comes first.
@@ -217,6 +255,7 @@ impl Rig {
                     self.endings.insert((end, node, ticket), Run { state: AttemptState::Cancelled, ..run });
                 }
             }
+            Order::Dismiss(refusal) if node.is_host() && !refusal.permanent => {}
             Order::Dismiss(_) => self.endings.retain(|&(_, on, _), _| on != node),
             _ => {}
         }
@@ -237,8 +276,9 @@ impl Rig {
     fn enqueue(
         &mut self,
         node: NodeId,
-        Assignment { lane: id, width, tickets, group, recipe, .. }: &Assignment,
+        Assignment { lane: id, width, tickets, group, recipe, errand, .. }: &Assignment,
     ) {
+        self.versions.extend(errand.as_ref().and_then(|it| Some((tickets.first, it.build.as_ref()?.0))));
         let length = self.lengths.get(&group.job).copied().unwrap_or_default();
         let (length, state) = match recipe.spec.groups.0[group.number as usize].1.time {
             Some(limit) if limit < length => (limit, AttemptState::TimedOut),
@@ -282,7 +322,11 @@ impl Rig {
         while let Some(entry) = self.endings.first_entry().filter(|entry| entry.key().0 <= self.now) {
             let ((end, node, ticket), Run { lane, started, state }) = entry.remove_entry();
             let ending = Ending { ran: end - started, ..Ending::bare(state) };
-            ended.entry(node).or_default().push(Finished { ticket, started: Uptime(started.0), ending });
+            let mut result = Finished { ticket, started: Uptime(started.0), ending };
+            let upload = self.conduct.get(&node).and_then(|it| it.shape(&self.ledger, node, &mut result));
+            upload.into_iter().for_each(|upload| drop(self.apply(upload)));
+            ended.entry(node).or_default().push(result);
+            self.versions.remove(&ticket);
             self.lanes.entry(lane).and_modify(|lane| lane.running -= 1);
             self.start(node, lane);
         }

@@ -30,7 +30,7 @@ impl Client {
     /// Uploads the inputs of a job that is about to be submitted, and notes in `spec` what they have
     /// become. Their paths start from its `cwd`. If one is missing, nothing is uploaded.
     pub async fn stage(&self, spec: &mut JobSpec, progress: &Progress) -> Result<(), Error> {
-        if spec.groups.0.iter().all(|(_, group)| group.inputs().is_empty()) {
+        if spec.groups.0.iter().all(|(_, group)| !group.has_uploads()) {
             return Ok(());
         }
         let dependencies =
@@ -56,7 +56,8 @@ impl Client {
             roots.insert(wish, transfers.send(UploadQuery::default(), items).await?);
         }
         for ((_, group), wishes) in spec.groups.0.iter_mut().zip(&wishes) {
-            let [shared, each] = wishes.each_ref().map(|wish| wish.as_ref().map(|wish| roots[wish]));
+            let [shared, each, compare] = wishes.each_ref().map(|wish| wish.as_ref().map(|wish| roots[wish]));
+            group.verify.iter_mut().for_each(|verify| verify.staged = compare.or(verify.staged));
             if shared.or(each).is_some() {
                 group.staged = Some(Staged { shared, each }.into());
             }
@@ -65,8 +66,8 @@ impl Client {
     }
 }
 
-/// What all of a group's tasks get, and what each does.
-fn wishes_of(group: &GroupSpec, folder: PathBuf, patterns: Vec<Vec<u8>>) -> Result<[Option<Wish>; 2], Error> {
+/// What all of a group's tasks get, what each does, and what only its comparisons do.
+fn wishes_of(group: &GroupSpec, folder: PathBuf, patterns: Vec<Vec<u8>>) -> Result<[Option<Wish>; 3], Error> {
     let (shared, own): (Vec<_>, Vec<_>) = patterns.into_iter().partition(|it| for_task(it, 0) == *it);
     if own.len().saturating_mul(group.tasks() as usize) > limits::FILES_PER_BUNDLE {
         let why = format!("inputs: the tasks of one group may have {} in all", limits::FILES_PER_BUNDLE);
@@ -78,7 +79,8 @@ fn wishes_of(group: &GroupSpec, folder: PathBuf, patterns: Vec<Vec<u8>>) -> Resu
     };
     let each = (!own.is_empty()).then(|| (0..group.tasks()).map(of_task).collect());
     let shared = (!shared.is_empty()).then(|| vec![(String::new(), shared)]);
-    Ok([shared, each].map(|paths| paths.map(|paths| Wish { folder: folder.clone(), paths })))
+    let compare = group.compare_file().map(|path| vec![(String::new(), vec![path])]);
+    Ok([shared, each, compare].map(|paths| paths.map(|paths| Wish { folder: folder.clone(), paths })))
 }
 
 impl Wish {

@@ -46,7 +46,9 @@ impl Ledger {
             let kind = if held.is_some() { EventKind::Held } else { EventKind::Released };
             effects.notes.push(Note::new(Subject::Job(id), kind));
         }
+        self.indexes.stock.set_job(job, false);
         job.held = held;
+        self.indexes.stock.set_job(job, true);
         job.touch_all();
         self.settle(id, effects);
         if held.is_some() {
@@ -92,7 +94,9 @@ impl Ledger {
 
         let job = self.state.jobs.get_mut(&id).expect("it is unfinished");
         (0..job.groups.len() as u32).for_each(|group| self.indexes.set_waiting(job, group, false));
+        self.indexes.stock.set_job(job, false);
         job.revise(spec, queue);
+        self.indexes.stock.set_job(job, true);
         self.settle(id, effects);
         self.recall_successors_of(id, effects);
         for (holder, node) in self.holders(id) {

@@ -74,6 +74,14 @@ impl Ledger {
             }
             Command::RemoveQueue(name) => Note::new(Subject::Queue(name.clone()), Removed),
 
+            Command::Publish(name, ..) => match self.app(name) {
+                Ok(_) => Note::new(Subject::App(name.clone()), Changed).with("a version is published"),
+                Err(_) => Note::new(Subject::App(name.clone()), Created),
+            },
+            Command::Withdraw(name, None) => Note::new(Subject::App(name.clone()), Removed),
+            Command::Withdraw(name, Some(version)) => Note::new(Subject::App(name.clone()), Changed)
+                .with(format_args!("version {version} is removed")),
+
             Command::Book(proposal) => {
                 booking(&proposal.id, if proposal.replaces.is_some() { Changed } else { Created })
             }
@@ -91,6 +99,7 @@ impl Ledger {
         match holder {
             Holder::User(id) => format!("the user {}", self.user_name(*id)),
             Holder::Scraper(name) => format!("the scraper {name}"),
+            Holder::Agent(crate::Mandate::Volunteer(_)) => "a volunteer's host".into(),
             Holder::Agent(_) => "an agent".into(),
             Holder::Server { .. } => "a server".into(),
         }

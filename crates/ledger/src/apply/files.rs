@@ -62,6 +62,8 @@ impl Ledger {
         let mut bundles = Vec::new();
         for (number, (name, group)) in (0..).zip(&spec.groups.0) {
             let roots = group.staged.iter().flat_map(|staged| [staged.shared, staged.each]).flatten();
+            let program = group.verify.as_ref().and_then(|verify| verify.staged);
+            bundles.extend(program.map(|root| Bundle { space: Space::User(owner), root }));
             let before = bundles.len();
             bundles.extend(roots.map(|root| Bundle { space: Space::User(owner), root }));
             let lacks_inputs = bundles.len() == before && !group.inputs().is_empty() && group.tasks() > 0;
@@ -83,7 +85,7 @@ impl NodeChange<'_> {
     pub fn receive_result(&mut self, held: Held, ending: Ending) -> (Ending, Option<Findings>) {
         let job = &self.jobs[&held.group.job];
         let spec = job.group_spec(held.group.number);
-        if spec.staged.is_none() {
+        if spec.staged.is_none() || job.is_comparison(held.task(), held.attempt) {
             return (ending, None);
         }
         if let Some(bundle) = job.shared_inputs(held.group.number).filter(|_| !ending.is_unstarted()) {

@@ -43,6 +43,7 @@ impl Ledger {
             None => job.halt(&chosen, Halt::Requeue),
         }
         self.stop_halted(id, effects);
+        self.halt_trials(id, effects);
         self.settle(id, effects);
         Ok(())
     }
@@ -63,6 +64,7 @@ impl Ledger {
         let chosen = job.choose(choice)?;
         job.halt(&chosen, Halt::Cancel);
         self.stop_halted(id, effects);
+        self.halt_trials(id, effects);
         self.settle(id, effects);
         Ok(())
     }

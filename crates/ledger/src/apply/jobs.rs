@@ -30,6 +30,7 @@ impl Ledger {
             self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
         }
         let inputs = self.enter_staging(owner, &mut spec, &dependencies)?;
+        self.check_apps(&spec)?;
         let awaits_booking = self.enter_booking(owner, &mut spec)?;
         let queue = self.enter_queue(&mut spec)?;
         if !self.has_environment(&environment) {
@@ -148,6 +149,12 @@ impl Ledger {
         let mut next = Some(id);
         while let Some(id) = next.take().or_else(|| unsettled.pop()) {
             let Some(mut job) = self.state.jobs.get_mut(&id) else { continue };
+            self.state.trust.restocks += u64::from(job.trials.is_some());
+            if job.should_close() {
+                self.close_trials(id, effects);
+                let Some(closed) = self.state.jobs.get_mut(&id) else { continue };
+                job = closed;
+            }
             if job.service.is_some() {
                 self.tend(id, effects);
                 let Some(tended) = self.state.jobs.get_mut(&id) else { continue };
@@ -187,6 +194,7 @@ impl Ledger {
         let tombstone = job.tombstone(self.time());
         self.indexes.remove_live(&job);
         (job.booking, job.awaits_booking) = (None, false);
+        job.trials.iter_mut().for_each(|trials| trials.unchecked.clear());
         self.indexes.add_finished(id, &tombstone);
         self.state.finished.insert(id, tombstone);
         effects.notes.push(Note::new(Subject::Job(id), EventKind::Finished).with(tombstone.state.as_str()));

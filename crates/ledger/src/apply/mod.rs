@@ -1,13 +1,16 @@
 //! Applying commands. Each checks all that could reject it before it changes anything.
 
 mod access;
+mod apps;
 mod booked_jobs;
 mod bookings;
 mod changes;
 mod cluster;
 mod deeds;
 mod deferred;
+mod dispatch;
 mod evictions;
+mod expiry;
 mod files;
 mod gangs;
 mod halts;
@@ -18,6 +21,7 @@ mod queues;
 mod service;
 mod tenure;
 mod tickets;
+mod trials;
 
 use muster_model::{
     Resources, Timestamp,
@@ -128,6 +132,11 @@ impl Ledger {
             Command::Signs(node, signs) => self.hear_processes(node, signs, effects),
             Command::Scale(job, counts) => self.scale(job, &counts, effects)?,
             Command::Update(job, submission) => return self.update(job, *submission, effects),
+
+            Command::Dispatch(proposal) => self.give_out(proposal, effects),
+            Command::Expire => self.expire(effects),
+            Command::Publish(name, publisher, publication) => self.publish(name, publisher, *publication)?,
+            Command::Withdraw(name, version) => self.remove_app(name, version)?,
 
             Command::Book(proposal) => return self.book(*proposal, effects),
             Command::Relabel(id, spec) => return self.relabel(&id, *spec, effects),

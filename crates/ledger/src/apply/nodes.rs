@@ -8,6 +8,7 @@ use muster_model::{
 };
 
 use super::tickets::assignment;
+use crate::app::errand;
 use crate::{Credential, Effects, Holder, Lane, Ledger, Node, Presence, Quarantine, Record, Registration};
 
 fn dismissal(why: &str, permanent: bool) -> Order {
@@ -128,7 +129,18 @@ impl Ledger {
         for (&lane_id, lane) in &node.lanes {
             for held in lane.open() {
                 let job = &self.state.jobs[&held.group.job];
-                registration.open.push(assignment(lane_id, lane, lane.width(), held, job, self.time()));
+                let errand = errand(&self.state.apps, id, job, held);
+                registration.open.push(assignment(
+                    (lane_id, lane),
+                    lane.width(),
+                    held,
+                    job,
+                    errand,
+                    self.time(),
+                ));
+                registration
+                    .stop
+                    .extend(job.has_dismissed(held).then_some((held.tickets, StopReason::Cancelled)));
                 let fate = || Some(job.process(held.tickets.first)?.fate?.reason());
                 let reason =
                     job.stop_reason().or_else(fate).or(node.is_leaving().then_some(StopReason::Evicted));
@@ -160,8 +172,14 @@ impl Ledger {
     }
 
     pub(super) fn lose(&mut self, id: NodeId, effects: &mut Effects) {
+        let why = "was silent past its time-out";
+        if id.is_host() {
+            // It may be working offline. Each of its tickets has a deadline of its own.
+            self.change_node(id, effects, |change| change.node.presence = Presence::Lost);
+            return effects.orders.push((id, dismissal(why, false)));
+        }
         self.drop_out(id, effects);
-        self.dismiss(id, "was silent past its time-out", false, effects);
+        self.dismiss(id, why, false, effects);
         if self.node(id).is_some_and(|node| self.access().credential(&node.token).is_none()) {
             self.forget_node(id);
         }
@@ -250,7 +268,7 @@ impl Ledger {
         if let Some(node) = self.state.nodes.remove(&id) {
             self.indexes.remove_names(&node);
             self.indexes.remove_standing(id, &node);
-            self.state.trust.records.remove(&id);
+            self.state.trust.forget(id);
         }
     }
 }

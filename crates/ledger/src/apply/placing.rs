@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use muster_model::{GroupId, LaneId, Ticket};
 
-use crate::{Berth, Class, Draft, Effects, Ledger, Node, Placement, Scope};
+use crate::{Berth, Class, Dispatch, Draft, Effects, Ledger, Node, Pick, Placement, Scope};
 
 impl Ledger {
     /// Places as many of the tasks as still fit.
@@ -69,7 +69,7 @@ impl Ledger {
     }
 
     /// How many tasks the node of a placement has room for, within the limits and beside what is booked.
-    fn room_for(
+    pub(super) fn room_for(
         &self,
         Placement { node: id, group, .. }: Placement,
         class: &Class,
@@ -117,11 +117,14 @@ impl Ledger {
     }
 
     fn allocate(&mut self, class: Class, Placement { node, group, tasks }: Placement, effects: &mut Effects) {
+        if class.terms.is_some() {
+            return self.give_out(Dispatch { node, group, pick: Pick::Fresh(tasks), draw: None }, effects);
+        }
         self.note_service(&class, group);
         self.change_node(node, effects, |change| change.allocate(class, group, tasks));
     }
 
-    fn note_service(&mut self, class: &Class, group: GroupId) {
+    pub(super) fn note_service(&mut self, class: &Class, group: GroupId) {
         if self.waiting().oldest(class.account) == Some(group) {
             self.state.accounts.entry(class.account).or_default().served = self.state.time;
         }

@@ -10,9 +10,11 @@ use muster_model::{
     wire::Finished,
 };
 
+use super::trials::Closed;
 use crate::{
     Account, AccountId, Attempt, Class, Effects, Files, Job, Lane, Ledger, Node, Note, Queue, Record,
     account::Shift,
+    app::errand,
     index::Indexes,
     job::{Blame, blend},
     lane::{Held, Taken},
@@ -23,24 +25,27 @@ pub(super) struct NodeChange<'a> {
     pub id: NodeId,
     pub node: &'a mut Node,
     pub jobs: &'a mut BTreeMap<JobId, Shared<Job>>,
-    accounts: &'a mut BTreeMap<AccountId, Shared<Account>>,
+    pub accounts: &'a mut BTreeMap<AccountId, Shared<Account>>,
     queues: &'a mut [Queue],
     pub files: &'a mut Files,
     pub tickets_made: &'a mut u64,
     pub indexes: &'a mut Indexes,
     pub effects: &'a mut Effects,
     pub now: Timestamp,
+    apps: &'a BTreeMap<String, crate::App>,
     unsettled: Vec<JobId>,
+    /// Tickets of trials. What follows from them may reach other nodes, so it waits until this one is tidy.
+    closed: Vec<Closed>,
     /// Nodes that failed a job which has now succeeded here.
     shown_up: Vec<NodeId>,
 }
 
 pub(super) fn assignment(
-    id: LaneId,
-    lane: &Lane,
+    (id, lane): (LaneId, &Lane),
     width: u32,
     held: Held,
     job: &Job,
+    errand: Option<Box<muster_model::Errand>>,
     now: Timestamp,
 ) -> Assignment {
     let Held { tickets, group, position, attempt } = held;
@@ -48,7 +53,7 @@ pub(super) fn assignment(
     let recipe = process.map_or(&job.recipe, |process| job.recipe_of(process.version)).clone();
     let (binding, brief) =
         (lane.binding.clone(), process.map(|process| job.brief(process, lane, now).into()));
-    Assignment { lane: id, width, binding, tickets, group, position, attempt, recipe, brief }
+    Assignment { lane: id, width, binding, tickets, group, position, attempt, recipe, brief, errand }
 }
 
 impl Ledger {
@@ -74,15 +79,18 @@ impl Ledger {
             indexes,
             effects,
             now: state.time,
+            apps: &state.apps,
             unsettled: Vec::new(),
+            closed: Vec::new(),
             shown_up: Vec::new(),
         };
         change(&mut changing);
-        let NodeChange { node, indexes, mut unsettled, shown_up, .. } = changing;
+        let NodeChange { node, indexes, mut unsettled, shown_up, closed, .. } = changing;
         node.lanes.retain(|_, lane| lane.width() > 0);
         node.room = node.room_with(Lane::width);
         indexes.add_standing(id, node);
         effects.changed_nodes.push(id);
+        closed.into_iter().for_each(|closed| self.hear_of_replica(closed, effects));
         unsettled.sort_unstable();
         unsettled.dedup();
         unsettled.into_iter().for_each(|job| self.settle(job, effects));
@@ -117,8 +125,12 @@ impl Ledger {
     ) {
         self.change_node(id, effects, |change| {
             for &tickets in returned {
+                let is_unasked = id.is_host() && !change.was_asked_for(tickets.first);
                 while let Some(taken) = change.take(tickets) {
-                    change.give_back(taken);
+                    match is_unasked {
+                        true => change.abandon(taken),
+                        false => change.give_back(taken),
+                    }
                 }
             }
             for Finished { ticket, started, ending } in finished {
@@ -126,12 +138,8 @@ impl Ledger {
                     let started = Timestamp(started.0.saturating_add_signed(clock_offset)).min(change.now);
                     let ending = change.explain(taken, ending);
                     let (ending, findings) = change.receive_result(taken.held(), ending);
-                    if findings.is_some() && ending.state == AttemptState::Succeeded {
-                        let Held { group, position, attempt, .. } = taken.held();
-                        change.files.accept(group, position, Some(attempt));
-                    }
                     let blame = change.judge(taken.held(), &ending);
-                    change.conclude(taken, started, ending, blame);
+                    change.conclude(taken, started, ending, blame, findings.map(|it| it.digest));
                 }
             }
         });
@@ -163,7 +171,7 @@ impl NodeChange<'_> {
     }
 
     /// A lane is named after its first ticket, so no name is used twice.
-    fn open_lane(&mut self, class: Class, binding: Binding) -> LaneId {
+    pub fn open_lane(&mut self, class: Class, binding: Binding) -> LaneId {
         let (id, each) = (LaneId(*self.tickets_made + 1), self.node.charge(&class.shape).clone());
         self.node.lanes.insert(id, Lane::new(class, each, binding));
         id
@@ -176,15 +184,25 @@ impl NodeChange<'_> {
             let (positions, attempt) =
                 self.job(group.job).grant(group.number, left).expect("the proposal was rechecked");
             let tickets = Tickets { first: Ticket(*self.tickets_made + 1), count: positions.len() as u32 };
-            let held = Held { tickets, group, position: positions.start, attempt };
-            let lane = self.node.lanes.get_mut(&id).expect("the proposal was rechecked");
-            let order =
-                assignment(id, lane, lane.width() + allocations, held, &self.jobs[&group.job], self.now);
-            self.effects.orders.push((self.id, Order::Run(order)));
-            lane.enqueue(held);
-            *self.tickets_made += u64::from(tickets.count);
+            self.hand_over(id, Held { tickets, group, position: positions.start, attempt }, allocations);
             left -= tickets.count;
         }
+        self.widen(id, group, tasks, allocations);
+    }
+
+    /// Makes the next tickets and puts them at the back of a lane, which is about to gain `allocations`.
+    pub fn hand_over(&mut self, id: LaneId, held: Held, allocations: u32) {
+        let lane = self.node.lanes.get_mut(&id).expect("the proposal was rechecked");
+        let job = &self.jobs[&held.group.job];
+        let errand = errand(self.apps, self.id, job, held);
+        let order = assignment((id, lane), lane.width() + allocations, held, job, errand, self.now);
+        self.effects.orders.push((self.id, Order::Run(order)));
+        lane.enqueue(held);
+        *self.tickets_made += u64::from(held.tickets.count);
+    }
+
+    /// Ends the handing over of so many `tasks`, by giving the lane its new `allocations`.
+    pub fn widen(&mut self, id: LaneId, group: GroupId, tasks: u32, allocations: u32) {
         self.indexes.tickets_held.add((group.job, self.id), tasks.into());
         for _ in 0..allocations {
             self.promote(id);
@@ -196,6 +214,10 @@ impl NodeChange<'_> {
 
     /// Enters that a lane has gained so many allocations, or else lost one.
     pub fn charge(&mut self, lane: LaneId, gained: Option<u32>) {
+        // A host's lanes serve several accounts, which are charged for each ticket.
+        if self.id.is_host() {
+            return;
+        }
         let Lane { class, each, .. } = &self.node.lanes[&lane];
         let shift = gained.map_or(Shift::Loss(each), |count| Shift::Gain(each, count));
         self.accounts.entry(class.account).or_default().shift(shift, class.priority, self.now);
@@ -204,10 +226,11 @@ impl NodeChange<'_> {
 
     fn promote(&mut self, lane: LaneId) -> Option<GroupId> {
         let now = self.now;
-        let group = self.node.lanes.get_mut(&lane)?.promote(now)?;
+        let held @ Held { group, .. } = self.node.lanes.get_mut(&lane)?.promote(now)?;
         let job = self.job(group.job);
         let is_first = job.started.is_none();
-        job.occupy(group.number, now);
+        job.set_running(held, true);
+        job.started.get_or_insert(now);
         if is_first {
             self.effects.notes.push(Note::new(Subject::Job(group.job), EventKind::Started));
         }
@@ -215,16 +238,20 @@ impl NodeChange<'_> {
     }
 
     /// Closes some open tickets among `tickets`. An allocation that one held goes to its successor.
-    fn take(&mut self, tickets: Tickets) -> Option<Taken> {
+    pub fn take(&mut self, tickets: Tickets) -> Option<Taken> {
         let (lane, taken) =
             self.node.lanes.iter_mut().find_map(|(&id, lane)| Some((id, lane.take(tickets)?)))?;
         let Held { group, tickets, .. } = taken.held();
         self.indexes.tickets_held.subtract((group.job, self.id), tickets.count.into());
+        if self.id.is_host() {
+            let donated = &mut self.accounts.entry(self.jobs[&group.job].account()).or_default().donated;
+            donated.shift(Shift::Loss(&self.node.lanes[&lane].each), self.now);
+        }
         if let Taken::Running(_) = taken {
             // A service's process gives up all of its tasks together, when it is closed.
             let job = self.job(group.job);
             if job.service.is_none() {
-                job.vacate(group.number);
+                job.set_running(taken.held(), false);
             }
             if self.promote(lane).is_none() {
                 self.charge(lane, None);
@@ -234,15 +261,16 @@ impl NodeChange<'_> {
     }
 
     /// A gang cannot go on without a member, so one that never started ends as if it had been stopped.
-    fn give_back(&mut self, taken: Taken) {
+    pub fn give_back(&mut self, taken: Taken) {
         let held = taken.held();
         match self.job(held.group.job) {
             job if job.service.is_some() => self.close_process(taken, None),
+            job if job.dispatches(held.group.number) => self.closed.push(Closed { taken, ended: None }),
             job if job.gang.is_none() => job.give_back(held.group.number, held.positions()),
             _ => {
                 let ending =
                     self.explain(taken, Ending::bare(AttemptState::Cancelled).because("it had not started"));
-                self.conclude(taken, self.now, ending, Blame::Node);
+                self.conclude(taken, self.now, ending, Blame::Node, None);
             }
         }
     }
@@ -250,6 +278,10 @@ impl NodeChange<'_> {
     /// Enters an attempt that the node has reported into its record, and decides whose fault it is
     /// if it went wrong.
     fn judge(&mut self, Held { group, attempt, .. }: Held, ending: &Ending) -> Blame {
+        // A volunteer has a track record instead.
+        if self.id.is_host() {
+            return Blame::Task;
+        }
         let (health, job) = (&mut self.node.health, &self.jobs[&group.job]);
         if ending.state != AttemptState::Lost && !ending.is_unstarted() {
             health.note_run();
@@ -294,7 +326,15 @@ impl NodeChange<'_> {
         blame
     }
 
-    fn conclude(&mut self, taken: Taken, started: Timestamp, ending: Ending, blame: Blame) {
+    /// Records an attempt. `digest` stands for the result that it has sent back, if any.
+    pub fn conclude(
+        &mut self,
+        taken: Taken,
+        started: Timestamp,
+        ending: Ending,
+        blame: Blame,
+        digest: Option<muster_model::Digest>,
+    ) {
         let held = taken.held();
         if self.job(held.group.job).service.is_some() {
             return self.close_process(taken, Some((started, ending)));
@@ -307,7 +347,14 @@ impl NodeChange<'_> {
             started,
             ending,
             packed: None,
+            judgement: None,
         };
+        if self.job(held.group.job).dispatches(held.group.number) {
+            return self.closed.push(Closed { taken, ended: Some((attempt, blame, digest)) });
+        }
+        if digest.is_some() && attempt.ending.state == AttemptState::Succeeded {
+            self.files.accept(held.group, held.position, Some(held.attempt));
+        }
         self.job(held.group.job).conclude(held.group.number, &attempt, blame);
         // The job has kept the tail if it wants it.
         if let Some(detail) = &mut attempt.ending.detail {
@@ -326,7 +373,7 @@ impl NodeChange<'_> {
                 Taken::Running(running) => {
                     let message = format!("node {} {why}", self.node.name());
                     let ending = Ending { ran: self.now - running.since, ..Ending::bare(AttemptState::Lost) };
-                    self.conclude(taken, running.since, ending.because(message), Blame::Node);
+                    self.conclude(taken, running.since, ending.because(message), Blame::Node, None);
                 }
             }
         }

@@ -242,6 +242,7 @@ impl Class {
             queueable: false,
             gang: None,
             stay: Default::default(),
+            terms: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use muster_model::{
     files::{Attachment, Bundle, Space},
 };
 
-use crate::{Job, Ledger};
+use crate::{Job, Ledger, lane::Held};
 
 /// Names one attachment among an attempt's or a job's, and orders them: the number of the group that
 /// made it, or none for an upload, and then the task's position or the upload's place.
@@ -22,6 +22,7 @@ pub struct OpenAttempt<'a> {
     pub position: u32,
     /// Its ticket.
     pub ticket: Ticket,
+    held: Held,
 }
 
 impl<'a> OpenAttempt<'a> {
@@ -48,7 +49,7 @@ impl Ledger {
     pub fn open_attempt(&self, node: NodeId, ticket: Ticket) -> Option<OpenAttempt<'_>> {
         let held = self.node(node)?.open().find(|held| held.tickets.contains(ticket))?;
         let position = held.position + (ticket.0 - held.tickets.first.0) as u32;
-        Some(OpenAttempt { job: self.job(held.group.job)?, group: held.group.number, position, ticket })
+        Some(OpenAttempt { job: self.job(held.group.job)?, group: held.group.number, position, ticket, held })
     }
 
     /// Where the results of a job's open tickets would go.
@@ -105,7 +106,32 @@ impl Ledger {
         let Some(staged) = &attempt.spec().staged else { return Vec::new() };
         let whole = |root| Attachment::whole(Bundle { space: Space::User(attempt.job.owner), root });
         let own = |root| Attachment { within: format!("{}/", attempt.index()), ..whole(root) };
-        staged.shared.map(whole).into_iter().chain(staged.each.map(own)).collect()
+        let inputs = staged.shared.map(whole).into_iter().chain(staged.each.map(own));
+        let of_app = self.version_of(attempt.job, attempt.held).and_then(|version| version.files());
+        inputs.chain(of_app.map(Attachment::whole)).chain(self.compared_by(attempt)).collect()
+    }
+
+    /// The program and the two results, if the attempt is a comparison.
+    fn compared_by(&self, attempt @ OpenAttempt { job, held, .. }: OpenAttempt<'_>) -> Vec<Attachment> {
+        let Some((one, other)) = job.run(held.task(), held.attempt).and_then(|run| run.compares) else {
+            return Vec::new();
+        };
+        let result = |(number, folder)| {
+            let ((bundle, _), at) =
+                (self.files().of_attempt(held.group, held.position, number)?, format!("{folder}/"));
+            Some(match attempt.spec().outputs() {
+                [] => Attachment { at, ..Attachment::whole(bundle) },
+                _ => Attachment::outputs(bundle, at),
+            })
+        };
+        let program = attempt.spec().verify.as_ref().and_then(|verify| verify.staged);
+        let program = program.map(|root| Attachment::whole(Bundle { space: Space::User(job.owner), root }));
+        [one, other]
+            .into_iter()
+            .zip(muster_model::COMPARED_FOLDERS)
+            .filter_map(result)
+            .chain(program)
+            .collect()
     }
 }
 

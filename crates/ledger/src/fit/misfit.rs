@@ -36,6 +36,50 @@ pub enum Misfit<'a> {
     Apart,
     /// The node has this many of the group's tasks, which is the most allowed.
     PerNode(u32),
+    /// The node is a volunteer's, and the task is not marked for those.
+    Volunteer,
+    /// The node's owner has not chosen this app, or has chosen apps and the task has none.
+    NotChosen(Option<&'a str>),
+    /// The node has no value for this label, by which replicas are told apart.
+    Unlabelled(&'a str),
+    /// No version of the app is for the node's platform, labels and devices.
+    NoVersion,
+    /// Only beta versions are, and the node has not opted in.
+    Beta,
+    /// The app needs no cpu, and the node has its one task of it.
+    OnePerNode,
+    /// The node or its owner has had a replica of the task.
+    Sibling,
+    /// The task's replicas have this value for this label, and the node has another.
+    Tied(&'a str, &'a str),
+    /// They have this value for this label, and the quorum needs another.
+    Alike(&'a str, &'a str),
+    /// They run a version of the app that the node cannot.
+    OtherVersion,
+    /// The task is a retry, kept for a reliable host.
+    Unreliable,
+    /// Too many tasks that the node's owner has had are waiting for others to confirm them.
+    Ahead,
+    /// The host holds this many tasks, which is its quota.
+    Quota(u32),
+    /// The host has failed with a quota of one, and gets nothing before this time.
+    Resting(muster_model::Timestamp),
+    /// The host holds as much work as it asks for.
+    BufferFull,
+    /// The host would not return the task in time.
+    Deadline {
+        /// How long it would take, behind what it holds and at its measured speed.
+        needed: muster_model::Span,
+        /// How long it has.
+        bound: muster_model::Span,
+    },
+}
+
+impl Misfit<'_> {
+    /// Whether it turns on what a task's other replicas are, so that no room would help.
+    pub fn is_about_replicas(self) -> bool {
+        matches!(self, Self::Sibling | Self::Tied(..) | Self::Alike(..) | Self::OtherVersion | Self::Ahead)
+    }
 }
 
 /// Why a node takes no work.

@@ -1,11 +1,14 @@
 //! The one fit test. Whatever places work, or explains why it cannot be placed, asks here.
 
+mod intake;
 mod misfit;
 mod room;
 
-use muster_model::{Amount, Cpus, NODE_LABEL, Resource, Resources, Shape, satisfies};
+use muster_model::{Amount, Cpus, Labels, NODE_LABEL, Resource, Resources, Shape, satisfies};
 
+pub(crate) use self::intake::expected;
 pub use self::{
+    intake::{Intake, Place},
     misfit::{Closure, Misfit, Shortfall},
     room::Room,
 };
@@ -50,18 +53,35 @@ impl Node {
 
     /// The part of the test that has nothing to do with amounts.
     pub fn admits<'a>(&self, class: &'a Class) -> Result<(), Misfit<'a>> {
-        if self.volunteer.is_some()
-            || self.users.as_ref().is_some_and(|users| !users.contains(&class.account.owner))
-        {
+        if self.users.as_ref().is_some_and(|users| !users.contains(&class.account.owner)) {
             return Err(Misfit::Owner);
         }
         if let Some(left) = self.time_left().filter(|&left| left < class.stay) {
             return Err(Misfit::Lifetime { needed: Some(class.stay).filter(|stay| stay.0 < u64::MAX), left });
         }
-        let own = |key: &String| {
-            if key == NODE_LABEL { Some(&self.hello.name) } else { self.hello.labels.get(key) }
-        };
-        let missing = class.shape.requires.iter().find(|&(key, value)| !satisfies(own(key), value));
+        let terms = class.terms.as_deref();
+        if self.volunteer.is_some() && !terms.is_some_and(|terms| terms.volunteers) {
+            return Err(Misfit::Volunteer);
+        }
+        if let Some(terms) = terms {
+            let (wishes, app) = (self.hello.wishes(), terms.app.as_deref());
+            if !wishes.prefers(app) && !wishes.fallback {
+                return Err(Misfit::NotChosen(app));
+            }
+            if let Some(key) = terms.labels.iter().find(|key| self.label(key).is_none()) {
+                return Err(Misfit::Unlabelled(key));
+            }
+        }
+        self.has_labels(&class.shape.requires)
+    }
+
+    /// Its value for a label.
+    pub fn label(&self, key: &str) -> Option<&String> {
+        if key == NODE_LABEL { Some(&self.hello.name) } else { self.hello.labels.get(key) }
+    }
+
+    pub(crate) fn has_labels<'a>(&self, required: &'a Labels) -> Result<(), Misfit<'a>> {
+        let missing = required.iter().find(|&(key, value)| !satisfies(self.label(key), value));
         missing.map_or(Ok(()), |(key, value)| Err(Misfit::Label(key, value)))
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use muster_model::{AttemptState, NodeId, Span, Timestamp, limits};
 
 use super::{Attempt, Halt, Job, Phase};
+use crate::lane::Held;
 
 /// Nodes that one job keeps off at a time.
 const SHUNNED_KEPT: usize = 16;
@@ -38,15 +39,54 @@ impl Job {
 
     /// A granted task has got an allocation.
     pub(crate) fn occupy(&mut self, group: u32, now: Timestamp) {
-        self.groups[group as usize].running += 1;
-        self.running += 1;
+        self.count_running(group, false, true);
         self.started.get_or_insert(now);
     }
 
     /// A granted task has given its allocation up.
     pub(crate) fn vacate(&mut self, group: u32) {
-        self.groups[group as usize].running -= 1;
-        self.running -= 1;
+        self.count_running(group, true, false);
+    }
+
+    /// A ticket has got an allocation, or given it up. A task that has replicas runs while any of them does.
+    pub(crate) fn set_running(&mut self, held: Held, is_running: bool) {
+        let (mut before, mut after) = (!is_running, is_running);
+        if let Some(trial) = self.trials.as_mut().and_then(|trials| trials.open.get_mut(&held.task())) {
+            before = trial.is_running();
+            trial.run_mut(held.attempt).into_iter().for_each(|run| run.is_running = is_running);
+            after = trial.is_running();
+        }
+        self.count_running(held.group.number, before, after);
+    }
+
+    pub(super) fn count_running(&mut self, group: u32, before: bool, after: bool) {
+        for running in [&mut self.running, &mut self.groups[group as usize].running] {
+            *running = *running + u32::from(after) - u32::from(before);
+        }
+    }
+
+    /// Adds an attempt to the totals, and to its group's typical length if it `is_typical`.
+    pub(crate) fn count_attempt(
+        &mut self,
+        group: u32,
+        Attempt { started, ending, .. }: &Attempt,
+        is_typical: bool,
+    ) {
+        self.started = Some(self.started.map_or(*started, |earlier| earlier.min(*started)));
+        self.attempts += 1;
+        self.cpu_time.0 = self.cpu_time.0.saturating_add(ending.cpu_time.0);
+        self.peak_memory = self.peak_memory.max(ending.peak_memory);
+        if is_typical {
+            let progress = &mut self.groups[group as usize];
+            progress.typical = blend(progress.typical, ending.ran);
+        }
+    }
+
+    /// Keeps the attempt with which a task failed, if it is among the first.
+    pub(crate) fn note_failure(&mut self, group: u32, attempt: &Attempt) {
+        if self.failures.len() < limits::FAILURES_KEPT {
+            self.failures.push((group, attempt.clone()));
+        }
     }
 
     /// Granted tasks were given back without an attempt.
@@ -59,20 +99,13 @@ impl Job {
     /// Records the end of a granted task's attempt, and decides what becomes of the task.
     pub(crate) fn conclude(&mut self, group: u32, attempt: &Attempt, blame: Blame) {
         let Attempt { position, ref ending, .. } = *attempt;
-        self.started = Some(self.started.map_or(attempt.started, |started| started.min(attempt.started)));
-        self.attempts += 1;
-        self.cpu_time.0 = self.cpu_time.0.saturating_add(ending.cpu_time.0);
-        self.peak_memory = self.peak_memory.max(ending.peak_memory);
-        let progress = &mut self.groups[group as usize];
         let is_cut_short = matches!(
             ending.state,
             AttemptState::Lost | AttemptState::Evicted | AttemptState::Cancelled | AttemptState::Requeued
         );
-        if !is_cut_short && !ending.is_unstarted() {
-            progress.typical = blend(progress.typical, ending.ran);
-        }
+        self.count_attempt(group, attempt, !is_cut_short && !ending.is_unstarted());
 
-        let mut task = progress.tasks.get(position);
+        let mut task = self.groups[group as usize].tasks.get(position);
         task.attempts += 1;
         if self.gang.is_some() {
             return self.conclude_member(group, attempt, task);
@@ -102,9 +135,7 @@ impl Job {
             self.go_on(group, positions, task);
         } else {
             self.set(group, positions.clone(), task.to(Phase::Failed));
-            if self.failures.len() < limits::FAILURES_KEPT {
-                self.failures.push((group, attempt.clone()));
-            }
+            self.note_failure(group, attempt);
             self.pass_failure_on(group, positions);
         }
     }

@@ -25,12 +25,14 @@ impl Job {
         // What a service lacks changes from turn to turn, so it is like no other.
         let gang =
             gang.or_else(|| self.service.as_ref().map(|_| Digest(u128::from(self.id.0).to_be_bytes())));
-        let queueable = spec.may_rerun() && gang.is_none();
+        let terms = spec.terms();
+        let queueable = spec.may_rerun() && gang.is_none() && terms.is_none();
         Class {
             account: self.account(),
             priority: self.recipe.spec.priority,
             shape: spec.shape(),
             queueable,
+            terms,
             gang,
             stay: self.stay(group),
         }
@@ -58,8 +60,15 @@ impl Job {
         }
     }
 
-    /// How many more of a group's tasks may be granted now, or of all of a service's.
+    /// How many more of a group's tasks may be granted now, or of all of a service's. Tasks in flight
+    /// that want another replica or a comparison are among them.
     pub fn placeable(&self, group: u32) -> u32 {
+        let in_flight = if self.held.is_some() || self.promised { [0; 2] } else { self.wanting(group) };
+        self.fresh(group) + in_flight[0] + in_flight[1]
+    }
+
+    /// How many of those no node has yet.
+    pub fn fresh(&self, group: u32) -> u32 {
         let is_kept_back = self.held.is_some()
             || self.promised
             || self.service.as_ref().is_some_and(|service| service.is_being_evicted())
@@ -93,7 +102,7 @@ impl Job {
 
     /// Whether any node holds a ticket of it.
     pub(crate) fn is_on_nodes(&self) -> bool {
-        self.tally.of(Phase::Granted) > 0
+        self.tally.of(Phase::Granted) > 0 || self.has_trials()
     }
 
     /// How long some of its groups took.

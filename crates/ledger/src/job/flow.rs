@@ -54,6 +54,7 @@ impl Job {
         self.reset_gang(Phase::Blocked);
         self.gang.iter_mut().for_each(|gang| gang.restarts = 0);
         self.shunned.clear();
+        self.trials.iter_mut().for_each(|trials| trials.is_closing = false);
         self.revision += 1;
         self.failures.clear();
         (self.cancelled, self.let_down_by, self.finished) = (false, None, None);

@@ -9,6 +9,7 @@ mod rendezvous;
 mod service;
 mod summary;
 mod table;
+mod trials;
 
 use std::{collections::BTreeSet, ops::Range};
 
@@ -26,6 +27,7 @@ pub use self::halts::{Chosen, Halt};
 pub use self::service::Service;
 pub use self::table::{Cause, Phase, TaskState};
 use self::table::{Tally, TaskTable};
+pub(crate) use self::trials::Listing;
 use crate::{Packed, Queue};
 
 /// A job. It is in the ledger until it finishes, and in history after that.
@@ -117,6 +119,8 @@ pub struct Job {
     /// The time before which it may not start, until that has come.
     #[n(51)]
     pub deferred: Option<Timestamp>,
+    #[n(36)]
+    pub(crate) trials: Option<Box<trials::Trials>>,
     /// Whether the command being applied has yet to have its attempts stopped.
     #[cbor(skip)]
     pub(crate) must_stop: bool,
@@ -177,6 +181,20 @@ pub struct Attempt {
     /// Where in a worker it ran, if it was packed into one.
     #[n(5)]
     pub packed: Option<Packed>,
+    /// Present if it is a replica, or compared two.
+    #[n(6)]
+    pub judgement: Option<Judgement>,
+}
+
+/// What has been made of a replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Judgement {
+    /// Its verdict.
+    #[n(0)]
+    pub verdict: muster_model::Verdict,
+    /// Whether its result is its task's one result.
+    #[n(1)]
+    pub is_accepted: bool,
 }
 
 /// What the ledger keeps of a finished job until it is purged.
@@ -258,6 +276,7 @@ impl Job {
             service: recipe.spec.is_service().then(Box::default),
             booking: recipe.spec.reservation.clone(),
             awaits_booking: false,
+            trials: recipe.spec.groups.0.iter().any(|(_, group)| group.is_dispatched()).then(Box::default),
             id,
             owner,
             recipe: recipe.into(),
@@ -313,6 +332,8 @@ impl Job {
             return self.service_state();
         }
         match self.tally.unfinished() {
+            // Replicas that were not needed are still being stopped.
+            0 if self.has_trials() => State::Running,
             0 if self.tally.unsuccessful() == 0 => State::Succeeded,
             0 if self.cancelled || self.tally.of(Phase::Failed) == 0 => State::Cancelled,
             0 => State::Failed,

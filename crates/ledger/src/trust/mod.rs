@@ -6,14 +6,15 @@ use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    NodeId, VolunteerId,
+    NodeId, Timestamp, VolunteerId,
     api::{Problem, ProblemCode, WorkTally},
     codec::Shared,
     limits,
 };
 
+pub(crate) use self::record::Deed;
 pub use self::record::TrackRecord;
-use crate::Ledger;
+use crate::{Ledger, Party};
 
 /// Someone who lends machines.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -34,9 +35,35 @@ pub(crate) struct Trust {
     /// Apart from the nodes, since a report from one changes the records of others.
     #[n(1)]
     pub records: Shared<BTreeMap<NodeId, TrackRecord>>,
+    /// How many volunteers' hosts are reliable. While none is, no retry waits for one.
+    #[n(2)]
+    pub reliable_hosts: u32,
+    #[n(3)]
+    pub restocks: u64,
 }
 
 impl Trust {
+    pub fn record(&mut self, node: NodeId) -> &mut TrackRecord {
+        self.records.entry(node).or_insert(TrackRecord::NEW)
+    }
+
+    /// Enters what a node has done into its record, and into its owner's tally.
+    pub fn note(&mut self, node: NodeId, party: Party, deed: Deed, now: Timestamp) {
+        let record = self.record(node);
+        let before = record.is_reliable();
+        record.note(deed, now);
+        let after = record.is_reliable();
+        if let Party::Volunteer(owner) = party {
+            self.reliable_hosts = self.reliable_hosts + u32::from(after) - u32::from(before);
+            deed.count_in(&mut self.volunteers[owner.0 as usize].tally);
+        }
+    }
+
+    pub fn forget(&mut self, node: NodeId) {
+        let was_reliable = self.records.remove(&node).is_some_and(|record| record.is_reliable());
+        self.reliable_hosts -= u32::from(was_reliable && node.is_host());
+    }
+
     /// The volunteer of that name, who is entered if new.
     pub fn enrol(&mut self, name: String) -> Result<VolunteerId, Problem> {
         let known = self.volunteers.iter().position(|volunteer| volunteer.name == name);

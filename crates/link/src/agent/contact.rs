@@ -8,12 +8,16 @@ use muster_model::{
 /// Paces the pings until a leader has told the real time-out.
 const ASSUMED_TIMEOUT: Span = Span::seconds(12);
 const PINGS_PER_TIMEOUT: u64 = 6;
+/// Past any machine's life, with room left to add to it.
+const ENDLESS: Uptime = Uptime(1 << 56);
 
 #[derive(Debug, Default)]
 pub(super) struct Contact {
     connection: Option<Connection>,
     timeout: Option<Span>,
     lease: Uptime,
+    /// Whether the ledger leaves the node its tickets however long it is silent, as it does a volunteer's.
+    pub(super) works_offline: bool,
 }
 
 #[derive(Debug)]
@@ -48,7 +52,9 @@ impl Contact {
         let Some(connection) = &mut self.connection else { return };
         connection.last_answer = now;
         // Until the welcome, the tickets held here may be ones that the ledger has taken back.
-        if connection.welcomed {
+        if connection.welcomed && self.works_offline {
+            self.lease = ENDLESS;
+        } else if connection.welcomed {
             // The last tenth is for killing fenced tasks, and for clocks that tick at different rates.
             self.lease = Uptime(sent.0.saturating_add(timeout - timeout / 10));
         }

@@ -94,6 +94,7 @@ impl AgentLink {
     /// A connection has opened. Returns its first message.
     pub fn connected(&mut self, hello: Hello, now: Uptime) -> ToLeader {
         self.contact.connected(now);
+        self.contact.works_offline = hello.wishes().volunteer;
         self.environments = Recent::default();
         self.recipes = Recent::default();
         self.capacity = hello.capacity.clone();
@@ -154,6 +155,7 @@ impl AgentLink {
             ToAgent::Process(grant, launch, brief) => {
                 return self.admit_process(grant, *launch, *brief, now).err();
             }
+            ToAgent::Idle(_) => {}
             ToAgent::Peers(news) => self.services.hear(&news),
             ToAgent::Recall(tickets) => self.recall(&tickets.into_iter().collect()),
             ToAgent::Stop(tickets, reason) => {

@@ -178,6 +178,15 @@ pub struct GroupView {
     pub name: String,
     /// What it runs. Only for the owner and admins.
     pub command: Option<Command>,
+    /// The app that it runs in place of a command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    /// Whether volunteers may take its tasks.
+    #[serde(default)]
+    pub volunteers: bool,
+    /// How many results must agree, if it is verified.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quorum: Option<u16>,
     /// Cpus for each task.
     pub cpus: Cpus,
     /// Memory for each task.
@@ -244,6 +253,9 @@ pub struct TaskView {
     pub reason: Option<String>,
     /// Its attempts, oldest first.
     pub attempts: Vec<AttemptView>,
+    /// The runs of its group's `compare` program, which are numbered along with its attempts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub comparisons: Vec<AttemptView>,
 }
 
 /// One run of a task.

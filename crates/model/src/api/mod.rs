@@ -1,6 +1,7 @@
 //! The JSON bodies and query strings of the HTTP API. The CLI's `--json` prints the same types.
 
 mod access;
+mod apps;
 mod cluster;
 mod events;
 mod gangs;
@@ -20,8 +21,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    access::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, runs::*, servers::*, services::*,
-    sharing::*, steps::*, task_map::*, trend::*, volunteers::*, why::*,
+    access::*, apps::*, cluster::*, events::*, gangs::*, jobs::*, reservations::*, runs::*, servers::*,
+    services::*, sharing::*, steps::*, task_map::*, trend::*, volunteers::*, why::*,
 };
 
 /// Names of Muster's own HTTP headers.

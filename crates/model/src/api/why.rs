@@ -40,6 +40,31 @@ pub struct WhyGroup {
     pub nodes: Vec<NodeCount>,
 }
 
+/// Why a node is given no work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NodeWhy {
+    /// The node.
+    pub node: String,
+    /// The gist, as one sentence.
+    pub reason: String,
+    /// The first 1,000 kinds of work that wait and could be offered to it, those that fit first.
+    pub work: Vec<WaitingWork>,
+}
+
+/// One kind of waiting work, and what a node answers to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct WaitingWork {
+    /// The oldest job that has such work.
+    pub job: JobId,
+    /// Its group.
+    pub group: String,
+    /// Its app, if it runs one.
+    pub app: Option<String>,
+    /// The node's answer.
+    #[serde(flatten)]
+    pub answer: NodeCount,
+}
+
 /// When there is room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -61,6 +86,8 @@ pub struct NodeCount {
     pub fits: Fits,
     /// One word for programs: `fits`, `kept`, `booked`, `shunned`, `limit`, `owner`, `label`, `cpus`, `memory`, a resource's name,
     /// `cores`, `busy`, `slots`, `max_memory`, `max_per_node`, `apart`, `lifetime`, `leaving`, `clearing`, `draining`, `quarantined`, `disconnected` or `lost`.
+    /// For replicas also `volunteer`, `app`, `version`, `beta`, `one_per_node`, `replica`, `same`, `differ`, `reliable`,
+    /// `ahead`, `quota`, `resting`, `buffer` or `deadline`.
     pub reason: String,
     /// The same for people, with the figures.
     pub detail: String,

@@ -81,11 +81,15 @@ impl JobSpec {
             let launch = match (group.bare, &self.worker) {
                 (Some(_), _) => group.check_bare(self.is_service()),
                 (None, Some(_)) => Ok(()),
-                (None, None) => check_command(&group.command, &group.env),
+                (None, None) => match &group.app {
+                    Some(app) => group.check_app(app),
+                    None => check_command(&group.command, &group.env),
+                },
             };
             launch
                 .and_then(|()| group.check(self.is_service()))
                 .and_then(|()| group.check_staging(self))
+                .and_then(|()| group.check_dispatch(self))
                 .map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))?;
         }
         self.check_gang()?;
@@ -172,6 +176,12 @@ impl GroupSpec {
         require(self.warn_to.is_none() || self.warn_signal.is_some(), "warn_to", || {
             "say which signal they get, with `warn_signal`".into()
         })
+    }
+
+    /// Checks its command and its shape, as those of an app's version.
+    pub(crate) fn check_alone(&self) -> Result<(), String> {
+        let checked = check_command(&self.command, &self.env).and_then(|()| self.check_shape());
+        checked.map_err(|(key, fault)| format!("{key}: {fault}"))
     }
 
     pub(super) fn check_shape(&self) -> Checked {

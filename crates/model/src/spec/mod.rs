@@ -11,6 +11,7 @@ mod script;
 mod service;
 mod shape;
 mod staging;
+mod verify;
 mod waiting;
 
 use std::{
@@ -31,6 +32,7 @@ pub use self::{
     service::{HealthCheck, Region, Scope, WorkerSpec},
     shape::Shape,
     staging::{Feed, Staged},
+    verify::{Rules, Terms, VerifySpec},
 };
 use crate::{
     Amount, Bare, Cpus, JobId, Labels, OsText, Recipients, Signal, Size, Span, TaskArray, Timestamp,
@@ -355,6 +357,30 @@ pub struct GroupSpec {
     #[n(54)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_only: Option<bool>,
+    /// A published app to run, in place of `command`.
+    #[n(36)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub app: Option<String>,
+    /// The arguments of the app.
+    #[n(37)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<OsText>>,
+    /// Whether volunteers' hosts may take these tasks. Their results are checked only with `verify`. Default false.
+    #[n(38)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volunteers: Option<bool>,
+    /// How long a task takes on a typical core.
+    #[n(39)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Span>,
+    /// How long a node has to return a task before another is given it. Default 1 day for volunteers.
+    #[n(40)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report_within: Option<Span>,
+    /// How results are checked against each other.
+    #[n(41)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Box<VerifySpec>>,
     /// A file whose lines the `muster` command turns into `entries`. It never reaches a server.
     #[cbor(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -367,6 +393,7 @@ impl JobSpec {
     pub fn title(&self) -> String {
         self.name
             .clone()
+            .or_else(|| self.groups.0.first()?.1.app.clone())
             .or_else(|| Some(self.command_of(&self.groups.0.first()?.1).program_name()))
             .unwrap_or_default()
     }

@@ -58,7 +58,7 @@ impl GroupSpec {
     /// Whether its tasks' captured output is uploaded with each result, since their nodes cannot be
     /// relied on to keep it. Such a group is staged even if it has no files.
     pub fn sends_streams(&self) -> bool {
-        false
+        self.is_for_volunteers() || self.verify.is_some()
     }
 
     /// What a node must know, if the group is staged.
@@ -104,7 +104,7 @@ impl JobSpec {
         for number in 0..self.groups.0.len() {
             let is_fed = !self.feeds(dependencies, number as u32).is_empty();
             let group = &mut self.groups.0[number].1;
-            if is_fed || group.sends_streams() || !group.outputs().is_empty() {
+            if is_fed || group.is_dispatched() || !group.outputs().is_empty() {
                 group.staged.get_or_insert_default();
             }
         }

@@ -1,7 +1,9 @@
 //! Explains what holds a job back, by asking the fit test and playing the scheduler's own round.
 
 mod booked;
+mod dispatch;
 mod forecast;
+mod node;
 mod service;
 mod tally;
 
@@ -13,8 +15,8 @@ use muster_model::{
     api::{Fits, Why, WhyGroup},
 };
 
-pub use self::booked::overrun;
 use self::tally::{Answer, Tally};
+pub use self::{booked::overrun, node::why_node};
 use crate::{
     allocate, booking,
     claim::Part,
@@ -32,7 +34,8 @@ const GROUPS: usize = 8;
 pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
     let now = now.max(ledger.time());
     let summary = ledger.summary(job);
-    let has_pending = |&group: &u32| job.groups[group as usize].counts().pending > 0;
+    let has_pending =
+        |&group: &u32| job.groups[group as usize].counts().pending > 0 || job.wanting(group) != [0; 2];
     let is_under_way = job.gang.as_ref().is_some_and(|gang| gang.is_under_way());
     let mut pending: Vec<_> =
         (0..job.groups.len() as u32).filter(has_pending).filter(|_| !is_under_way).collect();
@@ -89,6 +92,9 @@ pub fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<String> {
     if job.service.is_some() {
         return service::never_fits(ledger, job);
     }
+    if job.dispatches(group) {
+        return dispatch::never_fits(ledger, job, group);
+    }
     let mut parts = Part::all_of(job, group);
     let queue = ledger.queue(job.queue);
     let least = Part::least(&parts);
@@ -137,6 +143,9 @@ fn limit_in_words(queue: &str, misfit: Misfit<'_>, verb: &str) -> String {
 }
 
 fn explain(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> WhyGroup {
+    if job.dispatches(group) {
+        return dispatch::explain(ledger, job, group, now);
+    }
     let (class, limit) = (job.class(group), job.limit(group));
     let (first, mut vacancies) =
         (job.class(if job.is_one_piece() { 0 } else { group }), Vacancies::of(ledger));
@@ -224,6 +233,9 @@ fn out_of_line(job: &Job, group: u32) -> Option<String> {
         }
         () if progress.count(Phase::Ready) > 0 => {
             format!("only {} of its tasks may run at once", spec.max_running.unwrap_or_default())
+        }
+        () if progress.count(Phase::Blocked) == 0 && job.dispatches(group) => {
+            "its tasks are with volunteers, who have until `report_within` to return them".into()
         }
         () if progress.count(Phase::Blocked) == 0 => {
             "its tasks are queued on nodes, behind ones that are about to end".into()

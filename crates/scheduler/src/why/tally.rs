@@ -48,6 +48,9 @@ impl<'a> Answer<'a> {
         if let Some(Misfit::Lifetime { needed, left }) = self.misfit() {
             return [needed, Some(left)].map(|time| time.map(|time| Duration::from(time).as_secs_f64()));
         }
+        if let Some(Misfit::Deadline { needed, bound }) = self.misfit() {
+            return [needed, bound].map(|time| Some(Duration::from(time).as_secs_f64()));
+        }
         let in_units = |short: Shortfall<'_>| {
             [short.needed, short.available].map(|it| Some(short.resource.in_units(it)))
         };
@@ -59,6 +62,19 @@ impl<'a> Answer<'a> {
             Self::Fits => Fits::Now,
             Self::Never(_) => Fits::Never,
             _ => Fits::NotNow,
+        }
+    }
+
+    /// As the answer of so many nodes.
+    pub fn of(self, count: u32) -> NodeCount {
+        let [needed, available] = self.figures();
+        NodeCount {
+            count,
+            fits: self.fits(),
+            reason: self.kind().0.into(),
+            detail: self.detail(),
+            needed,
+            available,
         }
     }
 
@@ -76,6 +92,22 @@ impl<'a> Answer<'a> {
             (_, Some(Misfit::Short(short))) => (short.resource.name(), ""),
             (_, Some(Misfit::Cores(_))) => ("cores", ""),
             (_, Some(Misfit::Busy)) => ("busy", ""),
+            (_, Some(Misfit::Volunteer)) => ("volunteer", ""),
+            (_, Some(Misfit::NotChosen(_))) => ("app", ""),
+            (_, Some(Misfit::Unlabelled(key))) => ("label", key),
+            (_, Some(Misfit::NoVersion)) => ("version", ""),
+            (_, Some(Misfit::OtherVersion)) => ("version", "tied"),
+            (_, Some(Misfit::Beta)) => ("beta", ""),
+            (_, Some(Misfit::OnePerNode)) => ("one_per_node", ""),
+            (_, Some(Misfit::Sibling)) => ("replica", ""),
+            (_, Some(Misfit::Tied(key, _))) => ("same", key),
+            (_, Some(Misfit::Alike(key, _))) => ("differ", key),
+            (_, Some(Misfit::Unreliable)) => ("reliable", ""),
+            (_, Some(Misfit::Ahead)) => ("ahead", ""),
+            (_, Some(Misfit::Quota(_))) => ("quota", ""),
+            (_, Some(Misfit::Resting(_))) => ("resting", ""),
+            (_, Some(Misfit::BufferFull)) => ("buffer", ""),
+            (_, Some(Misfit::Deadline { .. })) => ("deadline", ""),
             (_, Some(Misfit::Slots)) => ("slots", ""),
             (_, Some(Misfit::WorkerFull(_))) => ("max_memory", ""),
             (_, Some(Misfit::Apart)) => ("apart", ""),
@@ -85,7 +117,7 @@ impl<'a> Answer<'a> {
     }
 
     /// What is so of the nodes, as it follows "3 nodes:".
-    fn detail(self) -> String {
+    pub fn detail(self) -> String {
         let state = if self.fits() == Fits::Never { "in all" } else { "free" };
         let figures = |short: Shortfall<'_>| {
             [short.needed, short.available].map(|amount| short.resource.describe(amount))
@@ -114,6 +146,35 @@ impl<'a> Answer<'a> {
             (_, Some(Misfit::Closed(Closure::Clearing))) => "being cleared by an eviction".into(),
             (_, Some(Misfit::Closed(closure))) => closure.as_str().into(),
             (_, Some(Misfit::Busy)) => "busy, and a task needs a whole node".into(),
+            (_, Some(Misfit::Volunteer)) => "a volunteer's, and the task lacks `volunteers = true`".into(),
+            (_, Some(Misfit::NotChosen(Some(app)))) => {
+                format!("its owner has not chosen the app {app}, or fallback")
+            }
+            (_, Some(Misfit::NotChosen(None))) => "its owner has chosen apps, and the task runs none".into(),
+            (_, Some(Misfit::Unlabelled(key))) => format!("no label {key}, which `same` or `differ` names"),
+            (_, Some(Misfit::NoVersion)) => {
+                "no version of the app is for its platform, labels and devices".into()
+            }
+            (_, Some(Misfit::OtherVersion)) => "cannot run the version that the task is tied to".into(),
+            (_, Some(Misfit::Beta)) => {
+                "only a beta version suits it, and it was not started with --beta".into()
+            }
+            (_, Some(Misfit::OnePerNode)) => "has its one task of this non-CPU-intensive app".into(),
+            (_, Some(Misfit::Sibling)) => "it or its owner has had a replica of the task".into(),
+            (_, Some(Misfit::Tied(key, value))) => format!("the task's other replicas ran on {key}={value}"),
+            (_, Some(Misfit::Alike(key, value))) => format!("{key}={value}, like the task's other replicas"),
+            (_, Some(Misfit::Unreliable)) => "the task is a retry, kept a while for a reliable host".into(),
+            (_, Some(Misfit::Ahead)) => {
+                format!("{} of its owner's tasks wait for others to confirm them", muster_model::limits::LEAD)
+            }
+            (_, Some(Misfit::Quota(quota))) => format!("at its quota of {quota}"),
+            (_, Some(Misfit::Resting(until))) => {
+                format!("keeps failing, and rests until {:.0}", until.civil())
+            }
+            (_, Some(Misfit::BufferFull)) => "holds all the work that it asks for".into(),
+            (_, Some(Misfit::Deadline { needed, bound })) => {
+                format!("would take {needed} to return a task, and has {bound}")
+            }
             (_, Some(Misfit::Slots)) => "no free slot for another worker".into(),
             (_, Some(Misfit::WorkerFull(_))) => "its workers are at `max_memory`".into(),
             (_, Some(Misfit::Apart)) => "its workers hold tasks that this one must be apart from".into(),
@@ -153,15 +214,12 @@ impl<'a> Tally<'a> {
         (!self.0.is_empty()).then(|| self.0.values().map(words).collect::<Vec<_>>().join("; "))
     }
 
+    /// The best that any node answers.
+    pub fn best(&self) -> Fits {
+        self.0.values().next().map_or(Fits::Never, |(_, answer)| answer.fits())
+    }
+
     pub fn into_counts(self) -> Vec<NodeCount> {
-        let counts = self.0.into_values().map(|(count, answer)| NodeCount {
-            count,
-            fits: answer.fits(),
-            reason: answer.kind().0.into(),
-            detail: answer.detail(),
-            needed: answer.figures()[0],
-            available: answer.figures()[1],
-        });
-        counts.collect()
+        self.0.into_values().map(|(count, answer)| answer.of(count)).collect()
     }
 }

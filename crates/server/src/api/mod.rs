@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod apps;
 mod caller;
 mod changes;
 mod events;
@@ -144,6 +145,9 @@ fn documented_routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(nodes::drain_node))
         .routes(routes!(nodes::resume_node))
         .routes(routes!(nodes::node, nodes::remove_node))
+        .routes(routes!(why::why_node))
+        .routes(routes!(apps::apps))
+        .routes(routes!(apps::app, apps::publish, apps::remove_app))
         .routes(routes!(volunteers::volunteers))
         .routes(routes!(access::identity))
         .routes(routes!(access::invite))

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::ControlFlow, ops::Range};
 
-use muster_ledger::{Attempt, Job, Live, Phase};
+use muster_ledger::{Attempt, Job, Live, Phase, TaskState};
 use muster_model::{
     GroupId, JobId,
     api::{Problem, ProblemCode, State, TaskView, TasksQuery},
@@ -31,7 +31,8 @@ pub(super) struct Task<'a> {
     pub place: Place,
     pub phase: Phase,
     pub finished: &'a [Attempt],
-    pub running: Option<Live>,
+    /// In order of number. Only a dispatched task has more than one.
+    pub running: &'a [Live],
 }
 
 /// Some of a job's tasks.
@@ -50,7 +51,9 @@ impl Place {
 
 impl Task<'_> {
     pub fn state(&self) -> State {
-        if self.running.is_some() { State::Running } else { resting_state(self.phase) }
+        // A replica that was not needed may run on after its task has succeeded.
+        let runs = !self.running.is_empty() && self.phase != Phase::Succeeded;
+        if runs { State::Running } else { resting_state(self.phase) }
     }
 }
 
@@ -98,8 +101,10 @@ impl<'a> Selection<'a> {
         mut visit: impl FnMut(Task<'_>) -> Result<ControlFlow<B>, Problem>,
     ) -> Result<Option<B>, Problem> {
         let place_of = |live: &Live| Place { group: live.task.group, position: live.task.position };
+        let mut live = Vec::from_iter(self.replica.ledger.live_attempts(self.job));
+        live.sort_unstable_by_key(|live| (live.task, live.number));
         let running: HashMap<_, _> =
-            self.replica.ledger.live_attempts(self.job).map(|live| (place_of(&live), live)).collect();
+            live.chunk_by(|a, b| a.task == b.task).map(|it| (place_of(&it[0]), it)).collect();
         for number in self.groups.start.max(start.group)..self.groups.end {
             let mut positions = match self.index {
                 Some(index) => self
@@ -114,13 +119,20 @@ impl<'a> Selection<'a> {
             }
             let mut bucket = Bucket { group: GroupId { job: self.job.id, number }, loaded: None };
             let runs = self.job.groups[number as usize].runs(positions);
-            for (run, state) in runs.filter(|(_, state)| wanted(state.phase, state.attempts > 0)) {
+            let is_dispatched = self.job.dispatches(number);
+            let has_run =
+                |state: &TaskState| state.attempts > 0 || (is_dispatched && state.phase == Phase::Granted);
+            for (run, state) in runs.filter(|(_, state)| wanted(state.phase, has_run(state))) {
                 for position in run {
                     let place = Place { group: number, position };
                     let finished =
-                        if state.attempts > 0 { bucket.attempts(self.replica, position)? } else { &[] };
-                    let task =
-                        Task { place, phase: state.phase, finished, running: running.get(&place).copied() };
+                        if has_run(&state) { bucket.attempts(self.replica, position)? } else { &[] };
+                    let task = Task {
+                        place,
+                        phase: state.phase,
+                        finished,
+                        running: running.get(&place).copied().unwrap_or_default(),
+                    };
                     if let ControlFlow::Break(value) = visit(task)? {
                         return Ok(Some(value));
                     }
@@ -207,12 +219,7 @@ pub(super) async fn tasks(
         may_be_wanted,
         |task| {
             if is_wanted(task.state()) {
-                let mut attempts = task
-                    .finished
-                    .iter()
-                    .map(|attempt| viewer.finished(attempt))
-                    .collect::<Result<Vec<_>, _>>()?;
-                attempts.extend(task.running.map(|live| viewer.running(live)).transpose()?);
+                let (attempts, comparisons) = viewer.all_of(&job, &task)?;
                 page.push(TaskView {
                     group: job.group_name(task.place.group).into(),
                     index: job.group_spec(task.place.group).index_at(task.place.position),
@@ -223,6 +230,7 @@ pub(super) async fn tasks(
                         pauses.get(&task.place).cloned()
                     },
                     attempts,
+                    comparisons,
                 });
             }
             Ok(if page.len() < length { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })

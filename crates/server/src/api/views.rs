@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use muster_ledger::{Attempt, Job, Live, Phase};
 use muster_model::{
-    AttemptState, NodeId,
+    AttemptState, NodeId, Verdict,
     api::{AttemptView, FailureView, GroupView, JobDetail, Problem},
     limits,
 };
 
 use muster_scheduler::never_fits;
 
-use super::{caller::Member, gangs, warnings::affordable_shapes};
+use super::{caller::Member, gangs, tasks::Task, warnings::affordable_shapes};
 use crate::replica::{Replica, internal};
 
 /// Shows the attempts of one job to one caller.
@@ -42,8 +42,8 @@ impl<'a> AttemptViewer<'a> {
             message: message.filter(|message| self.shows_messages && !message.is_empty()).cloned(),
             slot: attempt.packed.map(|packed| packed.slot),
             steps: ending.steps.as_ref().map(|steps| steps.0.clone()).unwrap_or_default(),
-            verdict: None,
-            accepted: None,
+            verdict: attempt.judgement.map(|judgement| judgement.verdict),
+            accepted: attempt.judgement.map(|judgement| judgement.is_accepted),
         })
     }
 
@@ -63,6 +63,26 @@ impl<'a> AttemptViewer<'a> {
             verdict: None,
             accepted: None,
         })
+    }
+
+    /// A task's attempts by number, and apart from them the runs of its `compare` program.
+    pub fn all_of(
+        &mut self,
+        job: &Job,
+        task: &Task<'_>,
+    ) -> Result<(Vec<AttemptView>, Vec<AttemptView>), Problem> {
+        let mut views = task.finished.iter().map(|it| self.finished(it)).collect::<Result<Vec<_>, _>>()?;
+        for &live in task.running {
+            let compares = job.is_comparison(live.task, live.number);
+            let verdict = Some(if compares { Verdict::Comparison } else { Verdict::Pending });
+            let accepted = job.dispatches(live.task.group).then_some(false);
+            views.push(AttemptView { verdict, accepted, ..self.running(live)? });
+        }
+        views.sort_by_key(|view| view.number);
+        if job.recipe.spec.groups.0.get(task.place.group as usize).is_none_or(|(_, it)| it.verify.is_none()) {
+            views.iter_mut().for_each(|view| view.verdict = None);
+        }
+        Ok(views.into_iter().partition(|view| view.verdict != Some(Verdict::Comparison)))
     }
 
     pub fn failure(&mut self, job: &Job, group: u32, attempt: &Attempt) -> Result<FailureView, Problem> {
@@ -97,7 +117,8 @@ pub(super) fn job_detail(
     let (mut fits, affordable) = (BTreeMap::new(), affordable_shapes(&replica.ledger));
     let mut unfit = |group: u32| {
         // A gang or a service fits whole or not at all.
-        let shape = job.group_spec(if job.is_one_piece() { 0 } else { group }).shape();
+        let spec = job.group_spec(if job.is_one_piece() { 0 } else { group });
+        let shape = (spec.shape(), spec.is_dispatched().then_some(group));
         if fits.len() >= affordable && !fits.contains_key(&shape) {
             return None;
         }
@@ -105,10 +126,14 @@ pub(super) fn job_detail(
     };
     let groups = (0..).zip(&job.groups).map(|(number, group)| {
         let spec = job.group_spec(number);
-        let waits = group.count(Phase::Ready) + group.count(Phase::Blocked) > 0;
+        let waits =
+            group.count(Phase::Ready) + group.count(Phase::Blocked) > 0 || job.wanting(number) != [0; 2];
         GroupView {
             name: job.group_name(number).into(),
-            command: is_owner.then(|| job.recipe.spec.command_of(spec).clone()),
+            app: spec.app.clone(),
+            volunteers: spec.is_for_volunteers(),
+            quorum: spec.verify.as_ref().map(|_| spec.rules().quorum),
+            command: (is_owner && spec.app.is_none()).then(|| job.recipe.spec.command_of(spec).clone()),
             cpus: spec.request().cpus,
             memory: spec.memory,
             resources: spec.request().named,

@@ -32,7 +32,9 @@ impl Samples {
             [_] => Self::OneGroup,
             groups => {
                 let mut shapes = BTreeSet::new();
-                let firsts = (0..).zip(groups).filter(|(_, (_, group))| shapes.insert(group.shape()));
+                let firsts = (0..)
+                    .zip(groups)
+                    .filter(|(_, (_, group))| group.is_dispatched() || shapes.insert(group.shape()));
                 Self::Several(firsts.map(|(number, _)| number).take(SHAPES).collect())
             }
         }

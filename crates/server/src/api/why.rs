@@ -1,9 +1,9 @@
-//! What holds a job back.
+//! What holds a job back, and why a node is given no work.
 
 use muster_ledger::Ledger;
 use muster_model::{
     JobId,
-    api::{Problem, Why},
+    api::{NodeWhy, Problem, Why},
 };
 use tokio::sync::Semaphore;
 
@@ -16,6 +16,9 @@ use crate::replica::internal;
 
 /// Each answer takes a core and a copy of the ledger, and any user may ask.
 static TURNS: Semaphore = Semaphore::const_new(2);
+
+/// Kinds of waiting work that are put to one node.
+const KINDS: usize = 1_000;
 
 /// Say what holds a job back, and when it should start
 #[utoipa::path(
@@ -34,4 +37,16 @@ pub(super) async fn why(context: Shared, _: Member, Path(id): Path<JobId>) -> An
         Ok::<_, Problem>(muster_scheduler::why(&Ledger::from(state), &job, context.now()))
     };
     Ok(Json(tokio::task::spawn_blocking(explain).await.map_err(|error| internal(error.into()))??))
+}
+
+/// Say why a node is given no work
+#[utoipa::path(
+    get, path = "/v1/nodes/{name}/why", tag = "nodes", params(("name" = String, Path)),
+    responses((status = OK, description = "The explanation", body = NodeWhy))
+)]
+pub(super) async fn why_node(context: Shared, _: Member, Path(name): Path<String>) -> Answer<Json<NodeWhy>> {
+    let (now, ledger) = (context.now(), context.replica.ledger());
+    let id = ledger.node_named(&name)?;
+    let node = ledger.node(id).expect("names are of nodes");
+    Ok(Json(muster_scheduler::why_node(&ledger, (id, node), now, KINDS)))
 }

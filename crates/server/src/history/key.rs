@@ -38,8 +38,14 @@ pub(super) fn attempts(group: GroupId, position: u32) -> Key {
     )
 }
 
+/// The later verdicts on those attempts. They lie among the job's attempts, and so are purged with them.
+pub(super) fn verdicts(group: GroupId, position: u32) -> Key {
+    let (kind, bucket) = attempts(group, position);
+    (kind, bucket | 1 << 30)
+}
+
 pub(super) fn all_attempts(job: JobId) -> RangeInclusive<Key> {
-    attempts(GroupId { job, number: 0 }, 0)..=attempts(GroupId { job, number: u32::MAX }, u32::MAX)
+    attempts(GroupId { job, number: 0 }, 0)..=verdicts(GroupId { job, number: u32::MAX }, u32::MAX)
 }
 
 pub(super) fn environment(digest: Digest) -> Key {

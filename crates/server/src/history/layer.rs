@@ -27,6 +27,12 @@ impl Layer {
     pub fn record(&mut self, record: Record) {
         match record {
             Record::Attempt(group, attempt) => self.append(key::attempts(group, attempt.position), &attempt),
+            Record::Verdict(group, position, number, judgement) => {
+                let bucket = self.changes.entry(key::verdicts(group, position));
+                if let Change::Append(bytes) = bucket.or_insert(Change::Append(Vec::new())) {
+                    codec::encode_into(&(position, number, judgement), bytes);
+                }
+            }
             Record::Archive(job, summary) => {
                 self.put(key::summary(job.id), codec::encode(&summary));
                 self.put(key::job(job.id), codec::encode(&job));

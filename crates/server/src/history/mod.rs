@@ -84,7 +84,16 @@ impl History {
     pub fn attempts(&self, group: GroupId, position: u32) -> Result<Vec<Attempt>> {
         let mut attempts: Vec<Attempt> =
             codec::decode_all(&self.bytes(key::attempts(group, position))?.unwrap_or_default())?;
-        attempts.sort_by_key(|attempt| attempt.position);
+        let place = |attempt: &Attempt| (attempt.position, attempt.number);
+        attempts.sort_by_key(place);
+        if attempts.first().is_some_and(|attempt| attempt.judgement.is_some()) {
+            let verdicts = self.bytes(key::verdicts(group, position))?.unwrap_or_default();
+            for (position, number, judgement) in codec::decode_all(&verdicts)? {
+                if let Ok(at) = attempts.binary_search_by_key(&(position, number), place) {
+                    attempts[at].judgement = Some(judgement);
+                }
+            }
+        }
         Ok(attempts)
     }
 

@@ -61,6 +61,7 @@ async fn lead(context: Arc<Context>) -> Result<(), Deposed> {
         out_of_touch: OUT_OF_TOUCH.into(),
         retention: context.settings.retention(),
         quarantine: context.settings.quarantine(),
+        seed: muster_model::Digest(muster_client::random()),
     };
     let mut leader = Leader::new(Office::new(context.clone(), handle), rules);
     leader.commit(&Command::about_server(&context.address, EventKind::Elected), oneshot::channel().0);

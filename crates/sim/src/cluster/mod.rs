@@ -44,6 +44,7 @@ impl Cluster {
         let dice = &mut world.dice;
         let jobs = if dice.one_in(3) { 3 } else { u32::MAX };
         let rules = Rules {
+            seed: Default::default(),
             node_timeout: Span::millis(dice.u64(1_000..3_000)),
             out_of_touch: Span::seconds(1),
             retention: Retention { age: Span::seconds(86_400), jobs, attempts: u64::MAX },

@@ -57,7 +57,7 @@ impl History {
             Record::Purge(job) => drop(self.jobs.remove(&job)),
             Record::Environment(digest, bytes) => drop(self.environments.insert(digest, bytes)),
             Record::PurgeEnvironment(digest) => drop(self.environments.remove(&digest)),
-            Record::NodeName(..) | Record::Event(..) | Record::PurgeEvents(_) => {}
+            Record::NodeName(..) | Record::Verdict(..) | Record::Event(..) | Record::PurgeEvents(_) => {}
         }
     }
 }

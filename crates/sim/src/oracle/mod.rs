@@ -126,7 +126,7 @@ impl Oracle {
             }
             Record::Purge(_) => self.reach(Probe::JobPurged),
             Record::Environment(..) | Record::PurgeEnvironment(_) | Record::NodeName(..) => {}
-            Record::Event(..) | Record::PurgeEvents(_) => {}
+            Record::Verdict(..) | Record::Event(..) | Record::PurgeEvents(_) => {}
         }
     }
 }

@@ -96,6 +96,7 @@ impl Scene {
             .as_object_mut()
             .unwrap()
             .values_mut()
+            .filter(|group| group.get("app").is_none())
             .for_each(|group| group["command"] = "true".into());
         let spec: muster_model::JobSpec = serde_json::from_value(keys).unwrap();
         spec.check().unwrap();

@@ -85,7 +85,7 @@ impl NodeChange<'_> {
         lane.promote(since);
         self.effects
             .orders
-            .push((node, Order::Run(assignment(lane_id, &lane, 1, held, &self.jobs[&id], now))));
+            .push((node, Order::Run(assignment((lane_id, &lane), 1, held, &self.jobs[&id], None, now))));
         self.node.lanes.insert(lane_id, lane);
         self.indexes.tickets_held.add((id, node), 1);
         self.charge(lane_id, Some(1));

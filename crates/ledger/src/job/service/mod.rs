@@ -195,7 +195,7 @@ impl Job {
             self.let_go(task, ending.as_ref().map(|(_, ending)| ending.state));
             attempts.extend(ending.clone().map(|(started, ending)| {
                 let (position, node, packed) = (task.position, process.node, process.packed(at));
-                (task.group, Attempt { position, number, node, started, ending, packed })
+                (task.group, Attempt { position, number, node, started, ending, packed, judgement: None })
             }));
         }
         if let Some((_, ending)) = &ending {

@@ -2,9 +2,9 @@
 
 use std::{fmt, ops::ControlFlow, str::FromStr};
 
-use muster_ledger::{Files, Job, Packed, Phase};
+use muster_ledger::{Attempt, Files, Job, Judgement, Packed, Phase};
 use muster_model::{
-    Extent, GroupId, JobId, NodeId, Ticket,
+    Extent, GroupId, JobId, NodeId, Ticket, Verdict,
     api::{LogsQuery, Problem},
     files::Bundle,
     limits,
@@ -115,6 +115,12 @@ pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor
     Ok(Plan { account: job.recipe.account.clone(), stored: planner.stored, then })
 }
 
+/// The attempt whose result was accepted, or else the task's last replica.
+fn result_of<'a>(task: &Task<'a>) -> Option<&'a Attempt> {
+    let rank = |it: Judgement| (it.is_accepted, it.verdict != Verdict::Comparison);
+    task.finished.iter().max_by_key(|attempt| attempt.judgement.map(rank))
+}
+
 struct Planner<'a> {
     job: &'a Job,
     query: &'a LogsQuery,
@@ -138,10 +144,21 @@ impl Planner<'_> {
     /// Adds what is left of one task's output, or breaks where the page must end.
     fn add(&mut self, task: &Task<'_>, mut cursor: Cursor) -> ControlFlow<(Cursor, Then)> {
         let will_run = self.query.follow && (!task.state().is_final() || self.job.may_restart());
+        // Of replicas only one result counts, and which is not known until the task has finished.
+        let is_of_result =
+            self.job.dispatches(task.place.group) && self.query.attempt.is_none() && !self.query.all_attempts;
+        if is_of_result && !task.state().is_final() {
+            return if will_run {
+                ControlFlow::Break((cursor, Then::Wait))
+            } else {
+                ControlFlow::Continue(())
+            };
+        }
         if cursor.attempt == 0 {
             let latest = match &self.job.gang {
                 Some(gang) => gang.attempt + u32::from(will_run && !gang.is_under_way()),
-                None => task.finished.len() as u32 + u32::from(will_run || task.running.is_some()),
+                None if is_of_result => result_of(task).map_or(u32::MAX, |attempt| attempt.number),
+                None => task.finished.len() as u32 + u32::from(will_run || !task.running.is_empty()),
             };
             cursor.attempt = self.query.attempt.unwrap_or(if self.query.all_attempts { 1 } else { latest });
         }
@@ -172,12 +189,13 @@ impl Planner<'_> {
                     return ControlFlow::Break((cursor, Then::More));
                 }
             }
-            if !(self.query.follow || self.query.all_attempts) || self.query.attempt.is_some() {
+            if !(self.query.follow || self.query.all_attempts) || self.query.attempt.is_some() || is_of_result
+            {
                 return ControlFlow::Continue(());
             }
             (cursor.attempt, cursor.offset) = (cursor.attempt + 1, 0);
         }
-        match task.running {
+        match task.running.iter().find(|live| is_next(live.number, cursor.attempt)).or(task.running.first()) {
             Some(live) if self.shows(live.packed) && is_next(live.number, cursor.attempt) => {
                 ControlFlow::Break((
                     Cursor { attempt: live.number, ..cursor },

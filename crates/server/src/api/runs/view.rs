@@ -212,7 +212,7 @@ impl Viewer<'_> {
 
 /// The attempt that a task runs, or that it finished with.
 fn latest(task: &Task<'_>, attempts: &mut AttemptViewer<'_>) -> Result<Option<AttemptView>, Problem> {
-    match (task.running, task.finished.last()) {
+    match (task.running.last().copied(), task.finished.last()) {
         (Some(live), _) => attempts.running(live).map(Some),
         (None, Some(last)) if task.state().is_final() => attempts.finished(last).map(Some),
         _ => Ok(None),

@@ -1,0 +1,92 @@
+//! What volunteers' hosts are kept from, and what they may do that the cluster's own nodes may not.
+
+use muster_model::{
+    AttemptState, Ending, Size,
+    wire::{Finished, Uptime},
+};
+
+use super::*;
+
+#[test]
+fn hosts_get_only_what_is_marked_and_count_for_nothing_in_the_cluster() {
+    let mut scene = Scene::new(&["cpus=1"]);
+    let host = scene.host_with("ada", Hello { slots: 4, ..hardware("cpus=64") });
+    scene.queue("default", json!({"limit": {"cpus": 2}}));
+    let others =
+        [json!({"cpus": 2}), json!({"kind": "gang", "count": 2}), json!({"kind": "service", "cpus": 2})]
+            .map(|keys| scene.job("user", FOR_EVER, keys));
+    assert_eq!((scene.running(others), scene.ledger.capacity()), ([0; 3], &"cpus=1".parse().unwrap()));
+    assert!(!scene.ledger.node(host).unwrap().is_bookable());
+    assert_eq!(scene.why_node(host).reason, "no work for volunteers is waiting");
+
+    let marked = scene.offer(json!({"count": 100}));
+    assert_eq!((scene.running([marked]), scene.held(NodeId(1))), ([65], vec![marked]));
+}
+
+#[test]
+fn a_buffer_holds_the_seconds_asked_for_and_outlasts_any_absence() {
+    let mut scene = Scene::new(&[]);
+    let host = scene.host_with("ada", buffering("cpus=2", 300));
+    let job = scene.job("user", 100, json!({"volunteers": true, "count": 7, "estimate": "100s"}));
+    assert_eq!((scene.held(host).len(), scene.misfit(host).0), (6, "buffer".into()));
+    scene.order(Command::Lose(host));
+    scene.order(Command::Lead);
+    assert_eq!((scene.held(host).len(), scene.ledger.lent().cpus.0), (6, 0));
+    scene.pass(300);
+    assert_eq!(scene.find(job).counts().succeeded, 6);
+}
+
+#[test]
+fn a_host_cannot_take_a_name_or_pass_for_one_of_the_clusters_own() {
+    let mut scene = Scene::new(&["cpus=1"]);
+    let host = scene.host("ada");
+    [NodeId(1), host].into_iter().for_each(|node| scene.order(Command::Lose(node)));
+    for name in ["node1", "host1"] {
+        let refusal = scene.add_host("bo", Hello { name: name.into(), ..hardware("cpus=1") }).unwrap_err();
+        assert!(refusal.message.contains("another node is named"), "{refusal}");
+    }
+    let token = scene.ledger.node(host).unwrap().token;
+    let unconfined = Hello { name: "host1".into(), ..hardware("cpus=1") };
+    assert!(scene.apply(Command::Register(token, unconfined.into())).is_err());
+}
+
+#[test]
+fn a_host_speaks_only_of_its_own_tickets_and_its_figures_are_held_to_the_possible() {
+    let mut scene = Scene::new(&[]);
+    let host = scene.host_with("ada", hardware("cpus=1,memory=1G"));
+    let job = scene.offer(json!({}));
+    let (stranger, ticket) = (scene.host("bo"), scene.ledger.running(job).next().unwrap().1.ticket());
+    scene.pass(5);
+    let (most, peak_memory) = (Span(u64::MAX), Size(u64::MAX));
+    let ending = Ending { ran: most, cpu_time: most, peak_memory, ..Ending::bare(AttemptState::Succeeded) };
+    for (node, state) in [(stranger, State::Running), (host, State::Succeeded)] {
+        let finished = vec![Finished { ticket, started: Uptime(0), ending: ending.clone() }];
+        scene.order(Command::Report { node, clock_offset: 0, finished, returned: Vec::new() });
+        assert_eq!(scene.state(job), state);
+    }
+    assert_eq!((scene.find(job).cpu_time, scene.find(job).peak_memory), (Span::seconds(5), Size(1 << 30)));
+}
+
+#[test]
+fn handing_a_task_back_counts_against_a_host_unless_it_was_asked_to() {
+    let mut scene = Scene::new(&[]);
+    let host = scene.host_with("ada", buffering("cpus=1", 3_600));
+    let job = scene.offer(json!({"count": 3}));
+    scene.order(Command::Hold(job, muster_ledger::Hold::Owner));
+    assert_eq!((scene.held(host).len(), scene.record(host).tally.errors), (1, 0));
+    scene.succeeds(host);
+    let job = scene.offer(json!({}));
+    let returned =
+        Vec::from_iter(scene.ledger.running(job).map(|(_, it)| muster_model::Tickets::one(it.ticket())));
+    scene.order(Command::Report { node: host, clock_offset: 0, finished: Vec::new(), returned });
+    assert_eq!((scene.held(host).len(), scene.record(host).tally.errors), (0, 1));
+}
+
+#[test]
+fn a_guarantee_clears_room_for_fresh_replicas() {
+    let mut scene = Scene::new(&["cpus=1", "cpus=1"]);
+    let borrower = scene.job("other", FOR_EVER, json!({"count": 2}));
+    scene.guarantee("user", "cpus=1");
+    let job = scene.job("user", FOR_EVER, json!({"verify": {}}));
+    assert_eq!((scene.evicted(), scene.running([job])), (vec![borrower], [1]));
+}
