@@ -11,15 +11,19 @@ use axum::{
     routing::post,
 };
 use clap::{Args, FromArgMatches};
-use muster_client::{Client, Member};
+use muster_client::{
+    Client, Member,
+    staging::{Progress, Tally, on_disk},
+};
 use muster_model::{
-    OsText, ReservationId,
+    JobId, OsText, ReservationId,
     api::{BookingQuery, ReservationView, Submitted},
+    files::ListingQuery,
     gang::member::{self, FaultCode, Operation},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Failure, forward::read_body, tether::Tether};
+use super::{Failure, forward::read_body, step, tether::Tether};
 use crate::{
     exit::BadInput,
     job::{self, JobArgs, Submitter},
@@ -29,13 +33,15 @@ use crate::{
 pub fn routes(client: Client, tether: Tether) -> Router {
     Router::new()
         .route("/local/submit", post(submit).with_state((client.clone(), tether)))
+        .route("/local/fetch", post(fetch))
         .route("/local/reserve", post(reserve))
         .route("/local/member", post(member))
+        .route("/local/step", post(step::open))
         .with_state(client)
 }
 
 /// A request's JSON, with its faults answered as a [`Failure`].
-struct Order<T>(T);
+pub struct Order<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Order<T> {
     type Rejection = Failure;
@@ -77,11 +83,29 @@ async fn submit(
         Source::Words(words) => parse::<JobArgs>(&words)?.into_spec_of(&submitter),
         Source::Spec(text) => job::from_json(&text, &submitter),
     };
-    let spec = blocking(read).await?;
+    let mut spec = on_disk(read).await?;
+    client.stage(&mut spec, &Progress::default()).await?;
     Ok(Json(match order.tethered {
         true => tether.submit(spec).await?,
         false => client.submit(&spec, order.key.as_deref()).await?,
     }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Download {
+    job: JobId,
+    /// An absolute path.
+    to: OsText,
+    #[serde(default)]
+    only: ListingQuery,
+}
+
+async fn fetch(
+    State(client): State<Client>,
+    Order(Download { job, to, only }): Order<Download>,
+) -> Result<Json<Tally>, Failure> {
+    Ok(Json(client.fetch_outputs(job, &only, to.as_os_str().as_ref(), &Progress::default()).await?))
 }
 
 #[derive(Deserialize)]
@@ -117,12 +141,8 @@ async fn member(Order(request): Order<member::Request>) -> Json<member::Response
             _ => member.ask(request),
         }
     };
-    let response = blocking(ask).await;
+    let response = on_disk(ask).await;
     Json(response.unwrap_or_else(|error| member::Response::Failed { error }))
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.expect("a panic ends the process")
 }
 
 fn os(text: &OsText) -> OsString {

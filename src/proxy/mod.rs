@@ -8,6 +8,7 @@ mod failure;
 mod forward;
 mod local;
 mod socket;
+mod step;
 mod tether;
 
 pub use self::{failure::Failure, forward::api, socket::ProxyArgs};

@@ -55,7 +55,7 @@ impl Client {
 /// How long a server may hold a request on purpose.
 fn hold_of(path: &str, query: &str) -> Duration {
     let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query).unwrap_or_default();
-    let timeout = pairs.iter().find(|(name, _)| name == "timeout");
+    let timeout = pairs.iter().find(|(name, _)| name == "timeout" || name == "wait");
     match (timeout.and_then(|(_, span)| span.parse::<Span>().ok()), path.rsplit('/').next()) {
         (Some(timeout), _) => timeout.into(),
         (None, Some("wait" | "logs" | "events")) => FOLLOW_HOLD,
