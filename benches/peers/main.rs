@@ -2,7 +2,7 @@
 //!
 //! `cargo bench` runs the usual cases, and `cargo bench -- NAME...` those named. HyperQueue and etcd
 //! take part if `hq` and `etcd` are on PATH, and PyTorch if `MUSTER_TORCH_PYTHON` is a Python that has
-//! it. The table goes to stdout, and each run's figure to stderr.
+//! it, as Dask does with `MUSTER_DASK_PYTHON`. The table goes to stdout, and each run's figure to stderr.
 //! A missed target is a result. Only work that could not be done, or was not, fails the command.
 
 mod backlog;

@@ -7,12 +7,15 @@ use anyhow::Result;
 use crate::{hyperqueue::Release, machine};
 
 const TORCH_VARIABLE: &str = "MUSTER_TORCH_PYTHON";
+const DASK_VARIABLE: &str = "MUSTER_DASK_PYTHON";
 
 pub struct Peers {
     pub hyperqueue: Vec<Release>,
     pub etcd: Option<PathBuf>,
     /// A Python that has PyTorch.
     pub torch: Option<PathBuf>,
+    /// A Python that has Dask, and so cloudpickle.
+    pub dask: Option<PathBuf>,
     /// How each peer was run, or why it was left out.
     pub notices: Vec<String>,
 }
@@ -25,7 +28,11 @@ impl Peers {
         let torch = env::var_os(TORCH_VARIABLE).map(PathBuf::from);
         let mut notices = vec![hyperqueue_notice(&hyperqueue, isolation), etcd_notice(etcd.as_ref()).await?];
         notices.extend(torch.is_none().then(|| format!("PyTorch is left out: {TORCH_VARIABLE} is not set.")));
-        Ok(Self { hyperqueue, etcd, torch, notices })
+        let dask = env::var_os(DASK_VARIABLE).map(PathBuf::from);
+        notices.extend(
+            dask.is_none().then(|| format!("The executors are left out: {DASK_VARIABLE} is not set.")),
+        );
+        Ok(Self { hyperqueue, etcd, torch, dask, notices })
     }
 }
 

@@ -6,6 +6,7 @@
 mod bookings;
 mod dashboard;
 mod everyday;
+mod executor;
 mod fleet;
 mod gangs;
 mod one_server;
@@ -38,6 +39,7 @@ const USUAL: &[Case] = &[
     Case::new("everyday", |_| everyday::everyday().boxed_local()),
     Case::new("gang", |peers| gangs::native(peers).boxed_local()),
     Case::new("large-gang", |_| gangs::hollow().boxed_local()),
+    Case::new("executor", |peers| executor::executor(peers).boxed_local()),
     Case::new("leader-killed", |peers| three_servers::leader_killed(peers).boxed_local()),
     Case::new("leader-frozen", |peers| three_servers::leader_frozen(peers).boxed_local()),
     Case::new("replicated-accept", |peers| three_servers::accept(peers).boxed_local()),
