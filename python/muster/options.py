@@ -85,6 +85,12 @@ class CommandOptions(JobOptions, ProcessOptions, total=False):
     warn_signal: str
     warn_to: Literal["all", "main", "steps"]
     retries: int
+    app: str
+    volunteers: bool
+    quorum: int
+    adaptive: bool
+    estimate: Duration
+    report_within: Duration
 
 
 class ReservationOptions(ShapeOptions, total=False):
