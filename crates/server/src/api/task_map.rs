@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use muster_ledger::{Job, Ledger, Phase};
+use muster_ledger::{Job, Ledger, Phase, TaskId};
 use muster_model::{
     JobId,
     api::{State, TaskBucket, TaskCounts, TaskMapQuery, TaskName},
@@ -59,7 +59,12 @@ impl<'a> Numbering<'a> {
 
     /// The tasks that run, in order.
     fn running(&self, ledger: &Ledger) -> Vec<u64> {
-        let tasks = ledger.live_attempts(self.job).map(|live| live.task);
+        // A replica that was not needed may run on after its task has finished.
+        let is_open = |task: &TaskId| {
+            let mut own = self.job.groups[task.group as usize].runs(task.position..task.position + 1);
+            own.any(|(_, state)| resting_state(state.phase) == State::Pending)
+        };
+        let tasks = ledger.live_attempts(self.job).map(|live| live.task).filter(is_open);
         let mut numbers =
             Vec::from_iter(tasks.map(|task| self.starts[task.group as usize] + u64::from(task.position)));
         numbers.sort_unstable();
@@ -100,7 +105,7 @@ pub(super) async fn task_map(
     let bucket = |start: u64| {
         let range = start..end.min(start + size);
         let mut tasks = numbering.resting_counts(&range);
-        tasks.running = (running_before(range.end) - running_before(start)).min(tasks.pending);
+        tasks.running = running_before(range.end) - running_before(start);
         tasks.pending -= tasks.running;
         TaskBucket { first: numbering.name(start), last: numbering.name(range.end - 1), tasks }
     };
