@@ -14,7 +14,10 @@ test("a lie shows in the task's attempts and in its host's record", async (t) =>
     "case $MUSTER_NODE in liar*) echo lie ;; *) echo truth ;; esac",
   );
   const { page, visit } = await open(t, cluster.admin, `jobs/${id}`);
-  const attempt = (name) => card(page, "Tasks").getByRole("listitem").filter({ hasText: `${name}-pc` });
+  const attempt = (name) =>
+    card(page, "Tasks")
+      .getByRole("listitem")
+      .filter({ hasText: `${name}-pc` });
   await sees(attempt("liar"), "succeeded");
   await addVolunteer("ada");
   await addVolunteer("bob");

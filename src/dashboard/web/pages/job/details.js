@@ -64,7 +64,7 @@ export function groups(job) {
     ["Group", (group) => group.name],
     ["Progress", (group) => progress(group.tasks), "bar"],
     ["Tasks", (group) => format.number(format.total(group.tasks)), "figure"],
-    ["Each needs", format.resources, "spare"],
+    ["Each needs", needs, "spare"],
     ["Time limit", (group) => (group.time ? format.duration(Number(group.time)) : "–"), "spare"],
     ["Command", command, "lead spare"],
   ]);
@@ -72,7 +72,14 @@ export function groups(job) {
 }
 
 /** @param {GroupView} group */
-function command({ command: given }) {
+function needs(group) {
+  const terms = [group.volunteers && "volunteers", group.quorum && `quorum of ${group.quorum}`];
+  return [format.resources(group), terms.map((term) => term && [" ", h("span.tag", {}, term)])];
+}
+
+/** @param {GroupView} group */
+function command({ app, command: given }) {
+  if (app) return ["the app ", h("code", {}, app)];
   if (given == null) return h("span.muted", {}, "Only for the owner and admins");
   const quoted = (/** @type {unknown} */ word) =>
     typeof word === "string" && /^[\w@%+=:,./-]+$/.test(word) ? word : JSON.stringify(word);
