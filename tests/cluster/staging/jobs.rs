@@ -1,6 +1,14 @@
 //! What a user sees: inputs going in, and outputs coming back and going on.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::{
+    ffi::OsStr,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{PermissionsExt, symlink},
+    },
+};
+
+use muster_model::limits::INLINE_BYTES;
 
 use super::*;
 
@@ -37,6 +45,33 @@ fn each_task_gets_the_shared_inputs_and_only_its_own_and_its_outputs_come_back()
     job.muster("fetch --task 3 --to three").succeeds();
     assert_eq!(files_under(&cluster.path("three")).len(), 2);
     until("the scratch folders are gone", || scratch_folders(&cluster).is_empty());
+}
+
+#[test]
+fn a_seeded_tree_of_odd_names_and_sizes_comes_back_as_it_went() {
+    let cluster = Cluster::with_node("");
+    let mut random = fastrand::Rng::with_seed(8);
+    let names: [&[u8]; 8] = [b"a", b"a b", b"a.b", b"a-", b"\xff\n", b"{task}", b".x", "\u{e9}".as_bytes()];
+    let (inline, block) = (INLINE_BYTES as usize, BLOCK_BYTES as usize);
+    let sizes = [0, inline, inline + 1, block, block + 1].into_iter();
+    for (number, size) in sizes.chain((0..200).map(|it| it * 97)).enumerate() {
+        let folders = (0..random.usize(..4)).map(|_| OsStr::from_bytes(names[random.usize(..names.len())]));
+        let folder = cluster.path("tree").join(PathBuf::from_iter(folders));
+        fs::create_dir_all(&folder).unwrap();
+        let file = folder.join(number.to_string());
+        fs::write(&file, noise(number as u64, size)).unwrap();
+        fs::set_permissions(file, fs::Permissions::from_mode(if random.bool() { 0o755 } else { 0o644 }))
+            .unwrap();
+    }
+    cluster.submit("--input tree --output tree", "true").succeeds().muster("fetch").succeeds();
+    let [sent, back] = ["tree", "main/0/tree"].map(|top| {
+        let describe = |file: PathBuf| {
+            let may_run = file.metadata().unwrap().permissions().mode() & 0o100 != 0;
+            (file.strip_prefix(cluster.path(top)).unwrap().to_owned(), may_run, fs::read(file).unwrap())
+        };
+        Vec::from_iter(files_under(&cluster.path(top)).into_iter().map(describe))
+    });
+    assert!(sent.len() == 205 && sent == back);
 }
 
 #[test]
@@ -177,6 +212,12 @@ fn gangs_and_services_have_inputs_too() {
     cluster.write("in", "one\n");
     let gang = cluster.submit("--gang --count 2 --input in --output out", "muster barrier && cp in out");
     assert_eq!(texts(gang.succeeds()), ["main/0/out: one\n", "main/1/out: one\n"]);
+
+    let script = "if [ $MUSTER_ATTEMPT$MUSTER_RANK = 10 ]; then cp in out; exit; fi
+        while muster tasks $MUSTER_JOB --task 0 --state running --json | grep -q index; do [ $MUSTER_ATTEMPT = 1 ] || break; done; false";
+    let failed = cluster.submit("--gang --count 2 --restarts 1 --input in --output out", script);
+    assert_eq!(failed.ends(State::Failed).attempt_states()[0], AttemptState::Succeeded);
+    failed.muster("fetch").fails(1, "no outputs");
 
     let script = format!("cat in >> {}; exec sleep 600", cluster.path("seen").display());
     let service = cluster.submit("--service --input in", &script);

@@ -5,7 +5,7 @@ use muster_model::{
     files::{Attachment, Bundle, Space},
 };
 
-use crate::{Job, Ledger, lane::Held};
+use crate::{Job, Ledger, Phase, lane::Held};
 
 /// Names one attachment among an attempt's or a job's, and orders them: the number of the group that
 /// made it, or none for an upload, and then the task's position or the upload's place.
@@ -89,7 +89,15 @@ impl Ledger {
         let first = if from.0 == Some(group) { first.max(from.1) } else { first };
         let is_wanted = Some(group) >= from.0 && !job.group_spec(group).outputs().is_empty();
         let accepted = self.files().accepted(GroupId { job: job.id, number: group }, first, last);
-        accepted.take_while(move |_| is_wanted).map(move |(position, bundle)| {
+        // A gang that starts again leaves behind what its earlier attempts made.
+        let is_current = move |&(position, bundle): &(u32, Bundle)| {
+            let attempt = || self.files().get(bundle)?.attempt;
+            job.gang.as_ref().is_none_or(|gang| attempt() == Some(gang.attempt))
+                && job.groups[group as usize]
+                    .runs(position..position + 1)
+                    .all(|(_, task)| task.phase == Phase::Succeeded)
+        };
+        accepted.take_while(move |_| is_wanted).filter(is_current).map(move |(position, bundle)| {
             let at = format!("{}/{}/", job.group_name(group), job.group_spec(group).index_at(position));
             ((Some(group), position), Attachment::outputs(bundle, at))
         })

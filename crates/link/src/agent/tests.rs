@@ -145,6 +145,29 @@ fn a_task_knows_its_index_and_entry_after_its_grant_is_split() {
 }
 
 #[test]
+fn a_withheld_result_is_neither_reported_nor_run_again_nor_forgotten() {
+    let mut rig = Rig::welcomed();
+    rig.grant(1, 3, range(1, 3));
+    assert_eq!(rig.start_all(), [1, 2, 3]);
+    [1, 2].into_iter().for_each(|ticket| rig.link.withhold(Ticket(ticket)));
+    (1..=3).for_each(|ticket| rig.finish(ticket));
+    let all = rig.link.bookmark();
+    assert_eq!(rig.reported().0, [3]);
+
+    rig.reconnect(&[range(1, 2)], &[]);
+    rig.grant(1, 2, range(1, 2));
+    assert_eq!((rig.start_all(), rig.reported().0, rig.link.is_recorded(all)), (vec![], vec![], false));
+    rig.link.let_go(Ticket(2), Some(Ending::bare(AttemptState::Failed)));
+    rig.hear(ToAgent::Stop(vec![range(1, 1)], StopReason::Cancelled));
+    let [report] = rig.reports().try_into().unwrap();
+    let states = Vec::from_iter(report.finished.iter().map(|it| (it.ticket.0, it.ending.state)));
+    assert_eq!(states, [(2, AttemptState::Failed), (1, AttemptState::Cancelled)]);
+    assert!(!rig.link.is_recorded(all));
+    rig.hear(ToAgent::Recorded(report.number));
+    assert!(rig.link.is_recorded(all));
+}
+
+#[test]
 fn a_stop_returns_what_waits_and_stops_what_runs() {
     let mut rig = Rig::welcomed();
     rig.grant(1, 1, range(1, 4));

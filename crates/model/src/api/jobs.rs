@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{
-    Amount, AttemptState, Command, Cpus, JobId, JobKind, Labels, Signal, Size, Span, Stream, Timestamp,
+    Amount, AttemptState, Command, Cpus, JobId, JobKind, Labels, OsText, Signal, Size, Span, Stream,
+    Timestamp,
 };
 
 /// The state of a job or a task.
@@ -191,6 +192,12 @@ pub struct GroupView {
     pub cpus: Cpus,
     /// Memory for each task.
     pub memory: Option<Size>,
+    /// Scratch space for each task.
+    pub disk: Option<Size>,
+    /// What each task is given, if it runs in a scratch folder. Only for the owner and admins.
+    pub inputs: Vec<OsText>,
+    /// What comes back from each task, likewise.
+    pub outputs: Vec<OsText>,
     /// Named resources for each task.
     pub resources: BTreeMap<String, Amount>,
     /// The labels that a node must have.

@@ -38,6 +38,9 @@ fn majority_of(voters: &[u64]) -> usize {
 impl Context {
     /// Returns once a block is durable.
     pub async fn spread_block(&self, space: Space, checksum: Checksum, bytes: Bytes) -> Result<(), Problem> {
+        if matches!(self.keepers()[..], [only] if self.is_local(only)) {
+            return self.keep_block(space, checksum, bytes).await;
+        }
         let errand = Errand::Keep(space, checksum, bytes[..].into()).encode();
         drop(bytes);
         self.on_majority(errand, KEEP_PATIENCE).await.map(drop)
@@ -57,14 +60,18 @@ impl Context {
     }
 
     async fn ask_keeper(&self, keeper: u64, errand: Bytes, patience: Duration) -> Result<(), Problem> {
-        match keeper == BUCKET || keeper == self.settings.id {
+        match self.is_local(keeper) {
             true => self.run_errand(errand, true).await.map(drop),
             false => self.send_errand(keeper, errand, patience).await.map(drop),
         }
     }
 
+    fn is_local(&self, keeper: u64) -> bool {
+        keeper == BUCKET || keeper == self.settings.id
+    }
+
     fn is_in_touch(&self, keeper: u64) -> bool {
-        keeper == BUCKET || keeper == self.settings.id || self.consensus.is_answering(keeper)
+        self.is_local(keeper) || self.consensus.is_answering(keeper)
     }
 
     /// Returns the keepers that have done an errand, if they are a majority.
