@@ -85,10 +85,12 @@ fn a_flood_of_output_stays_out_of_the_servers_files_and_holds_up_no_other_job() 
 }
 
 #[test]
-fn output_on_a_removed_node_is_reported_missing_and_a_failures_stderr_outlives_it() {
-    let cluster = Cluster::with_node("");
+fn output_on_a_dead_node_is_reported_missing_and_a_failures_stderr_outlives_it() {
+    let mut cluster = Cluster::with_node("");
     let job = cluster.submit("", "echo result; echo last words >&2; false");
     job.ends(State::Failed);
+    cluster.agent("a").kill();
+    cluster.until_node("a", |node| !node.connected);
     cluster.muster("node remove a").succeeds();
     job.muster("logs").fails(1, "node a");
     assert_eq!(job.detail().failures[0].stderr_tail, "last words\n");

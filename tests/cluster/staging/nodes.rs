@@ -106,6 +106,20 @@ fn logs_outlast_an_agent_that_leaves_when_it_is_idle() {
 }
 
 #[test]
+fn logs_outlast_a_volunteer_that_vanishes() {
+    let mut cluster = Cluster::without_nodes("");
+    cluster.add_node_by(cluster.sandbox.launcher(), &cluster.invite("volunteer ada"), "v", "--no-sandbox");
+    let job = cluster.submit_file(
+        "[groups.a]\ncommand = 'seq 30000; echo $MUSTER_TASK >&2'\ncount = 2\nvolunteers = true\nverify.quorum = 1",
+    );
+    job.succeeds();
+    cluster.agent("v").kill();
+    let numbers = String::from_iter((1..=30_000).map(|number| format!("{number}\n")));
+    assert!(job.logs() == numbers.repeat(2));
+    assert_eq!(job.muster("logs --stderr").succeeds(), "0\n1\n");
+}
+
+#[test]
 fn an_agent_with_all_inbound_traffic_blocked_stages() {
     let Some((mut cluster, mut network, _)) = Network::with_three_servers("") else { return };
     let host = network.add_host();

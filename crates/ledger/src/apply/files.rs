@@ -1,7 +1,7 @@
 //! Uploads, the copies made of them, and the results that attempts send back.
 
 use muster_model::{
-    AttemptState, Dependencies, Ending, JobSpec, Span, UserId,
+    AttemptState, Dependencies, Ending, Extent, JobSpec, Span, UserId,
     api::{Problem, ProblemCode},
     files::{Bundle, Findings, Space},
     limits,
@@ -82,7 +82,7 @@ impl Ledger {
 impl NodeChange<'_> {
     /// Joins a reported attempt to what it sent back. Returns its ending, which is a success only if all
     /// of its result is stored, and what a server found in that.
-    pub fn receive_result(&mut self, held: Held, ending: Ending) -> (Ending, Option<Findings>) {
+    pub fn receive_result(&mut self, held: Held, mut ending: Ending) -> (Ending, Option<Findings>) {
         let job = &self.jobs[&held.group.job];
         let spec = job.group_spec(held.group.number);
         if spec.staged.is_none() || job.is_comparison(held.task(), held.attempt) {
@@ -96,6 +96,11 @@ impl NodeChange<'_> {
         let is_silent = spec.outputs().is_empty() && !(spec.sends_streams() && ending.stdout.is_some());
         let space = Space::Attempt(held.group, held.position, held.tickets.first);
         let findings = self.files.conclude(space, held.attempt).or(is_silent.then_some(Findings::NOTHING));
+        if let Some(Findings { stdout_bytes: length @ 1.., .. }) = findings {
+            // Or a host could send the right output, and have only the start of it shown.
+            ending.stdout =
+                Some(Extent { length, ..ending.stdout.unwrap_or(Extent { segment: 0, offset: 0, length }) });
+        }
         if ending.state == AttemptState::Succeeded && !findings.is_some_and(|it| it.is_complete) {
             let failed = Ending { state: AttemptState::Failed, ..ending };
             return (failed.because("its outputs did not reach the servers"), None);

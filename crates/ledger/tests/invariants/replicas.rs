@@ -129,7 +129,7 @@ impl Trial {
         let Some(attempt) = self.ledger.open_attempt(node, tickets.first) else { return Command::Expire };
         let (bundle, digest) =
             (Bundle { space: attempt.space(), root: Checksum([0; 32]) }, secret(self.random.u8(..2)));
-        let findings = Some(Findings { digest, is_complete: self.random.u8(..10) > 0 });
+        let findings = Some(Findings { digest, is_complete: self.random.u8(..10) > 0, stdout_bytes: 0 });
         Command::Store(Upload { bundle, holders: Vec::new(), sender: Some(node), findings }.into())
     }
 

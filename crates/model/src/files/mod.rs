@@ -138,21 +138,24 @@ impl Attachment {
 /// What a server found in the bundle that an attempt sent back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Findings {
-    /// Stands for the names and bytes of the outputs, or for standard output if none are declared.
+    /// Stands for the names, bytes and executable bits of the outputs, or for standard output if none are declared.
     #[n(0)]
     pub digest: Digest,
     /// Whether every declared output is there.
     #[n(1)]
     pub is_complete: bool,
+    /// How much standard output came with them.
+    #[n(2)]
+    pub stdout_bytes: u64,
 }
 
 impl Findings {
     /// Those of an attempt that has no declared outputs and wrote nothing.
-    pub const NOTHING: Self = Self { digest: Digest([0; 16]), is_complete: true };
+    pub const NOTHING: Self = Self { digest: Digest([0; 16]), is_complete: true, stdout_bytes: 0 };
 
     /// Takes the next of the files that count into the digest.
-    pub fn add(&mut self, Entry { path, content, .. }: &Entry) {
-        self.digest = Digest::of(&crate::codec::encode(&(self.digest, path, content)));
+    pub fn add(&mut self, entry: &Entry) {
+        self.digest = Digest::of(&crate::codec::encode(&(self.digest, entry)));
     }
 }
 

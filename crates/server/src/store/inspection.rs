@@ -105,8 +105,11 @@ impl<'a> Inspection<'a> {
                 ProblemCode::TooLarge.because(format!("its {} is past the limit of {limit}", entry.path))
             );
         }
-        if stream == Stream::Stdout && self.declared.is_empty() && entry.content.size() > 0 {
-            self.findings.add(entry);
+        if stream == Stream::Stdout && entry.content.size() > 0 {
+            self.findings.stdout_bytes = entry.content.size();
+            if self.declared.is_empty() {
+                self.findings.add(entry);
+            }
         }
         Ok(())
     }
