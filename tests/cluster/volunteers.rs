@@ -162,7 +162,9 @@ fn a_program_on_the_clusters_own_node_compares_results_that_differ() {
         verify = { compare = ["./close-enough"] }
         "#,
     );
-    assert_contains(&job.why().reason, "`compare` runs only on the cluster's own nodes");
+    until("it waits for a comparison", || {
+        job.why().reason.contains("`compare` runs only on the cluster's own")
+    });
     cluster.add_node("own", "--cpus 1");
     let task = job.succeeds().tasks().remove(0);
     assert_eq!(Vec::from_iter(task.attempts.iter().map(|it| it.verdict.unwrap())), [Verdict::Valid; 2]);

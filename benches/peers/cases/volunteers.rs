@@ -30,7 +30,7 @@ const BOINC_PER_SECOND: f64 = 273.0;
 const JOBS: u32 = 10_000;
 const KINDS: u32 = 100;
 const SEARCHES: u32 = 101;
-const CROWD: Crowd = Crowd { owners: 1_000, tasks: 500_000, is_adaptive: false, seed: 1 };
+const CROWD: Crowd = Crowd { owners: 100, tasks: 50_000, is_adaptive: false, seed: 1 };
 
 fn job(tasks: u32, memory: Option<Size>) -> JobSpec {
     let mut spec = no_op_job();

@@ -22,6 +22,7 @@ mod service;
 mod tenure;
 mod tickets;
 mod trials;
+mod verdicts;
 
 use muster_model::{
     Resources, Timestamp,

@@ -1,16 +1,16 @@
-//! What follows when a replica ends: verdicts, track records, and what is stopped or tried again.
+//! What follows when a replica ends: its trial is weighed again, and the rest of it is stopped or added to.
 
 use muster_model::{
-    AttemptState, Cpus, Digest, Ending, GroupId, JobId, NodeId, Order, Rules, Span, StopReason, Ticket,
-    Tickets, Timestamp, Verdict,
+    AttemptState, Cpus, Digest, Ending, GroupId, NodeId, Order, Rules, Span, StopReason, Ticket, Tickets,
+    Timestamp, Verdict,
 };
 
 use crate::{
-    Attempt, Effects, Judgement, Ledger, Party, Record, TaskAt, TaskId,
+    Attempt, Effects, Judgement, Ledger, Record, TaskAt, TaskId,
     fit::expected,
     job::Blame,
     lane::{Held, Taken},
-    trial::{Outcome, Retry, Run, Stage, Trial},
+    trial::{Outcome, Retry, Run, Stage, Trial, weigh},
     trust::Deed,
 };
 
@@ -23,23 +23,6 @@ pub(super) struct Closed {
     pub taken: Taken,
     /// Its attempt, unless it was given back, with who answers for that and the digest of its result.
     pub ended: Option<(Attempt, Blame, Option<Digest>)>,
-}
-
-/// What a change to a trial has brought about.
-struct Consequences {
-    /// Its outcome, if that is new.
-    outcome: Option<Outcome>,
-    /// Its outcome and its last attempt's number, if it is over.
-    end: Option<(Outcome, u32)>,
-    accepted: Option<u32>,
-    /// The results whose verdicts are new.
-    judged: Vec<Run>,
-    /// The tickets to stop, and those to ask back unless they have started.
-    dismissed: Vec<(NodeId, Ticket)>,
-    spare: Vec<(NodeId, Ticket)>,
-    /// The shortest time that an agreeing result took. No host can raise it by lying.
-    ran: Span,
-    last: Option<Run>,
 }
 
 impl Ledger {
@@ -188,66 +171,6 @@ impl Ledger {
         it.dismissed
     }
 
-    fn note_verdict(
-        &mut self,
-        (group, position): TaskAt,
-        result: &Run,
-        it: &Consequences,
-        effects: &mut Effects,
-    ) {
-        let (Stage::Gave(.., verdict), Some(job)) = (result.stage, self.state.jobs.get_mut(&group.job))
-        else {
-            return;
-        };
-        let judgement = Judgement { verdict, is_accepted: it.accepted == Some(result.number) };
-        effects.records.push(Record::Verdict(group, position, result.number, judgement));
-        let spec = job.group_spec(group.number);
-        let credit = spec.estimate.unwrap_or(it.ran).0.saturating_mul(spec.request().cpus.0) / Cpus::ONE.0;
-        let deed = match verdict {
-            Verdict::Valid => Deed::Valid(Span(credit)),
-            Verdict::Trusted => Deed::Trusted(Span(credit)),
-            Verdict::Invalid => Deed::Invalid,
-            _ => return,
-        };
-        if verdict == Verdict::Trusted && job.may_trust(group.number) {
-            job.note_unchecked(result.node, TaskId { group: group.number, position }, result.number);
-            self.indexes.stock.unchecked.insert((result.node, group.job));
-        }
-        if self.state.nodes.contains_key(&result.node) {
-            self.state.trust.note(result.node, result.party, deed, self.state.time);
-            effects.changed_nodes.extend(Some(result.node).filter(|node| node.is_host()));
-        }
-        if deed == Deed::Invalid {
-            self.recheck(result.node, result.party, effects);
-        }
-    }
-
-    /// A node has been caught, so what it gave on trust is tried again by others.
-    fn recheck(&mut self, node: NodeId, party: Party, effects: &mut Effects) {
-        let jobs =
-            self.indexes.stock.unchecked.extract_if((node, JobId(0))..=(node, JobId(u64::MAX)), |_| true);
-        for id in Vec::from_iter(jobs.map(|(_, job)| job)) {
-            let taken = self.state.jobs.get_mut(&id).map(|job| job.take_back(node)).unwrap_or_default();
-            let has_taken = !taken.is_empty();
-            for (task @ TaskId { group: number, position }, attempt) in taken {
-                let group = GroupId { job: id, number };
-                let judgement = Judgement { verdict: Verdict::Distrusted, is_accepted: false };
-                effects.records.push(Record::Verdict(group, position, attempt, judgement));
-                self.state.files.accept(group, position, None);
-                let (retry, run) = (self.retry_for(group), distrusted(node, party, attempt));
-                let job = self.state.jobs.get_mut(&id).expect("it was just seen");
-                job.revise_trial(task, &mut self.indexes.stock, |trial, _| {
-                    *trial = Trial { runs: vec![run], numbered: attempt, retry, ..Trial::default() };
-                });
-                job.trials.iter_mut().for_each(|trials| trials.is_closing = false);
-            }
-            // With tasks to try again it cannot finish, which the job that is being judged must not just yet.
-            if has_taken {
-                self.settle(id, effects);
-            }
-        }
-    }
-
     /// Tells nodes to stop replicas. A volunteer's are closed at once, as no job may wait on a volunteer's word.
     pub(super) fn stop_replicas(&mut self, mut tickets: Vec<(NodeId, Ticket)>, effects: &mut Effects) {
         tickets.sort_unstable();
@@ -259,40 +182,6 @@ impl Ledger {
             }
         }
     }
-}
-
-/// Makes a change, and works out what follows. Also returns whether disagreement has added a replica.
-fn weigh(
-    trial: &mut Trial,
-    rules: &Rules<'_>,
-    change: impl FnOnce(&mut Trial, &Rules<'_>),
-) -> (Consequences, bool) {
-    let tickets = |trial: &Trial, stage| {
-        Vec::from_iter(trial.runs.iter().filter(|run| run.stage == stage).map(|run| (run.node, run.ticket)))
-    };
-    let (had_outcome, was_dismissed) = (trial.outcome.is_some(), tickets(trial, Stage::Dismissed));
-    change(trial, rules);
-    trial.is_alone &= matches!(trial.runs[..], [Run { stage: Stage::Out | Stage::Gave(..), .. }]);
-    let has_disagreed = trial.weigh(rules);
-    let judged = trial.pronounce(rules).into_iter().filter_map(|number| trial.run(number).cloned()).collect();
-    let mut dismissed = tickets(trial, Stage::Dismissed);
-    dismissed.retain(|ticket| !was_dismissed.contains(ticket));
-    let outcome = trial.outcome.filter(|_| !had_outcome);
-    let lengths = trial.runs.iter().filter_map(|run| match run.stage {
-        Stage::Gave(_, ran, Verdict::Valid | Verdict::Trusted) => Some(ran),
-        _ => None,
-    });
-    let consequences = Consequences {
-        end: trial.outcome.filter(|_| trial.is_over(rules)).map(|outcome| (outcome, trial.numbered)),
-        accepted: trial.accepted(),
-        spare: if outcome.is_some() { tickets(trial, Stage::Out) } else { Vec::new() },
-        ran: lengths.min().unwrap_or_default(),
-        last: trial.replicas().last().filter(|_| matches!(outcome, Some(Outcome::Failed(_)))).cloned(),
-        outcome,
-        judged,
-        dismissed,
-    };
-    (consequences, has_disagreed)
 }
 
 /// What a run has become by its ending, unless it is to be forgotten.
@@ -310,12 +199,6 @@ fn stage_after(run: &Run, ending: &Ending, blame: Blame, digest: Option<Digest>)
         (Failed | TimedOut | OutOfMemory, Blame::Task) => Stage::Failed,
         _ => Stage::Lost,
     })
-}
-
-/// Stands for a result that has been taken back, so that its host is not simply asked again.
-fn distrusted(node: NodeId, party: Party, number: u32) -> Run {
-    let (ticket, sent, due, is_running, labels, version, compares) = Default::default();
-    Run { number, node, party, ticket, stage: Stage::Lost, sent, due, is_running, labels, version, compares }
 }
 
 fn overdue_attempt(position: u32, run: &Run, now: Timestamp) -> Attempt {

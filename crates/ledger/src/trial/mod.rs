@@ -4,14 +4,18 @@
 //! ticket of it. So however large an array is, only the tasks in flight cost anything.
 
 mod audit;
+mod consequences;
 mod ruling;
 mod want;
 
 use minicbor::{Decode, Encode};
 use muster_model::{Digest, NodeId, Span, Ticket, Timestamp, Verdict, VolunteerId};
 
-pub(crate) use self::ruling::Outcome;
 pub use self::want::{Need, Want};
+pub(crate) use self::{
+    consequences::{Consequences, weigh},
+    ruling::Outcome,
+};
 use crate::Node;
 
 /// Who has one voice in a quorum.
