@@ -97,6 +97,9 @@ fn free(node: &NodeView) -> String {
 }
 
 fn users(node: &NodeView) -> String {
+    if let Some(volunteer) = &node.volunteer {
+        return format!("lent by {volunteer}");
+    }
     node.users.as_ref().map_or("all".into(), commas)
 }
 

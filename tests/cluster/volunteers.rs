@@ -181,6 +181,9 @@ fn the_clusters_own_nodes_outvote_one_of_their_number() {
     cluster.add_node("c", "--cpus 1");
     assert_eq!(job.succeeds().logs(), "right\n");
     assert_eq!(verdicts_on("a", &job.attempts()), [Verdict::Invalid]);
+    let run =
+        cluster.muster("run --quorum 2 --count 3").script("[ $MUSTER_NODE = a ] && echo wrong || echo right");
+    assert_eq!(run.succeeds(), "right\n".repeat(3));
 }
 
 #[test]

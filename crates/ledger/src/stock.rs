@@ -58,7 +58,8 @@ impl Stock {
         for (class, want) in replica.into_iter().chain(comparison).filter(|_| job.held.is_none()) {
             self.change(class, |shelf| match shelf.wants.entry(want) {
                 Entry::Occupied(mut pile) if !is_in => {
-                    if pile.get_mut().remove(&at) && pile.get().is_empty() {
+                    pile.get_mut().remove(&at);
+                    if pile.get().is_empty() {
                         pile.remove();
                     }
                 }

@@ -16,6 +16,9 @@ use crate::{
     trial::{Outcome, Run, Stage, Trial},
 };
 
+/// The positions of consecutive tasks, and the number of the attempts whose results were trusted.
+type Unchecked = (Range<u32>, u32);
+
 /// Present in a job that has a dispatched group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Trials {
@@ -24,10 +27,9 @@ pub(crate) struct Trials {
     /// For each group, how many of those want a replica and how many a comparison.
     #[n(1)]
     pub wanting: BTreeMap<u32, [u32; 2]>,
-    /// For each node and group, its latest results that had no second opinion: their tasks' positions,
-    /// and the attempts' number.
+    /// For each node and group, its latest results that had no second opinion.
     #[n(2)]
-    pub unchecked: BTreeMap<(NodeId, u32), VecDeque<(Range<u32>, u32)>>,
+    pub unchecked: BTreeMap<(NodeId, u32), VecDeque<Unchecked>>,
     /// Whether all open trials are dismissed, as the job has no more use for them.
     #[n(3)]
     pub is_closing: bool,

@@ -76,6 +76,9 @@ pub struct NodeView {
     pub time_left: Option<crate::Span>,
     /// How many tasks it runs.
     pub running: u32,
+    /// The volunteer who lends it, unless it is the cluster's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volunteer: Option<String>,
     /// The only users whose jobs it takes. Absent if it takes everyone's.
     pub users: Option<Vec<String>>,
     /// Whether cgroups back up the watch on memory limits.

@@ -111,6 +111,9 @@ pub fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<String> {
         if !fits_one {
             return Some(match tally.in_words() {
                 Some(reasons) => format!("no node could ever run it: {reasons}"),
+                None if ledger.hosts().next().is_some() => {
+                    "only volunteers' hosts have joined the cluster".into()
+                }
                 None => "no node has joined the cluster".into(),
             });
         }

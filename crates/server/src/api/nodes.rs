@@ -59,6 +59,7 @@ fn node_view(ledger: &Ledger, node: &Node, is_for_admin: bool) -> NodeView {
         fault: fault.cloned(),
         time_left: node.time_left(),
         running: node.lanes.values().map(Lane::width).sum(),
+        volunteer: node.volunteer.and_then(|id| Some(ledger.volunteer(id)?.name.clone())),
         users: node.users.as_ref().map(|users| users.iter().filter_map(name_of).collect()),
         memory_cgroups: node.hello.memory_cgroups,
         version: node.hello.version.clone(),

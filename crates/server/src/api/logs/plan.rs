@@ -145,8 +145,9 @@ impl Planner<'_> {
     fn add(&mut self, task: &Task<'_>, mut cursor: Cursor) -> ControlFlow<(Cursor, Then)> {
         let will_run = self.query.follow && (!task.state().is_final() || self.job.may_restart());
         // Of replicas only one result counts, and which is not known until the task has finished.
-        let is_of_result =
-            self.job.dispatches(task.place.group) && self.query.attempt.is_none() && !self.query.all_attempts;
+        let is_of_result = self.job.dispatches(task.place.group)
+            && self.query.attempt.is_none()
+            && (self.query.follow || !self.query.all_attempts);
         if is_of_result && !task.state().is_final() {
             return if will_run {
                 ControlFlow::Break((cursor, Then::Wait))
@@ -160,7 +161,8 @@ impl Planner<'_> {
                 None if is_of_result => result_of(task).map_or(u32::MAX, |attempt| attempt.number),
                 None => task.finished.len() as u32 + u32::from(will_run || !task.running.is_empty()),
             };
-            cursor.attempt = self.query.attempt.unwrap_or(if self.query.all_attempts { 1 } else { latest });
+            let first = if self.query.all_attempts && !is_of_result { 1 } else { latest };
+            cursor.attempt = self.query.attempt.unwrap_or(first);
         }
         // A member of an elastic gang has no part in some attempts.
         let is_next = |number, wanted| number == wanted || (number > wanted && self.query.attempt.is_none());
