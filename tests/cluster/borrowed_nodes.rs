@@ -20,6 +20,7 @@ fn an_idle_agent_leaves_and_its_folder_can_join_again() {
     assert_contains(&agent.exits(0), "has left");
     assert_eq!(job.succeeds().attempt_states(), [AttemptState::Succeeded]);
     assert!(cluster.nodes().is_empty());
+    assert_eq!(job.logs(), "done\n");
     let roles = Vec::from_iter(cluster.muster("tokens").json::<Vec<muster_model::api::CredentialView>>());
     assert!(roles.iter().all(|it| it.role != muster_model::api::Role::Agent || it.expires.is_some()));
 

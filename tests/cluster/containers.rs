@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    os::unix::fs::{MetadataExt, symlink},
+    os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
     path::Path,
 };
 
@@ -29,9 +29,14 @@ impl Bench {
         let path = format!("{}:/usr/bin:/usr/sbin:/bin", program.parent()?.display());
         let mut launcher =
             cluster.sandbox.launcher().program(cluster.sandbox.copy_binary()).env("PATH", path);
+        // Podman 4 takes 20 seconds longer over each container if the path of its state is long.
+        let [home, state] = ["home-host", "r"].map(|name| cluster.sandbox.folder(name));
+        fs::set_permissions(&state, fs::Permissions::from_mode(0o700)).unwrap();
+        launcher = launcher.env("XDG_RUNTIME_DIR", &state);
         if rustix::process::geteuid().is_root() {
-            std::os::unix::fs::chown(cluster.sandbox.folder("home-host"), Some(NOBODY), Some(NOBODY))
-                .unwrap();
+            for folder in [&home, &state] {
+                chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
+            }
             launcher = launcher.under(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]);
         }
         // Debian's crun refuses a machine that has both versions of cgroups.

@@ -64,5 +64,6 @@ mod status;
 mod steps;
 mod storage_faults;
 mod usage;
+mod volunteer_sandbox;
 mod volunteers;
 mod why;

@@ -17,12 +17,14 @@ use muster_model::{
     wire::{Hello, ToAgent},
 };
 
+use crate::settings::Settings;
+
 /// The account that tasks run as where the agent is root.
 const ACCOUNT: &str = "nobody";
 /// The file in the data folder through which runners know what the others' tasks use.
 const TAB: &str = "tab";
 
-#[derive(Clone, Debug, Encode, Decode)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Confinement {
     /// False if the owner has opted out of the sandbox. The caps still hold.
     #[n(0)]
@@ -48,8 +50,18 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// The terms for the node of `hello`, which is left with only the cores that tasks may use.
-    pub fn new(hello: &mut Hello, data: &Path, is_sandboxed: bool) -> anyhow::Result<Self> {
+    /// The terms for the node of `hello` if it is a volunteer's. It is left with only the cores that tasks may use.
+    pub fn of(settings: &Settings, hello: &mut Hello, data: &Path) -> anyhow::Result<Option<Self>> {
+        let is_sandboxed = settings.no_sandbox != Some(true);
+        settings.wishes.volunteer.then(|| Self::new(hello, data, is_sandboxed)).transpose()
+    }
+
+    /// Captured output lies outside the scratch folders, and must not be a way round the cap on disk.
+    pub fn output_limit(&self) -> Size {
+        Size(self.disk.0 / 10)
+    }
+
+    fn new(hello: &mut Hello, data: &Path, is_sandboxed: bool) -> anyhow::Result<Self> {
         if is_sandboxed {
             crate::runner::try_sandbox().map_err(|cause| {
                 anyhow!(
@@ -88,10 +100,13 @@ impl Confinement {
     }
 }
 
-/// Puts the one account that a volunteer's tasks have in place of whichever `message` names.
-pub fn impose_account(message: &mut ToAgent) {
+/// Gives a volunteer's tasks their one account and a scratch folder, whatever `message` says.
+pub fn impose(message: &mut ToAgent) {
     match message {
-        ToAgent::Launch(launch) | ToAgent::Process(_, launch, _) => launch.account = ACCOUNT.into(),
+        ToAgent::Launch(launch) | ToAgent::Process(_, launch, _) => {
+            launch.account = ACCOUNT.into();
+            launch.staging.get_or_insert_default();
+        }
         ToAgent::Read(read) => read.account = ACCOUNT.into(),
         _ => {}
     }

@@ -28,7 +28,7 @@ use crate::{
     departure::Departure,
     gang::{Host, Members, Question},
     gateway::{self, Inquiry},
-    inventory::{self, Containers, Gpus, Runtimes, Watch},
+    inventory::{self, Gpus, Runtimes, Watch},
     os::{clock, create_private_folder},
     output::OutputStore,
     pool::{Pool, Site},
@@ -108,16 +108,17 @@ impl Agent {
         output.jobs().into_iter().for_each(|job| link.keep_output(job));
         let space = Space::find(folder.path(), &settings, switches_accounts)?;
         hello.capacity.disk = space.disk;
-        let confine = |()| Confinement::new(&mut hello, folder.path(), settings.no_sandbox != Some(true));
-        let confinement = settings.wishes.volunteer.then_some(()).map(confine).transpose()?;
-        let containers = if confinement.is_some() { Some(Containers::None) } else { settings.containers };
-        let runtimes = Runtimes::find(containers.unwrap_or_default(), switches_accounts)?;
+        let confinement = Confinement::of(&settings, &mut hello, folder.path())?;
+        let runtimes = Runtimes::find(&settings, switches_accounts)?;
         hello.labels.extend(runtimes.labels());
         let site = Site {
             node: settings.name.clone(),
             folder: folder.path().join("runners"),
             output: output.clone(),
-            output_limit: settings.output_limit(),
+            output_limit: confinement
+                .iter()
+                .map(Confinement::output_limit)
+                .fold(settings.output_limit(), Ord::min),
             switches_accounts,
             runtimes,
             confinement,
@@ -327,7 +328,7 @@ impl Agent {
 
     fn on_message(&mut self, mut message: ToAgent) -> Result<(), Fatal> {
         if self.hello.wishes().volunteer {
-            confinement::impose_account(&mut message);
+            confinement::impose(&mut message);
         }
         if let ToAgent::Welcome(welcome) = &message {
             tracing::info!(event = "connected", node = self.hello.name, cpus = %self.hello.capacity.cpus, memory = self.hello.capacity.memory.0, "node {} is connected, with {}", self.hello.name, self.capacity());

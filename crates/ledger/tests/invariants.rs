@@ -15,7 +15,7 @@ use muster_ledger::{
 use muster_model::{
     Amount, AttemptState, Cpus, CredentialId, Device, Digest, Ending, GroupId, GroupSpec, Groups, JobId,
     JobKind, JobSpec, LaneId, NodeId, Order, OsText, ReservationId, ReservationSpec, Resource, Resources,
-    Size, Span, Stage, Tickets, Timestamp, UserId, Verdict, api, codec,
+    Size, Span, Stage, Tenure, Tickets, Timestamp, UserId, Verdict, api, codec,
     wire::{Finished, Hello, Uptime},
 };
 
@@ -469,7 +469,13 @@ impl Trial {
             }
             940..950 => Command::Disconnect(self.some_node()),
             950..965 => Command::Lose(self.some_node()),
-            965..980 => Command::Drain(self.some_node(), self.random.u8(..4) == 0),
+            965..968 => {
+                let tenures =
+                    [Tenure::WhileBusy, Tenure::For(Span::seconds(self.random.u64(..60))), Tenure::Over];
+                Command::Tenure(self.some_node(), tenures[self.random.usize(..3)])
+            }
+            968 => Command::Leave(self.some_node()),
+            969..980 => Command::Drain(self.some_node(), self.random.u8(..4) == 0),
             980..990 => Command::Purge(Retention { age: Span::seconds(1), jobs: 3, attempts: 40 }),
             990..992 => Command::Lead,
             992 => Command::Restore { token: secret(99), age: Span(1) },

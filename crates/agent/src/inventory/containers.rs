@@ -6,6 +6,8 @@ use minicbor::{Decode, Encode};
 use muster_model::{APPTAINER_LABEL, CONTAINERS_LABEL, Environment, Image, OsText, ParseError};
 use rustix::fs::{Access, access};
 
+use crate::settings::Settings;
+
 /// The agent's variables that a runtime gets, by the starts of their names: how it finds its helpers, its
 /// settings and its registries.
 const OF_THE_NODE: [&str; 8] =
@@ -59,7 +61,13 @@ pub struct Runtimes {
 
 impl Runtimes {
     /// Fails if a runtime that was asked for by name is missing.
-    pub fn find(choice: Containers, switches_accounts: bool) -> Result<Self, ParseError> {
+    pub fn find(settings: &Settings, switches_accounts: bool) -> Result<Self, ParseError> {
+        // No runtime works inside a volunteer's sandbox.
+        let choice = if settings.wishes.volunteer {
+            Containers::None
+        } else {
+            settings.containers.unwrap_or_default()
+        };
         let look_for = |name: &str, own| match on_path(name) {
             None if choice == own => {
                 Err(ParseError(format!("--containers {name}: there is no {name} on the PATH")))

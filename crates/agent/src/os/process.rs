@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt, fs, io,
+    fs, io,
     os::unix::fs::MetadataExt,
     path::Path,
 };
@@ -217,12 +217,6 @@ impl Mark {
         let mut bearers: Vec<_> = processes.iter().copied().filter(is_marked).collect();
         bearers.extend(beneath(bearers.iter().map(|process| process.pid), children_among(&processes)));
         bearers
-    }
-}
-
-impl fmt::Display for Mark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:x}", self.0)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use muster_model::{Size, Span, wire::Uptime};
 
-use super::tree;
+use super::{container, tree};
 use crate::os::{
     cgroup::MemoryController,
     clock,
@@ -111,6 +111,9 @@ impl<'a> MemoryWatch<'a> {
     /// What the tree holds, or some figure no higher than the peak so far.
     fn measure(&self) -> Size {
         let processes = tree::members(self.is_contained);
+        if self.is_contained && self.peak == Size(0) && container::is_being_set_up(&processes) {
+            return Size(0);
+        }
         let total = |size: fn(&Process) -> Size| Size(processes.iter().map(|process| size(process).0).sum());
         let at_most = total(Process::resident);
         if processes.len() == 1 || at_most <= self.peak { at_most } else { total(Process::proportional) }

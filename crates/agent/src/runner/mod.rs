@@ -124,11 +124,7 @@ impl Runner {
         let reason = ReasonFile::open(Path::new(setup.reason_file.as_os_str()))?;
         let child_signal = ChildSignal::new()?;
         let kernel_limit = cgroup.and_then(Cgroup::memory).map(KernelLimit::new);
-        let tab = setup
-            .confinement
-            .as_ref()
-            .map(|it| Tab::open(it.tab.as_os_str().as_ref(), setup.slot))
-            .transpose()?;
+        let tab = setup.confinement.clone().map(|terms| Tab::open(terms, setup.slot)).transpose()?;
         line.ring();
         Ok(Self {
             setup,
@@ -194,11 +190,8 @@ impl Runner {
         }
         let is_bare = launch.bare.is_some() || (launch.first_only == Some(true) && task.index > 0);
         let stdio = (!is_bare).then(|| streams.open(launch, &placeholders)).transpose()?;
-        let (terms, is_contained) = (self.setup.confinement.as_ref(), launch.image.is_some());
-        let caps = terms
-            .zip(self.tab.as_ref())
-            .map(|(terms, tab)| Caps::here(terms, tab, &launch.request))
-            .transpose()?;
+        let caps = self.tab.as_ref().map(|tab| Caps::here(tab, &launch.request)).transpose()?;
+        let is_contained = launch.image.is_some();
         let limit = caps.as_ref().map_or(launch.request.memory, Caps::memory_limit);
         let memory = MemoryWatch::start(limit, is_contained, self.kernel_limit.as_mut());
         let time = TimeLimit::new(launch, clock::now());

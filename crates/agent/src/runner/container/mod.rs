@@ -24,18 +24,26 @@ use super::{
     command::c_string,
     failure::{Failure, shown},
 };
-use crate::{os::raw, protocol::orders::Setup};
+use crate::{
+    os::{process::Process, raw},
+    protocol::orders::Setup,
+};
 
 /// Variables that name a file of the node which the task must see.
 const FILE_VARIABLES: [&str; 2] = ["MUSTER_REASON_FILE", "MUSTER_ASSIGNMENT"];
+/// How the names start of the runtimes' processes that enter a container, and then become its task.
+const USHERS: [&str; 2] = ["runc:[", "starter"];
+
+/// Whether a container that has these `processes` is still being set up.
+pub fn is_being_set_up(processes: &[Process]) -> bool {
+    processes.iter().filter_map(Process::name).all(|name| USHERS.iter().any(|usher| name.starts_with(usher)))
+}
 
 pub struct Container {
     runtime: OsText,
     call: fn(&Self, &Task) -> Result<Call, Failure>,
     runtime_variables: Environment,
     image: String,
-    /// One runner's containers all have this name.
-    name: String,
     /// The variables of the submitter's that the image's take the place of.
     yielded: Vec<&'static str>,
     has_gpu: bool,
@@ -91,7 +99,6 @@ impl Container {
             runtime_variables,
             script: script.map(Into::into),
             image,
-            name: format!("muster-{}", setup.mark),
             yielded: Image::OWN_VARIABLES.into_iter().filter(|name| !is_the_groups(name)).collect(),
             has_gpu: binding.devices.iter().any(|share| share.resource == GPU && !share.id.starts_with('/')),
             devices: ids.filter(|id| id.starts_with("/dev/")).collect(),

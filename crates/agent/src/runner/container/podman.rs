@@ -16,8 +16,8 @@ const OPTIONS: [&str; 20] = [
     "--cgroup-manager=cgroupfs",
     "run",
     "--rm",
-    // A runner that was killed has left its container's name behind.
-    "--replace",
+    // By this, what a killed runner has left can be pruned.
+    "--label=muster",
     "--quiet",
     "--log-driver=none",
     "--http-proxy=false",
@@ -43,7 +43,7 @@ const LINE_BYTES: usize = 60_000;
 pub(super) fn call(container: &Container, task: &Task) -> Result<Call, Failure> {
     let mut call =
         Call { options: OPTIONS.map(String::from).into(), image: container.image.clone(), ..Call::default() };
-    call.options.extend([format!("--name={}", container.name), format!("--workdir={}", task.folder)]);
+    call.options.push(format!("--workdir={}", task.folder));
     call.options.extend(task.binds().map(|bind| format!("--volume={bind}")));
     // As outside a container, CUDA_VISIBLE_DEVICES says which of the cards are the task's.
     let devices =

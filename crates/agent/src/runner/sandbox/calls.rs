@@ -67,7 +67,7 @@ const OLDER: &[c_long] = &[38, 71, 163, 223];
 #[rustfmt::skip]
 const REFUSED: [(c_int, &[c_long]); 3] = [
     (EACCES, &[SYS_connect]),
-    (EPERM, &[SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setparam, SYS_setpriority, SYS_fchown, SYS_fchownat]),
+    (EPERM, &[SYS_sched_setaffinity, SYS_sched_setscheduler, SYS_sched_setparam, SYS_fchown, SYS_fchownat]),
     // Landlock does not guard attributes, and `fallocate` could fill a disk between two looks.
     (EOPNOTSUPP, &[
         SYS_fallocate, SYS_getxattr, SYS_lgetxattr, SYS_fgetxattr, SYS_listxattr, SYS_llistxattr, SYS_flistxattr,
@@ -116,6 +116,8 @@ fn guarded() -> anyhow::Result<Rules> {
         (SYS_clone, vec![case([(0, MaskedEq((NAMESPACES | CLONE_PARENT) as u64), 0)])?]),
         // A process that cannot be dumped hides what it holds from the runner.
         (SYS_prctl, vec![case([(0, Ne, PR_SET_DUMPABLE)])?]),
+        // Only its own priority, which its limit lets it lower and not raise.
+        (SYS_setpriority, vec![case([(0, Eq, PRIO_PROCESS as c_int), (1, Eq, 0)])?]),
         // Only its own limits, and not the one that marks it as its runner's.
         (SYS_prlimit64, vec![case([(0, Eq, 0), (1, Ne, RLIMIT_LOCKS as c_int)])?]),
     ]))

@@ -43,10 +43,10 @@ pub struct Caps<'a> {
 
 impl<'a> Caps<'a> {
     /// The caps on a task that is about to start in the current folder.
-    pub fn here(terms: &'a Confinement, tab: &'a Tab, request: &Resources) -> io::Result<Self> {
+    pub fn here(tab: &'a Tab, request: &Resources) -> io::Result<Self> {
         let (folder, asked) = (std::env::current_dir()?, [request.memory, request.disk]);
         let next_look = clock::after(clock::now(), INTERVAL);
-        Ok(Self { terms, tab, folder, asked, next_look, is_paused: false, overrun: None })
+        Ok(Self { terms: &tab.terms, tab, folder, asked, next_look, is_paused: false, overrun: None })
     }
 
     /// The most memory that the task may have even if it is alone.

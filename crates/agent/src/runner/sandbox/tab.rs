@@ -5,10 +5,11 @@ use std::{
     fs::File,
     io,
     os::unix::fs::{FileExt, OpenOptionsExt},
-    path::Path,
 };
 
 use muster_model::{Size, wire::Uptime};
+
+use crate::confinement::Confinement;
 
 /// A runner's line: until when it holds, and each resource's use and request.
 type Line = [[u8; 8]; 5];
@@ -27,16 +28,23 @@ impl Use {
 }
 
 pub struct Tab {
+    /// What it is kept against.
+    pub terms: Confinement,
     file: File,
     slot: u32,
 }
 
 impl Tab {
     /// Call this before the runner gives up its privileges.
-    pub fn open(path: &Path, slot: u32) -> io::Result<Self> {
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
-        Ok(Self { file, slot })
+    pub fn open(terms: Confinement, slot: u32) -> io::Result<Self> {
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(terms.tab.as_os_str())?;
+        Ok(Self { terms, file, slot })
     }
 
     /// Enters this runner's use of memory and disk, which counts `until` then.
@@ -77,7 +85,9 @@ mod tests {
     #[test]
     fn the_task_that_is_furthest_past_its_request_is_blamed_while_its_line_holds() {
         let folder = tempfile::tempdir().unwrap();
-        let [large, greedy] = [0, 3].map(|slot| Tab::open(&folder.path().join("tab"), slot).unwrap());
+        let terms =
+            Confinement { tab: folder.path().join("tab").into_os_string().into(), ..Default::default() };
+        let [large, greedy] = [0, 3].map(|slot| Tab::open(terms.clone(), slot).unwrap());
         let [within, past] =
             [(80, 90), (30, 0)].map(|(used, asked)| Use { used: Size(used), asked: Size(asked) });
         large.enter([within, Use::default()], Uptime(10));
