@@ -49,6 +49,9 @@ pub struct ChangeArgs {
     /// The time limit, also of tasks that run; +1h adds to the present one
     #[arg(long, value_name = "[+]DURATION", group = "change")]
     time: Option<TimeLimit>,
+    /// How many of its tasks may run at once; 0 lifts the cap
+    #[arg(long, value_name = "N", group = "change")]
+    max_running: Option<u32>,
     /// Cpus for each task, while none of the group's runs
     #[arg(long, value_name = "N", group = "change", allow_negative_numbers = true)]
     cpus: Option<Cpus>,
@@ -105,7 +108,8 @@ impl ReleaseArgs {
 
 impl ChangeArgs {
     pub async fn run(self, target: &Target) -> Outcome {
-        let Self { id, name, priority, queue, group, time, cpus, memory, resources, format } = self;
+        let Self { id, name, priority, queue, group, time, cpus, memory, resources, max_running, format } =
+            self;
         let resources = job::table_of("--resource", resources)?;
         let client = target.client()?;
         let time = match time {
@@ -116,7 +120,7 @@ impl ChangeArgs {
                 Some(Span(present_limit(&client.job(id).await?, group.as_deref())?.0 + more.0))
             }
         };
-        let change = JobChange { name, priority, queue, group, time, cpus, memory, resources };
+        let change = JobChange { name, priority, queue, group, time, cpus, memory, resources, max_running };
         let job = client.change_job(id, &change).await?;
         let limit = time.map(|time| format!("; the time limit is now {time}")).unwrap_or_default();
         format.confirm(&job, format_args!("job {id} is changed{limit}"))?;

@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum SlurmCommand {
-    /// Link sbatch, srun, squeue, scancel, sacct, sinfo, scontrol and sacctmgr into a folder
+    /// Link sbatch, srun, squeue, scancel, sacct, sinfo, scontrol, sacctmgr and sshare into a folder
     #[command(after_help = examples!["muster slurm install ~/.local/bin"])]
     Install {
         /// The folder, which is made if need be

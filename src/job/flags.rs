@@ -49,6 +49,9 @@ pub struct JobFlags {
     /// Start only after these jobs have failed or been cancelled
     #[arg(long, value_name = "JOB", value_delimiter = ',')]
     after_failure: Option<Vec<JobId>>,
+    /// Start only after these jobs have started
+    #[arg(long, value_name = "JOB", value_delimiter = ',')]
+    after_start: Option<Vec<JobId>>,
     /// Start no earlier than this, such as +2h or '2027-01-08 09:00'
     #[arg(long, value_name = "TIME", value_parser = crate::moment::parse)]
     not_before: Option<Timestamp>,
@@ -232,6 +235,7 @@ impl JobFlags {
         spec.env.0.extend(self.env);
         spec.after_any = self.after_any.or(spec.after_any.take());
         spec.after_failure = self.after_failure.or(spec.after_failure.take());
+        spec.after_start = self.after_start.or(spec.after_start.take());
         spec.not_before = self.not_before.or(spec.not_before);
         if !self.after.is_empty() {
             spec.after = self.after;

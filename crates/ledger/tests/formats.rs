@@ -307,6 +307,7 @@ fn commands() -> Vec<Command> {
             None,
             JobSpec {
                 after_any: Some(vec![JobId(1)]),
+                after_start: Some(vec![JobId(1)]),
                 after_failure: Some(vec![JobId(2)]),
                 not_before: Some(Timestamp(1 << 60)),
                 notes: Some([("comment".into(), "c".into())].into()),

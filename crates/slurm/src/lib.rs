@@ -14,14 +14,15 @@ mod scontrol;
 mod sinfo;
 mod squeue;
 mod srun;
+mod sshare;
 mod terminal;
 mod values;
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
 
 /// The commands that the binary becomes when it is called by one of these names.
-pub const COMMANDS: [&str; 8] =
-    ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun"];
+pub const COMMANDS: [&str; 9] =
+    ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sshare"];
 
 /// What Slurm's commands call the one cluster that they reach.
 const CLUSTER_NAME: &str = "muster";
@@ -43,6 +44,7 @@ pub async fn run(command: &'static str, words: Vec<OsString>) -> ExitCode {
     let outcome = match command {
         "sacct" => Box::pin(sacct::run(words)).await,
         "sacctmgr" => Box::pin(sacctmgr::run(words)).await,
+        "sshare" => Box::pin(sshare::run(words)).await,
         "sbatch" => Box::pin(sbatch::run(words)).await,
         "srun" => Box::pin(srun::run(words)).await,
         "scancel" => Box::pin(scancel::run(words)).await,

@@ -131,6 +131,7 @@ fn changed(job: &Job, change: &JobChange) -> Result<JobSpec, Problem> {
     {
         let old = group.shape();
         group.time = change.time.or(group.time);
+        group.max_running = change.max_running.or(group.max_running).filter(|&most| most > 0);
         group.cpus = change.cpus.or(group.cpus);
         group.memory = change.memory.or(group.memory);
         group.resources.extend(change.resources.clone());

@@ -123,9 +123,10 @@ fn choice_in_words(TaskChoice { group, tasks }: &TaskChoice) -> String {
 }
 
 fn job_settings(change: &JobChange) -> String {
-    let JobChange { name, priority, queue, group, time, cpus, memory, resources } = change;
+    let JobChange { name, priority, queue, group, time, cpus, memory, resources, max_running } = change;
     let of_job = [set("name", name), set("priority", priority), set("queue", queue), set("group", group)];
-    let of_tasks = [set("time", time), set("cpus", cpus), set("memory", memory)];
+    let of_tasks =
+        [set("time", time), set("cpus", cpus), set("memory", memory), set("max_running", max_running)];
     let named = resources.iter().map(|(name, amount)| set(name, &Some(amount)));
     list(of_job.into_iter().chain(of_tasks).chain(named))
 }

@@ -57,6 +57,10 @@ impl Ledger {
         for other in job.awaited.clone() {
             if let Some(tombstone) = self.state.finished.get(&other) {
                 job.hear_of(other, tombstone.state == State::Succeeded);
+            } else if self.job(other).is_some_and(|other| other.started.is_some())
+                && job.recipe.spec.needs_only_the_start_of(other)
+            {
+                job.stop_awaiting(other);
             }
         }
         self.indexes.add_live(&job);
@@ -126,7 +130,9 @@ impl Ledger {
         } else if let Some(other) = job.awaited.iter().find(rules_it_out) {
             match job.recipe.spec.after.contains(other) {
                 true => format!("job {id} depends on job {other}, which did not succeed; retry that first"),
-                false => format!("job {id} depends on job {other}, which is not known to have failed"),
+                false => {
+                    format!("job {id} depends on job {other}, which is not known to have ended as it needs")
+                }
             }
         } else if self.queue(job.queue).removed {
             format!("job {id} was in the queue {}, which has been removed", self.queue(job.queue).name)
@@ -165,11 +171,14 @@ impl Ledger {
                 self.indexes.set_waiting(job, group, job.waits(group));
             }
             self.indexes.totals.count(job);
-            let state = job.state();
+            let (state, has_just_started) = (job.state(), std::mem::take(&mut job.has_just_started));
             if std::mem::take(&mut job.must_stop)
                 && let Some(reason) = job.stop_reason()
             {
                 self.stop(id, reason, effects);
+            }
+            if has_just_started {
+                unsettled.extend(self.tell_of_start(id));
             }
             if !state.is_final() {
                 continue;
@@ -183,6 +192,22 @@ impl Ledger {
                 }
             }
         }
+    }
+
+    /// Lets go of the followers that needed a job only to start, and returns them.
+    fn tell_of_start(&mut self, id: JobId) -> Vec<JobId> {
+        let mut told = Vec::new();
+        let mut tell = |&(_, follower): &(JobId, JobId)| {
+            let job = self.state.jobs.get_mut(&follower);
+            let Some(job) = job.filter(|job| job.recipe.spec.needs_only_the_start_of(id)) else {
+                return false;
+            };
+            job.stop_awaiting(id);
+            told.push(follower);
+            true
+        };
+        self.indexes.followers.extract_if((id, JobId(0))..=(id, JobId(u64::MAX)), &mut tell).for_each(drop);
+        told
     }
 
     fn archive(&mut self, id: JobId, effects: &mut Effects) {

@@ -40,6 +40,7 @@ impl Job {
     /// A granted task has got an allocation.
     pub(crate) fn occupy(&mut self, group: u32, now: Timestamp) {
         self.count_running(group, false, true);
+        self.has_just_started |= self.started.is_none();
         self.started.get_or_insert(now);
     }
 
@@ -72,6 +73,7 @@ impl Job {
         Attempt { started, ending, .. }: &Attempt,
         is_typical: bool,
     ) {
+        self.has_just_started |= self.started.is_none();
         self.started = Some(self.started.map_or(*started, |earlier| earlier.min(*started)));
         self.attempts += 1;
         self.cpu_time.0 = self.cpu_time.0.saturating_add(ending.cpu_time.0);

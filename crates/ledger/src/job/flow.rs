@@ -25,7 +25,14 @@ impl Job {
         if !self.recipe.spec.may_follow(other, succeeded) {
             self.let_down_by = Some(other);
             self.cancel_waiting(Cause::Job);
-        } else if self.awaited.remove(&other) && self.awaited.is_empty() {
+        } else {
+            self.stop_awaiting(other);
+        }
+    }
+
+    /// A job that this one follows has done what it had to.
+    pub(crate) fn stop_awaiting(&mut self, other: JobId) {
+        if self.awaited.remove(&other) && self.awaited.is_empty() {
             self.release_all();
         }
     }

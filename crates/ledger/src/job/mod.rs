@@ -124,6 +124,9 @@ pub struct Job {
     /// Whether the command being applied has yet to have its attempts stopped.
     #[cbor(skip)]
     pub(crate) must_stop: bool,
+    /// Whether the command being applied has started its first task, and has yet to tell its followers.
+    #[cbor(skip)]
+    pub(crate) has_just_started: bool,
     /// Groups changed by the command being applied. Empty between commands.
     #[cbor(skip)]
     pub(crate) touched: Vec<u32>,
@@ -299,6 +302,7 @@ impl Job {
             promised: false,
             shunned: Vec::new(),
             must_stop: false,
+            has_just_started: false,
             touched: Vec::new(),
         }
     }

@@ -134,6 +134,8 @@ pub struct Terms {
     pub after_any: Vec<JobId>,
     /// Jobs that must fail first.
     pub after_failure: Vec<JobId>,
+    /// Jobs that must start first.
+    pub after_start: Vec<JobId>,
     /// The earliest time at which it may start.
     pub not_before: Option<Timestamp>,
     /// Its reservation.

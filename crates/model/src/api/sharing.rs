@@ -93,6 +93,9 @@ pub struct JobChange {
     #[n(7)]
     #[serde(default)]
     pub resources: BTreeMap<String, Amount>,
+    /// How many of the tasks may run at once, or 0 for any number. Those that run go on.
+    #[n(8)]
+    pub max_running: Option<u32>,
 }
 
 /// Whose usage to report, and over which period.

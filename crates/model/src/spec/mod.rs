@@ -122,6 +122,10 @@ pub struct JobSpec {
     #[n(52)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_failure: Option<Vec<JobId>>,
+    /// Jobs that must have started, or have been cancelled, before this one starts.
+    #[n(55)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_start: Option<Vec<JobId>>,
     /// The earliest time at which it may start.
     #[n(53)]
     #[serde(skip_serializing_if = "Option::is_none")]

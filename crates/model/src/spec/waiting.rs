@@ -4,8 +4,17 @@ use super::JobSpec;
 use crate::JobId;
 
 impl JobSpec {
-    /// Every job that must end before this one starts.
+    /// Every job that this one waits for.
     pub fn followed(&self) -> impl Iterator<Item = JobId> {
+        self.followed_to_the_end().chain(self.after_start.iter().flatten().copied())
+    }
+
+    /// Whether `other`, which this job follows, need only start.
+    pub fn needs_only_the_start_of(&self, other: JobId) -> bool {
+        self.after_start.is_some() && self.followed_to_the_end().all(|job| job != other)
+    }
+
+    fn followed_to_the_end(&self) -> impl Iterator<Item = JobId> {
         let others = [&self.after_any, &self.after_failure].into_iter().flatten().flatten();
         self.after.iter().chain(others).copied()
     }

@@ -31,10 +31,14 @@ fn read(list: &str, job: &mut JobSpec) -> Result<bool> {
                 is_singleton = true;
                 continue;
             }
+            "after" if ids.contains('+') => bail!("a delay after the start is not supported by Muster"),
+            "after" => job.after_start.get_or_insert_default(),
             "afterok" => &mut job.after,
             "afterany" => job.after_any.get_or_insert_default(),
             "afternotok" => job.after_failure.get_or_insert_default(),
-            _ => bail!("{kind} is not supported by Muster; afterok, afterany, afternotok and singleton are"),
+            _ => bail!(
+                "{kind} is not supported by Muster; after, afterok, afterany, afternotok and singleton are"
+            ),
         };
         for id in ids.split(':') {
             let other = Some(id.parse::<JobRef>()?).filter(|other| other.tasks.is_none());

@@ -53,7 +53,7 @@ pub const OPTIONS: Options = Options {
         ("export=LIST", "ALL, NONE, or [ALL,]NAME[=VALUE],..."),
         ("t|time=LIMIT", "Minutes, or [DAYS-]HOURS:MINUTES:SECONDS"),
         ("b|begin=TIME", "Start no earlier than this"),
-        ("d|dependency=LIST", "afterok, afterany or afternotok with :JOB..., or singleton"),
+        ("d|dependency=LIST", "after, afterok, afterany or afternotok with :JOB..., or singleton"),
         ("kill-on-invalid-dep=yes", "Cancel the job once a dependency cannot be met, as is the default"),
         ("H|hold", "Start nothing until `scontrol release`"),
         ("nice[=N]", "Lower the priority among your jobs"),

@@ -58,7 +58,7 @@ proptest! {
 
     #[test]
     fn every_spelling_gives_the_same_value(value in "[-=a-z%,]{1,8}", form in 0usize..7) {
-        let start = ["-n -u ", "-n -u", "-nu", "-nu ", "--noh --user=", "--noheader --us ", "-n --u="][form];
+        let start = ["-n -u ", "-n -u", "-nu", "-nu ", "--noh --user=", "--noheader --use ", "-n --ui="][form];
         let given = parse(&format!("-u first {start}{value} last"), Operands::Anywhere).unwrap();
         prop_assert!(given.has("noheader"));
         prop_assert_eq!(given.text("user"), Some(value));

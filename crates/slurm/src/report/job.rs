@@ -177,8 +177,9 @@ pub fn exit_code(run: &Run) -> String {
 }
 
 pub fn dependency(run: &Run) -> String {
-    let Terms { after, after_any, after_failure, .. } = terms(run);
-    let kinds = [("afterok", after), ("afterany", after_any), ("afternotok", after_failure)];
+    let Terms { after, after_any, after_failure, after_start, .. } = terms(run);
+    let kinds =
+        [("after", after_start), ("afterok", after), ("afterany", after_any), ("afternotok", after_failure)];
     let term =
         |(kind, jobs): (&str, &Vec<JobId>)| Vec::from_iter(jobs.iter().map(|job| format!("{kind}:{job}")));
     or_null((run.state == State::Pending).then(|| kinds.map(term).concat().join(",")))

@@ -18,13 +18,19 @@ pub struct Field<Row> {
     pub names: &'static str,
     pub heading: &'static str,
     pub value: fn(&Row) -> String,
+    /// Whether a value is cut to its column, and not left to push the rest aside.
+    is_cut: bool,
 }
 
 pub const fn field<Row>(names: &'static str, heading: &'static str, value: fn(&Row) -> String) -> Field<Row> {
-    Field { names, heading, value }
+    Field { names, heading, value, is_cut: true }
 }
 
 impl<Row> Field<Row> {
+    pub const fn uncut(self) -> Self {
+        Self { is_cut: false, ..self }
+    }
+
     pub fn is_one_of(&self, names: &str) -> bool {
         self.names.split(' ').any(|own| names.split(' ').any(|name| name == own))
     }
@@ -138,7 +144,7 @@ impl<Row> Table<Row> {
             text.push_str(&self.prefix);
             for (column, width) in self.columns.iter().zip(&widths) {
                 let value = row.map_or_else(|| column.field.heading.into(), column.field.value);
-                match *width {
+                match width.filter(|&width| column.field.is_cut || row.is_none() || value.len() < width) {
                     Some(width) => fit(&mut text, &printable(&value), width, column.is_right),
                     None => text.push_str(&printable(&value)),
                 }

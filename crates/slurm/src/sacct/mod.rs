@@ -68,6 +68,9 @@ struct Line {
     unit: Option<usize>,
 }
 
+/// A job, and the id of one of its steps.
+type StepId = (JobId, String);
+
 struct Step {
     id: String,
     tasks: u32,
@@ -114,7 +117,7 @@ fn format(given: &Given) -> Vec<String> {
 }
 
 /// The jobs of `-j`, and for those of which only steps are named, each such step.
-fn named(given: &Given) -> Result<(Vec<JobRef>, Vec<(JobId, String)>)> {
+fn named(given: &Given) -> Result<(Vec<JobRef>, Vec<StepId>)> {
     let (mut jobs, mut steps) = (Vec::new(), Vec::new());
     for item in hostlist::items(&given.list("jobs").join(",")) {
         let (job, step) = item.split_once('.').unwrap_or((item, ""));

@@ -39,6 +39,11 @@ pub fn directives(text: &[u8], syntax: &Syntax, reads_others: bool) -> Result<Gi
     let mut others = None;
     for (number, line) in heading {
         if let Some(options) = line.strip_prefix(b"#SBATCH") {
+            let starts_another = matches!(options.trim_ascii(), b"hetjob" | b"packjob");
+            ensure!(
+                !starts_another,
+                "line {number} of the script: heterogeneous jobs are not supported by Muster"
+            );
             let read = || syntax.parse(words(options)?, Operands::Anywhere)?.without_operands();
             given = given.then(read().with_context(|| format!("line {number} of the script"))?);
         } else if line.starts_with(b"#PBS ") || line.starts_with(b"#BSUB ") {

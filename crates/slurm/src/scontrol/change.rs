@@ -13,7 +13,7 @@ use crate::{
     Outcome,
     options::keyword,
     terminal::notice,
-    values::{JobRef, hostlist, memory, span},
+    values::{JobRef, hostlist, memory, number, span},
 };
 
 /// Holds, releases or requeues each job of a list. One that is refused does not stop the others.
@@ -78,7 +78,16 @@ pub async fn update(words: &[String], client: &Client) -> Result<()> {
 }
 
 async fn update_job(id: JobId, pairs: &[(&str, &str)], client: &Client) -> Result<()> {
-    const KEYS: &[&str] = &["jobname", "minmemorynode", "name", "nice", "partition", "priority", "timelimit"];
+    const KEYS: &[&str] = &[
+        "arraytaskthrottle",
+        "jobname",
+        "minmemorynode",
+        "name",
+        "nice",
+        "partition",
+        "priority",
+        "timelimit",
+    ];
     ensure!(!pairs.is_empty(), "No changes specified");
     let mut change = JobChange::default();
     for &(key, value) in pairs {
@@ -88,6 +97,7 @@ async fn update_job(id: JobId, pairs: &[(&str, &str)], client: &Client) -> Resul
                 let signed = format!("{}{value}", key.trim_start_matches(char::is_alphabetic));
                 change.time = Some(time_limit(id, &signed, client).await.with_context(context)?);
             }
+            "arraytaskthrottle" => change.max_running = Some(number(value).with_context(context)?),
             "minmemorynode" => change.memory = Some(memory::parse(value).with_context(context)?),
             "priority" => change.priority = Some(value.parse().with_context(context)?),
             "nice" => change.priority = Some(value.parse::<i32>().with_context(context)?.saturating_neg()),

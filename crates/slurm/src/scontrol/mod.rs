@@ -31,7 +31,8 @@ const USAGE: &str = "[OPTIONS] COMMAND
   show config
   show hostnames|hostlist|hostlistsorted [HOSTS]
   hold|uhold|release|requeue|requeuehold JOBS
-  update JobId=ID [TimeLimit=[+|-]LIMIT] [JobName=] [Partition=] [Priority=] [Nice=] [MinMemoryNode=]
+  update JobId=ID [TimeLimit=[+|-]LIMIT] [JobName=] [Partition=] [Priority=] [Nice=]
+         [MinMemoryNode=] [ArrayTaskThrottle=]
   update NodeName=HOSTS State=DRAIN|RESUME
   ping";
 

@@ -43,8 +43,8 @@ pub const FIELDS: &[Field<Run>] = &[
     field("T state", "STATE", |run| JobState::of(run).name.into()),
     field("r reason", "REASON", |run| JobState::reason(run).into()),
     field("R reasonlist", "NODELIST(REASON)", nodes_or_reason),
-    field("M timeused", "TIME", |run| span::brief(job::elapsed(run))),
-    field("l timelimit", "TIME_LIMIT", |run| limit(run.time)),
+    field("M timeused", "TIME", |run: &Run| span::brief(job::elapsed(run))).uncut(),
+    field("l timelimit", "TIME_LIMIT", |run: &Run| limit(run.time)).uncut(),
     field("L timeleft", "TIME_LEFT", |run| {
         limit(run.time.map(|it| Span(it.0.saturating_sub(job::elapsed(run).0))))
     }),

@@ -6,7 +6,7 @@ use std::{cmp::Reverse, env, ffi::OsString, time::Duration};
 
 use anyhow::{Result, ensure};
 use muster_client::Client;
-use muster_model::api::Run;
+use muster_model::api::{Run, Wait};
 
 use self::fields::{FIELDS, PLAIN};
 use crate::{
@@ -51,6 +51,9 @@ const VARIABLES: &str = "SLURM_CLUSTERS=clusters SQUEUE_ARRAY=array SQUEUE_SORT=
 /// These give way to an option that is typed, where a list would be added to.
 const DEFAULTS: &str = "SQUEUE_ACCOUNT=account SQUEUE_NAMES=name SQUEUE_PARTITION=partition SQUEUE_STATES=states SQUEUE_USERS=user";
 
+/// Each makes the scheduler play its rounds ahead.
+const FORECASTS: usize = 20;
+
 const USUAL: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const LONG: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
 const START: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
@@ -88,6 +91,14 @@ fn selection(given: &Given, table: &Table<Run>) -> Result<Selection> {
     Ok(selection)
 }
 
+/// Gives the first few runs that wait only for room the start that the scheduler expects.
+async fn foresee(runs: &mut [Run], client: &Client) -> Result<()> {
+    for run in runs.iter_mut().filter(|run| run.waits.is_none() && run.attempt.is_none()).take(FORECASTS) {
+        run.terms.get_or_insert_default().not_before = client.why(run.job).await?.expected_start;
+    }
+    Ok(())
+}
+
 pub async fn run(words: Vec<OsString>) -> Outcome {
     let syntax = Syntax::new("[OPTIONS]", &[&OPTIONS]);
     let typed = syntax.parse(words, Operands::Anywhere)?;
@@ -97,8 +108,11 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     let interval = given.value("iterate", count)?;
     loop {
         let runs = fetch(&given, &table, &client).await?;
+        let is_held = |run: &Run| matches!(run.waits, Some(Wait::Held | Wait::HeldByAdmin));
         let mut rows = Vec::from_iter(&runs);
-        rows.sort_by_cached_key(|&run| (&run.queue, JobState::of(run).code, Reverse(run.priority)));
+        rows.sort_by_cached_key(|&run| {
+            (&run.queue, JobState::of(run).code, is_held(run), Reverse(run.priority))
+        });
         if let Some(order) = given.text("sort").or(given.has("start").then(|| "S".into())) {
             table::sort(&mut rows, &order, FIELDS)?;
         }
@@ -123,5 +137,8 @@ async fn fetch(given: &Given, table: &Table<Run>, client: &Client) -> Result<Vec
     // Scripts wait for a job by asking until this fails.
     ensure!(selection.jobs.len() != 1 || !runs.is_empty(), "slurm_load_jobs error: Invalid job id specified");
     selection.narrow(&mut runs);
+    if given.has("start") {
+        foresee(&mut runs, client).await?;
+    }
     if given.has("array") { job::unfolded(runs) } else { Ok(runs) }
 }

@@ -69,6 +69,8 @@ fn page(replica: &Replica, caller: Member, query: &RunsQuery) -> Result<RunsPage
         }
         let stopped = match ledger.job(id) {
             Some(job) => viewer.add(job, start)?,
+            // A summary is far smaller than its job.
+            None if query.name.is_some() && Some(replica.summary(id)?.name) != query.name => None,
             None => viewer.add(&*replica.job(id)?, start)?,
         };
         effort += tombstone.map_or(0, |_| READ_COST);

@@ -7,7 +7,7 @@ use std::{
 
 use muster_ledger::{Hold, Job, Phase};
 use muster_model::{
-    Resources, Span, TaskArray,
+    AttemptState, Resources, Span, TaskArray,
     api::{AttemptView, Problem, Run, RunsQuery, Spread, State, Terms, Wait},
     limits,
 };
@@ -53,7 +53,7 @@ impl Viewer<'_> {
         let mut visits = self.runs.len();
         Selection::new(self.replica, job, None, None)?.walk(start, wanted, |task| {
             if let Some(attempt) = latest(&task, &mut attempts)?
-                && attempt.finished.is_none_or(|finished| Some(finished) >= self.query.since)
+                && self.is_recent(&task, &attempt)
             {
                 let Place { group, position } = task.place;
                 let run =
@@ -67,6 +67,12 @@ impl Viewer<'_> {
                 ControlFlow::Break(task.place.next())
             })
         })
+    }
+
+    /// A task that was cancelled while it waited to run again ended at some time after its attempt.
+    fn is_recent(&self, task: &Task<'_>, attempt: &AttemptView) -> bool {
+        attempt.finished.is_none_or(|finished| Some(finished) >= self.query.since)
+            || (task.state() == State::Cancelled && attempt.state != AttemptState::Cancelled)
     }
 
     /// Adds a run for each group's tasks that wait, and one for those that were cancelled with no attempt.
@@ -197,6 +203,7 @@ impl Viewer<'_> {
             after: spec.after.clone(),
             after_any: spec.after_any.clone().unwrap_or_default(),
             after_failure: spec.after_failure.clone().unwrap_or_default(),
+            after_start: spec.after_start.clone().unwrap_or_default(),
             not_before: spec.not_before,
             reservation: spec.reservation.clone(),
             requires: group.requires.clone(),
