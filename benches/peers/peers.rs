@@ -1,13 +1,20 @@
 //! Which peers this machine has.
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
+use nix::unistd::Uid;
 
 use crate::{hyperqueue::Release, machine};
 
 const TORCH_VARIABLE: &str = "MUSTER_TORCH_PYTHON";
 const DASK_VARIABLE: &str = "MUSTER_DASK_PYTHON";
+/// Where Debian has them. Those on PATH may be Muster's links.
+const SLURM_COMMANDS: &str = "/usr/bin";
+const SLURM_DAEMON: &str = "/usr/sbin/slurmctld";
 
 pub struct Peers {
     pub hyperqueue: Vec<Release>,
@@ -16,6 +23,8 @@ pub struct Peers {
     pub torch: Option<PathBuf>,
     /// A Python that has Dask, and so cloudpickle.
     pub dask: Option<PathBuf>,
+    /// The folder of Slurm's commands, if its daemons can be run.
+    pub slurm: Option<PathBuf>,
     /// How each peer was run, or why it was left out.
     pub notices: Vec<String>,
 }
@@ -24,6 +33,8 @@ impl Peers {
     /// `isolation` says whether this process has a network of its own.
     pub async fn find(isolation: Result<()>) -> Result<Self> {
         let hyperqueue = if isolation.is_ok() { Release::on_path().await? } else { Vec::new() };
+        let can_run = isolation.is_ok() && Uid::effective().is_root() && Path::new(SLURM_DAEMON).exists();
+        let slurm = can_run.then(|| SLURM_COMMANDS.into());
         let etcd = machine::on_path("etcd").next();
         let torch = env::var_os(TORCH_VARIABLE).map(PathBuf::from);
         let mut notices = vec![hyperqueue_notice(&hyperqueue, isolation), etcd_notice(etcd.as_ref()).await?];
@@ -32,7 +43,11 @@ impl Peers {
         notices.extend(
             dask.is_none().then(|| format!("The executors are left out: {DASK_VARIABLE} is not set.")),
         );
-        Ok(Self { hyperqueue, etcd, torch, dask, notices })
+        notices.push(match slurm {
+            Some(_) => "Found Slurm: one node, default scheduling, no accounting.".into(),
+            None => format!("Slurm is left out: it needs {SLURM_DAEMON}, root and a private network."),
+        });
+        Ok(Self { hyperqueue, etcd, torch, dask, slurm, notices })
     }
 }
 

@@ -136,3 +136,26 @@ fn interrupting_run_cancels_its_job() {
     run.exits(128 + Signal::TERM.as_raw());
     assert_eq!(cluster.job(1).state(), State::Cancelled);
 }
+
+#[test]
+fn a_job_file_carries_a_script_with_placeholders_and_waits_for_its_time() {
+    let mut cluster = Cluster::with_node("--cpus 2");
+    cluster.write("log", "earlier\n");
+    let file = "notes = { comment = 'again' }\n[groups.main]\ncommand = ['greet', 'you']\narray = '7'\n\
+                script = 'echo $1 $PLACE'\ntask_env = { PLACE = '{node}/{task:3}' }\nstdout = 'log'\nappend = true\n\
+                requires = { node = '!b|c' }";
+    let job = cluster.job_from(cluster.muster("submit --not-before +3s -").input(file));
+    cluster.server().crash_and_restart();
+    assert_eq!(job.succeeds().detail().notes["comment"], "again");
+    assert_eq!(cluster.lines("log"), ["earlier", "you a/007"]);
+
+    let late = cluster.submit("--not-before +1h", "true");
+    assert_contains(&late.why().reason, "may not start before");
+    let follower = cluster.submit(&format!("--after-failure {late}"), "true");
+    late.cancel();
+    follower.succeeds();
+    cluster
+        .muster("submit -")
+        .input(file.replace("'echo $1 $PLACE'", "\"#!/bin/sh\\r\\n\""))
+        .fails(2, "CRLF");
+}

@@ -58,6 +58,7 @@ mod retention;
 mod server_faults;
 mod services;
 mod signals;
+mod slurm;
 mod soak;
 mod staging;
 mod status;

@@ -12,6 +12,7 @@ mod gangs;
 mod one_server;
 mod policy;
 mod services;
+mod slurm;
 mod staging;
 mod three_servers;
 mod volunteers;
@@ -53,6 +54,7 @@ const USUAL: &[Case] = &[
     Case::new("staging", |_| staging::staging().boxed_local()),
     Case::new("dispatch", |_| volunteers::dispatch().boxed_local()),
     Case::new("cheats", |_| async { volunteers::cheats() }.boxed_local()),
+    Case::new("slurm", |peers| slurm::slurm(peers).boxed_local()),
     Case::new("fleet", |_| fleet::fleet().boxed_local()),
 ];
 

@@ -39,6 +39,16 @@ impl Namespace {
 }
 
 impl Network {
+    /// Moves all that `sandbox` starts from now on into a network with only loopback, which lasts as
+    /// long as the process returned. Fails if this account cannot make one.
+    pub fn only_loopback(sandbox: &mut Sandbox) -> Option<Process> {
+        let shell = sandbox.tool("sh").arg("-ec");
+        let can = shell.clone().arg("unshare --net ip link set lo up").spawn().is_success();
+        let namespace = can.then(|| Namespace::new(&shell))?;
+        sandbox.run_everything_under(namespace.entrance());
+        Some(namespace.0)
+    }
+
     /// Three servers with `flags`, each on the host of the same place. All else is on a fourth host.
     /// Says that the test is skipped if this account cannot make namespaces.
     pub fn with_three_servers(flags: &str) -> Option<(Cluster, Self, [Host; 3])> {
