@@ -230,7 +230,7 @@ impl NodeChange<'_> {
         let job = self.job(group.job);
         let is_first = job.started.is_none();
         job.set_running(held, true);
-        job.started.get_or_insert(now);
+        job.note_start(now);
         if is_first {
             self.effects.notes.push(Note::new(Subject::Job(group.job), EventKind::Started));
         }

@@ -29,6 +29,12 @@ pub(crate) fn blend(typical: Option<Span>, ran: Span) -> Option<Span> {
 }
 
 impl Job {
+    /// One of its tasks started at that time.
+    pub(crate) fn note_start(&mut self, at: Timestamp) {
+        self.has_just_started |= self.started.is_none();
+        self.started = Some(self.started.map_or(at, |earlier| earlier.min(at)));
+    }
+
     /// Grants the next run of at most `most` ready tasks, and returns it with its attempt's number.
     pub(crate) fn grant(&mut self, group: u32, most: u32) -> Option<(Range<u32>, u32)> {
         let (ready, state) = self.groups[group as usize].tasks.next_ready()?;
@@ -40,8 +46,7 @@ impl Job {
     /// A granted task has got an allocation.
     pub(crate) fn occupy(&mut self, group: u32, now: Timestamp) {
         self.count_running(group, false, true);
-        self.has_just_started |= self.started.is_none();
-        self.started.get_or_insert(now);
+        self.note_start(now);
     }
 
     /// A granted task has given its allocation up.
@@ -73,8 +78,7 @@ impl Job {
         Attempt { started, ending, .. }: &Attempt,
         is_typical: bool,
     ) {
-        self.has_just_started |= self.started.is_none();
-        self.started = Some(self.started.map_or(*started, |earlier| earlier.min(*started)));
+        self.note_start(*started);
         self.attempts += 1;
         self.cpu_time.0 = self.cpu_time.0.saturating_add(ending.cpu_time.0);
         self.peak_memory = self.peak_memory.max(ending.peak_memory);
