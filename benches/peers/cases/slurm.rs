@@ -118,11 +118,7 @@ async fn listing() -> Result<Series> {
         let job = JobSpec { name: Some(format!("job-{number}")), ..job.clone() };
         cluster.client.submit(&job, None).await.map(drop)
     };
-    stream::iter(0..BACKLOG)
-        .map(|number| submit(number))
-        .buffer_unordered(IN_FLIGHT)
-        .try_collect::<()>()
-        .await?;
+    stream::iter(0..BACKLOG).map(submit).buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
     let (commands, mut seconds) =
         (Commands::of_muster(&cluster).await?, Series::new("Muster, squeue", Seconds));
     for _ in 0..ROUNDS {
