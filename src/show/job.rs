@@ -75,6 +75,8 @@ fn terms(group: &GroupView) -> Option<String> {
         group.pin.then(|| "is pinned to cores".into()),
         (group.signal != Signal::default()).then(|| format!("is stopped with SIG{}", group.signal)),
         group.warn.map(|warn| format!("is warned {warn} before its limit")),
+        group.warn_signal.map(|signal| format!("has SIG{signal} as its warning")),
+        group.bare.map(|_| "has no command, and holds room for steps".into()),
         (group.grace != GroupSpec::default().grace_period())
             .then(|| format!("has a grace of {}", group.grace)),
         (!group.rerun).then(|| "is never rerun or evicted".into()),

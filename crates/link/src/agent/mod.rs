@@ -345,7 +345,8 @@ impl AgentLink {
     pub fn most_grace(&self, ticket: Ticket) -> Span {
         let most = match self.stop_reason(ticket) {
             None => DISOWNED_GRACE,
-            Some(StopReason::Evicted) => limits::EVICTION_GRACE,
+            // Or a requeue with an endless grace would keep off the eviction that follows it.
+            Some(StopReason::Evicted | StopReason::Requeued) => limits::EVICTION_GRACE,
             Some(StopReason::Overstayed) => limits::OVERSTAY_GRACE,
             Some(_) => Span(u64::MAX),
         };

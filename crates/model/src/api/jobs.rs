@@ -213,6 +213,12 @@ pub struct GroupView {
     pub signal: Signal,
     /// How long before its time limit a task gets the signal as a warning.
     pub warn: Option<Span>,
+    /// The warning's own signal, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warn_signal: Option<Signal>,
+    /// Present if its tasks have no command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bare: Option<crate::Bare>,
     /// The time between the signal and SIGKILL.
     pub grace: Span,
     /// Whether a task may start again after its node is lost, and so may be evicted.

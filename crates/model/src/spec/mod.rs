@@ -428,6 +428,9 @@ impl Command {
     /// Every user sees a job's name, so a script, which may start with `KEY=secret`, gives none of its text.
     pub(crate) fn program_name(&self) -> String {
         let Self::Program(argv) = self else { return "sh".into() };
+        if argv.is_empty() {
+            return "allocation".into();
+        }
         let file = argv.first().and_then(|path| std::path::Path::new(path.as_os_str()).file_name());
         file.unwrap_or_default().to_string_lossy().chars().take(64).collect()
     }

@@ -23,6 +23,7 @@ use super::{
 };
 use crate::leader::LeaderHandle;
 
+const TUNNEL_CHECKS: Duration = Duration::from_secs(5);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
 /// Links that are ended on purpose end about this far apart, so that their agents do not all dial at once.
 const REDIAL_SPACING: Duration = Duration::from_millis(2);
@@ -53,8 +54,15 @@ pub(super) async fn tunnel(
     let leader = context.leader()?;
     upgrade(request, async move |stream, api| {
         let serve = async { Some(api.serve_http(stream, Origin::Tunnel(tunnel)).await?.await) };
+        // Each request is checked anew, but one that has left HTTP makes no more.
+        let attempt_ends = async {
+            while tunnel.owner(&context.replica.ledger()).is_ok() {
+                tokio::time::sleep(TUNNEL_CHECKS).await;
+            }
+        };
         tokio::select! {
             _ = serve => {}
+            () = attempt_ends => {}
             () = leader.deposed() => {}
         }
     })

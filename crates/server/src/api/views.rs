@@ -146,6 +146,8 @@ pub(super) fn job_detail(
             time: spec.time,
             signal: spec.signal.unwrap_or_default(),
             warn: spec.warn,
+            warn_signal: spec.warn_signal,
+            bare: spec.bare,
             grace: spec.grace_period(),
             rerun: spec.may_rerun(),
             min_count: spec.min_count,

@@ -38,6 +38,10 @@ pub(super) async fn attach(
 ) -> Answer<Response> {
     caller.must_own(&context.replica.ledger(), job)?;
     locate::attempt(&context.replica.read(), job, &query)?;
+    if context.replica.ledger().owner_of(job)? != caller.id {
+        let admin = context.replica.ledger().access().user(caller.id).map(|user| user.name.clone());
+        tracing::info!(event = "entered", "the admin {} enters job {job}", admin.unwrap_or_default());
+    }
     let is_proxied = caller.token.is_none() || request.headers().contains_key(header::RELAYED);
     let bridge =
         Bridge { leader: context.leader()?, context: Arc::clone(&context), caller, is_proxied, job, query };
