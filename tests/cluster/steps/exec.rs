@@ -61,6 +61,16 @@ fn only_the_owner_and_admins_may_enter_and_both_run_as_the_owner() {
 }
 
 #[test]
+fn a_step_is_cut_off_with_its_callers_token() {
+    let (cluster, [ada, _]) = Cluster::shared("");
+    let step = standing(&ada, "").muster("exec").script("echo begun; sleep 600").spawn();
+    step.until_it_says("begun");
+    let tokens: Vec<muster_model::api::CredentialView> = ada.muster("tokens").json();
+    cluster.muster(&format!("token revoke {}", tokens[0].id)).succeeds();
+    assert_contains(&step.exits(1).stderr, "revoked");
+}
+
+#[test]
 fn nothing_outlives_its_step_or_its_caller_and_other_steps_go_on() {
     let cluster = Cluster::with_node("");
     let job = standing(&cluster, "");

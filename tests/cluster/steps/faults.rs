@@ -29,6 +29,23 @@ fn no_byte_is_lost_or_repeated_when_the_leader_dies_and_the_agent_restarts() {
 }
 
 #[test]
+fn a_step_leaves_a_frozen_leader_behind_and_is_not_ended_by_its_waking() {
+    let mut cluster = Cluster::of_three_with_node();
+    let (job, first, second) = (standing(&cluster, ""), cluster.gate(), cluster.gate());
+    let step =
+        job.muster("exec").script(&format!("echo one; {first}; echo two; {second}; echo three")).spawn();
+    step.until_it_says("one\n");
+    let leader = cluster.leader();
+    cluster.servers[leader].signal(Signal::STOP);
+    first.open();
+    step.until_it_says("two\n");
+    cluster.servers[leader].signal(Signal::CONT);
+    job.muster("exec").script("sleep 3").succeeds();
+    second.open();
+    assert_eq!(step.exits(0).text(), "one\ntwo\nthree\n");
+}
+
+#[test]
 fn a_step_that_a_job_started_outlasts_its_callers_agent_and_a_time_with_no_server() {
     let mut cluster = Cluster::with_node("--cpus 1");
     let (far, gate) = (standing(&cluster, ""), cluster.gate());

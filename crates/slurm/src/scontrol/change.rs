@@ -24,7 +24,8 @@ pub async fn each_job(verb: &str, words: &[String], client: &Client) -> Outcome 
     let jobs = JobRef::list(&Vec::from_iter(ids).join(","))?;
     ensure!(!jobs.is_empty(), "{verb} needs a job's id");
     // A job that requeues itself must learn that it has, however slow this process is.
-    let is_at_risk = verb.starts_with("requeue") && std::env::var_os(muster_client::SOCKET_VARIABLE).is_some();
+    let is_at_risk =
+        verb.starts_with("requeue") && std::env::var_os(muster_client::SOCKET_VARIABLE).is_some();
     let _survives = is_at_risk.then(muster_client::step::Interrupts::catch);
     let mut status = ExitCode::SUCCESS;
     for job in jobs {

@@ -213,7 +213,8 @@ impl Need {
             usual_cpus: room.cpus_per_task.unwrap_or(1),
             cpus_per_gpu: given.value("cpus-per-gpu", count)?,
             overcommits: given.has("overcommit")
-                || (tasks.count <= room.tasks && given.last_of(&["cpus-per-task", "cpus-per-gpu"]).is_none()),
+                || (tasks.on(0) <= room.tasks.div_ceil(room.hosts.len() as u32)
+                    && given.last_of(&["cpus-per-task", "cpus-per-gpu"]).is_none()),
             gpus: on_node,
             gpus_each: tasks.gpus_each.unwrap_or(0),
             to_a_gpu: tasks.to_a_gpu,

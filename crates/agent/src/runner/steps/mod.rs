@@ -87,7 +87,7 @@ impl<'a> Steps<'a> {
                 let _ = orders::send(&shepherd.socket, &ToShepherd::Caller, &[caller.as_fd()]);
                 Ok(())
             }
-            Some(None) => Err("the step was ended while its caller was out of reach".into()),
+            Some(None) => Err("the step was killed, or its caller was out of reach for too long".into()),
             None => self.begin(key, &caller),
         };
         if let Err(why) = admitted {

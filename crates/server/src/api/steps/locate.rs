@@ -2,7 +2,7 @@
 
 use muster_ledger::{Chosen, Granted, Job, Phase};
 use muster_model::{
-    GroupId, JobId, NodeId, Ticket,
+    AttemptState, Ending, GroupId, JobId, NodeId, Ticket,
     api::{Problem, ProblemCode, StepQuery, TaskChoice},
     step::talk::Place,
 };
@@ -68,8 +68,7 @@ fn absence(
     if let Some(number) = ended.filter(|&number| (1..=first.attempts).contains(&number)) {
         let attempts = replica.history.attempts(group, position).map_err(internal)?;
         if let Some(attempt) = attempts.iter().find(|it| (it.position, it.number) == (position, number)) {
-            let message = attempt.ending.message().map(|message| format!(": {message}")).unwrap_or_default();
-            return Ok(Some(format!("the task of job {id} {}{message}", attempt.ending.in_words())));
+            return Ok(Some(format!("the task of job {id} {}", fate(&attempt.ending))));
         }
     }
     Ok(match first.phase {
@@ -77,4 +76,14 @@ fn absence(
         Phase::Cancelled(cause) => Some(format!("job {id} will not run this task: {}", job.explain(cause))),
         _ => Some(format!("the task of job {id} has finished")),
     })
+}
+
+fn fate(ending: &Ending) -> String {
+    match (ending.state, ending.message()) {
+        (AttemptState::TimedOut | AttemptState::OutOfMemory | AttemptState::Evicted, Some(message)) => {
+            format!("was stopped: {message}")
+        }
+        (_, Some(message)) => format!("{}: {message}", ending.in_words()),
+        (_, None) => ending.in_words(),
+    }
 }
