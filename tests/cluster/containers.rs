@@ -109,6 +109,7 @@ fn is_stopped_and_limited_as_it_would_be_outside(bench: &Bench) {
     let stubborn = "trap '' TERM; sleep 600 & echo $! >> pids; wait";
     let jobs = [bench.submit("--signal USR1 --grace 1m", polite), bench.submit("--grace 0s", stubborn)];
     let pids: [Pid; 2] = cluster.until_pids("pids");
+    jobs[1].muster("exec").script("true").fails(1, "it has an `image`");
     jobs.iter().for_each(Job::cancel);
     for job in &jobs {
         job.ends(State::Cancelled);

@@ -53,7 +53,11 @@ pub(super) async fn tunnel(
     tunnel.owner(&context.replica.read().ledger)?;
     let leader = context.leader()?;
     upgrade(request, async move |stream, api| {
-        let serve = async { Some(api.serve_http(stream, Origin::Tunnel(tunnel)).await?.await) };
+        let serve = async {
+            if let Some(sequel) = api.serve_http(stream, Origin::Tunnel(tunnel)).await {
+                sequel.await;
+            }
+        };
         // Each request is checked anew, but one that has left HTTP makes no more.
         let attempt_ends = async {
             while tunnel.owner(&context.replica.ledger()).is_ok() {
@@ -61,7 +65,7 @@ pub(super) async fn tunnel(
             }
         };
         tokio::select! {
-            _ = serve => {}
+            () = serve => {}
             () = attempt_ends => {}
             () = leader.deposed() => {}
         }
