@@ -89,6 +89,9 @@ fn a_host_gets_only_marked_work_and_nothing_of_the_submitter() {
     assert!(!seen.contains("secret") && !seen.contains(cluster.path("").to_str().unwrap()), "{seen}");
     assert_eq!((unmarked.state(), job.only_attempt().verdict), (State::Pending, None));
 
+    let entered = cluster.submit("--volunteers", "sleep 600").muster("exec --wait");
+    entered.script("true").fails(1, "takes no steps");
+
     let token = fs::read_to_string(cluster.agent("ada").data.join("muster.token")).unwrap();
     cluster.muster("jobs").env("MUSTER_TOKEN", token.trim()).fails(1, "only a user may");
 }

@@ -339,7 +339,9 @@ impl NodeChange<'_> {
         if self.job(held.group.job).service.is_some() {
             return self.close_process(taken, Some((started, ending)));
         }
-        let ending = self.job(held.group.job).overrule(held, ending);
+        let state =
+            if self.job(held.group.job).is_requeued(held) { AttemptState::Requeued } else { ending.state };
+        let ending = Ending { state, ..ending };
         let mut attempt = Attempt {
             position: held.position,
             number: held.attempt,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    AttemptState, Ending, GroupSpec, StopReason, Ticket, Tickets,
+    GroupSpec, StopReason, Ticket, Tickets,
     api::{Problem, ProblemCode, TaskChoice},
     limits,
 };
@@ -109,15 +109,11 @@ impl Job {
         )
     }
 
-    /// A requeue outranks whatever the attempt's own end was.
-    pub(crate) fn overrule(&self, held: Held, ending: Ending) -> Ending {
-        let is_marked = || self.groups[held.group.number as usize].tasks.get(held.position).halt;
-        match self
-            .stop_reason()
-            .map_or_else(|| is_marked() == Some(Halt::Requeue), |it| it == StopReason::Requeued)
-        {
-            true => Ending { state: AttemptState::Requeued, ..ending },
-            false => ending,
+    /// Whether the attempt of this one ticket is to run again, which outranks however it ends.
+    pub(crate) fn is_requeued(&self, held: Held) -> bool {
+        match self.stop_reason() {
+            Some(reason) => reason == StopReason::Requeued,
+            None => self.halted(held).any(|(_, reason)| reason == StopReason::Requeued),
         }
     }
 
