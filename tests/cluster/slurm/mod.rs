@@ -5,6 +5,7 @@ mod clients;
 mod control;
 mod listings;
 mod real;
+mod srun;
 
 use std::{env, ops::Deref, path::PathBuf};
 
