@@ -69,6 +69,89 @@ fn events_say_who_did_what_and_only_admins_see_those_about_access() {
     ada.muster("events --after 99999").fails(2, "no such event");
 }
 
+/// The story of what an admin does in `deeds`, without that admin's name.
+fn story_of(cluster: &Cluster, deeds: impl FnOnce()) -> Vec<String> {
+    let admin = cluster.users().into_iter().find(|user| user.role == Role::Admin).unwrap().name;
+    let start = events(cluster, "").last().unwrap().id;
+    deeds();
+    let theirs = story(&events(cluster, &format!("--after {start} --by {admin}")));
+    theirs.iter().map(|line| line.replacen(&format!(" by {admin}"), "", 1)).collect()
+}
+
+#[test]
+fn each_deed_makes_one_event_and_a_repeat_makes_none() {
+    let cluster = Cluster::with_node("--cpus 1");
+    cluster.submit("--count 2", "echo >> ready; sleep 600");
+    cluster.until_lines("ready", 1);
+    let http = cluster.admin_at(0).header("Idempotency-Key: once");
+    let call = |route, body| assert_eq!(http.call(route, body).0, 200, "{route}");
+    let twice = |words| (0..2).for_each(|_| drop(cluster.muster(words).succeeds()));
+    let told = story_of(&cluster, || {
+        cluster.muster("signal 1 CONT --task 0").succeeds();
+        (0..2).for_each(|_| call("POST /v1/jobs/1/requeue", "{}"));
+        call("POST /v1/jobs/1/cancel-tasks", r#"{"tasks": "1"}"#);
+        twice("cancel 1");
+        twice("node drain a");
+        twice("node resume a");
+        twice("app publish fold -- true");
+        cluster.muster("app publish fold -- false").succeeds();
+        cluster.muster("app remove fold").succeeds();
+        cluster.muster("submit --service --hold -- sleep 600").succeeds();
+        twice("submit --service --update 2 -- sleep 601");
+        call("POST /v1/scrapers", r#"{"name": "prometheus"}"#);
+    });
+    let expected = [
+        "job 1 signalled: CONT; tasks=0",
+        "job 1 requeued",
+        "job 1 cancelled: tasks=1",
+        "job 1 cancelled",
+        "node a drained",
+        "node a resumed",
+        "app fold created: version 1 is published",
+        "app fold changed: version 2 is published",
+        "app fold removed",
+        "job 2 submitted",
+        "job 2 changed: a new version",
+    ];
+    let (last, others) = told.split_last().unwrap();
+    assert_eq!(others, expected);
+    assert_contains(last, "created: for the scraper prometheus");
+}
+
+#[test]
+fn what_goes_with_a_user_or_a_token_is_told_too() {
+    let (mut cluster, [ada, _]) = Cluster::shared("--cpus 1");
+    ada.submit("--hold", "true");
+    cluster.add_node("b", "--cpus 1");
+    let redeemed = events(&cluster, "--kind redeemed").pop().unwrap().detail.unwrap();
+    let token = redeemed.strip_prefix("for token ").unwrap().split(',').next().unwrap();
+    let told = story_of(&cluster, || {
+        cluster.muster("user remove ada").succeeds();
+        assert_eq!(cluster.admin_at(0).call(&format!("DELETE /v1/tokens/{token}"), "").0, 204);
+        cluster.muster("node remove a").succeeds();
+    });
+    let expected = [
+        "user ada removed",
+        "job 1 cancelled",
+        &format!("token {token} revoked"),
+        "node b removed: it had its token revoked",
+        "node a drained",
+        "node a removed: it was removed",
+    ];
+    assert_eq!(told, expected);
+}
+
+#[test]
+fn a_long_detail_is_cut() {
+    let cluster = Cluster::without_nodes("");
+    cluster.submit("--count 100000", "true");
+    let tasks = Vec::from_iter((0..300).map(|n: u32| (n * n).to_string())).join(",");
+    let body = format!(r#"{{"tasks": "{tasks}"}}"#);
+    assert_eq!(cluster.admin_at(0).call("POST /v1/jobs/1/cancel-tasks", &body).0, 200);
+    let detail = events(&cluster, "--kind cancelled").remove(0).detail.unwrap();
+    assert_eq!((detail.len(), detail.ends_with("...")), (muster_model::limits::MESSAGE_BYTES, true));
+}
+
 #[test]
 fn followers_miss_and_repeat_nothing_across_a_failover() {
     let mut cluster = Cluster::of_three_with_node();

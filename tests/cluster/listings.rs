@@ -111,3 +111,37 @@ fn a_million_tasks_are_mapped_in_a_few_buckets_and_their_use_is_recorded() {
     assert_eq!((&point["held"]["cpus"], &point["offered"]["cpus"]), (&json!(2.0), &json!(2.0)));
     assert_eq!(http.call("GET /v1/trend?period=8d", "").0, 400);
 }
+
+#[test]
+fn a_map_misses_no_task_between_its_stretches() {
+    let cluster = Cluster::without_nodes("");
+    cluster.submit("--count 40000", "true");
+    let http = cluster.admin_at(0);
+    assert_eq!(http.call("POST /v1/jobs/1/cancel-tasks", r#"{"tasks": "0-39999:2"}"#).0, 200);
+    let counts = column(&http.get("/v1/jobs/1/map?limit=4"), "tasks");
+    assert_eq!(column(&counts, "pending"), Value::from_iter([5_000; 4]));
+    assert_eq!(column(&counts, "cancelled"), Value::from_iter([5_000; 4]));
+}
+
+#[test]
+fn volunteers_are_paged_by_name_with_as_many_hosts_as_are_asked_for() {
+    let mut cluster = Cluster::without_nodes("");
+    let [_, invite, _] = ["cy", "ada", "bo"].map(|name| cluster.invite(&format!("volunteer {name}")));
+    for host in ["tower", "laptop"] {
+        cluster.add_node_by(cluster.sandbox.launcher(), &invite, host, "--cpus 1 --no-sandbox");
+    }
+    let http = cluster.admin_at(0);
+    let page = |query: &str| http.get(&format!("/v1/volunteers?{query}"));
+    let names = |query| column(&page(query), "name");
+    assert_eq!((names("limit=2"), names("after=ada")), (json!(["ada", "bo"]), json!(["bo", "cy"])));
+    assert_eq!(
+        [names("name=bo"), names("name=b"), names("name=bo&after=bo")],
+        [json!(["bo"]), json!([]), json!([])]
+    );
+    assert_eq!(column(&page("")[0]["hosts"], "name"), json!(["laptop", "tower"]));
+    assert_eq!(column(&page("hosts=1")[0]["hosts"], "name"), json!(["laptop"]));
+    assert_eq!(column(&page("hosts=1"), "host_count"), json!([2, 0, 0]));
+
+    cluster.muster("node remove laptop").succeeds();
+    assert_eq!(column(&page("")[0]["hosts"], "name"), json!(["tower"]));
+}

@@ -33,7 +33,9 @@ impl Calls {
                 self.carriers.spawn(carry(call.number, ours, client.clone()));
                 self.waiting.push((call, theirs, clock::after(now, PATIENCE)));
             }
-            Err(error) => tracing::warn!("cannot answer a call for a step: {error}"),
+            Err(error) => {
+                tracing::warn!(event = "step_not_answered", "cannot answer a call for a step: {error}")
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use minicbor::{Decode, Encode};
 use muster_model::{
     Address, UserId,
     api::{Event, EventKind, Subject},
+    limits,
 };
 
 use crate::{Command, Effects, Ledger, Record, Retention};
@@ -48,7 +49,11 @@ impl Note {
 
     /// The same, with more about it, which anyone who may see the subject may read.
     pub fn with(self, detail: impl ToString) -> Self {
-        Self { detail: Some(detail.to_string()).filter(|detail| !detail.is_empty()), ..self }
+        let mut detail = detail.to_string();
+        if detail.len() > limits::MESSAGE_BYTES {
+            detail.replace_range(detail.floor_char_boundary(limits::MESSAGE_BYTES - "...".len()).., "...");
+        }
+        Self { detail: Some(detail).filter(|detail| !detail.is_empty()), ..self }
     }
 }
 

@@ -25,8 +25,9 @@ pub(crate) struct Indexes {
     pub bookable: Resources,
     /// What the volunteers' hosts that are not lost offer together.
     pub lent: Resources,
-    /// How many hosts each volunteer has.
-    pub hosts: Sums<VolunteerId>,
+    pub volunteer_names: BTreeMap<String, VolunteerId>,
+    /// The hosts of each volunteer who has any, in order of name.
+    pub hosts: BTreeMap<VolunteerId, BTreeSet<(String, NodeId)>>,
     pub quarantined: BTreeSet<NodeId>,
     /// Nodes with successors that could be recalled.
     pub queueing: BTreeSet<NodeId>,
@@ -97,6 +98,8 @@ impl Indexes {
             indexes.calendar.add(booking);
             indexes.agenda.add(booking);
         }
+        let names = state.trust.volunteers.iter().map(|volunteer| volunteer.name.clone());
+        indexes.volunteer_names = names.zip((0..).map(VolunteerId)).collect();
         for (&id, node) in &state.nodes {
             indexes.add_names(id, node);
             indexes.add_standing(id, node);
@@ -167,13 +170,20 @@ impl Indexes {
     pub fn add_names(&mut self, id: NodeId, node: &Node) {
         self.node_names.insert(node.name().into(), id);
         self.node_tokens.insert(node.token, id);
-        node.volunteer.into_iter().for_each(|owner| self.hosts.add(owner, 1));
+        if let Some(owner) = node.volunteer {
+            self.hosts.entry(owner).or_default().insert((node.name().into(), id));
+        }
     }
 
     pub fn remove_names(&mut self, node: &Node) {
         self.node_names.remove(node.name());
-        if self.node_tokens.remove(&node.token).is_some() {
-            node.volunteer.into_iter().for_each(|owner| self.hosts.subtract(owner, 1));
+        if let Some((id, owner)) = self.node_tokens.remove(&node.token).zip(node.volunteer)
+            && let Entry::Occupied(mut hosts) = self.hosts.entry(owner)
+        {
+            hosts.get_mut().remove(&(node.name().into(), id));
+            if hosts.get().is_empty() {
+                hosts.remove();
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub const LOSSES_PER_TASK: u8 = 3;
 pub const FAILURES_KEPT: usize = 5;
 /// The end of a failed attempt's stderr that is kept with its result.
 pub const STDERR_TAIL_BYTES: usize = 2 << 10;
-/// An attempt's failure message.
+/// An attempt's failure message, and an event's detail.
 pub const MESSAGE_BYTES: usize = 1 << 10;
 /// A job's name or request key, or the value of a label.
 pub const LABEL_BYTES: usize = 256;

@@ -23,7 +23,7 @@ impl Ledger {
                     self.state.access.add_user(name, account, admin)
                 }
             }),
-            Guest::Volunteer(name) => Holder::Agent(Mandate::Volunteer(self.state.trust.enrol(name)?)),
+            Guest::Volunteer(name) => Holder::Agent(Mandate::Volunteer(self.enrol(name)?)),
             Guest::Server(votes) => Holder::Server { id: None, votes },
             Guest::Agent(names) if names.is_empty() => Holder::Agent(Mandate::Everyone { inviter: issuer }),
             Guest::Agent(names) => {

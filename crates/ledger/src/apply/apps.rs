@@ -2,11 +2,11 @@
 
 use muster_model::{
     JobSpec, UserId,
-    api::{Problem, ProblemCode, Publication},
+    api::{EventKind, Problem, ProblemCode, Publication, Subject},
     check_name, limits,
 };
 
-use crate::{App, Ledger, Version};
+use crate::{App, Effects, Ledger, Note, Version};
 
 impl Ledger {
     pub(super) fn publish(
@@ -14,6 +14,7 @@ impl Ledger {
         name: String,
         publisher: UserId,
         Publication { build, non_cpu_intensive }: Publication,
+        effects: &mut Effects,
     ) -> Result<(), Problem> {
         check_name("app", &name)
             .and_then(|()| build.check())
@@ -28,12 +29,17 @@ impl Ledger {
         if is_background != app.is_background && app.versions_made > 0 {
             self.keep_used(&name, "change how it counts cpus")?;
         }
+        let kind = if app.versions_made == 0 { EventKind::Created } else { EventKind::Changed };
+        let note = Note::new(Subject::App(name.clone()), kind);
         let newest = app.versions().rev().find(|other| other.needs == version.needs);
         if newest.is_none_or(|newest| newest.build != version.build) {
             self.check_room_for_version(&name, &app)?;
             version.files().into_iter().for_each(|bundle| self.state.files.retain(bundle));
             app.versions.insert(number, version);
             app.versions_made = number;
+            effects.notes.push(note.with(format_args!("version {number} is published")));
+        } else if is_background != app.is_background {
+            effects.notes.push(note.with(format_args!("non_cpu_intensive={is_background}")));
         }
         app.is_background = is_background;
         self.put_app(name, app);

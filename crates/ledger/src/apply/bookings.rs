@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use muster_model::{
     ReservationId, ReservationSpec, UserId,
-    api::{Problem, ProblemCode},
+    api::{EventKind, Problem, ProblemCode, Subject},
 };
 
-use crate::{Booking, Command, Effects, Ledger, Move, Proposal, Reply, Slot};
+use crate::{Booking, Command, Effects, Ledger, Move, Note, Proposal, Reply, Slot};
 
 /// Bounds the work of one command. The scheduler sends another if more are due.
 const BOOKINGS_PER_TICK: usize = 10_000;
@@ -67,6 +67,7 @@ impl Ledger {
 
     pub(super) fn unbook(&mut self, id: &ReservationId, effects: &mut Effects) -> Result<(), Problem> {
         self.booking(id)?;
+        effects.notes.push(Note::new(Subject::Reservation(id.to_string()), EventKind::Removed));
         self.retire(id);
         self.attend_to_jobs(id, true, effects);
         Ok(())

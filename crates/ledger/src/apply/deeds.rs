@@ -1,7 +1,8 @@
 //! What a command does, in the words of an event.
 //!
 //! This is read off the ledger before the command is applied, while what it removes is still there.
-//! What only applying can tell, such as a new job's id, is noted where it happens.
+//! What only applying can tell, such as a new job's id, is noted where it happens. So is what several
+//! commands can bring about, such as a job being cancelled.
 
 use std::fmt::Display;
 
@@ -10,7 +11,15 @@ use muster_model::{
     api::{EventKind, JobChange, QueueChange, Subject, TaskChoice},
 };
 
-use crate::{Command, Guest, Holder, Ledger, Note, Presence};
+use crate::{Command, Guest, Holder, Ledger, Node, Note, Presence};
+
+impl Command {
+    /// Records that a signal was sent, which changes nothing in the ledger.
+    pub fn about_signal(job: JobId, signal: impl Display, TaskChoice { group, tasks }: &TaskChoice) -> Self {
+        let detail = list([Some(signal.to_string()), set("group", group), set("tasks", tasks)]);
+        Self::Note(Note::new(Subject::Job(job), EventKind::Signalled).with(detail).into())
+    }
+}
 
 impl Ledger {
     /// The event that `command` makes if it is accepted. A repeat that changes nothing mostly makes none.
@@ -21,32 +30,24 @@ impl Ledger {
         let user = |id: &UserId, kind| Some(Note::new(Subject::User(self.user_name(*id).into()), kind));
         let booking = |id: &dyn ToString, kind| Note::new(Subject::Reservation(id.to_string()), kind);
         let token = |id: CredentialId, kind| Note::new(Subject::Token(id), kind);
+        let is_closed = |node: &Node| node.draining || node.quarantine.is_some();
         Some(match command {
             Command::Note(note) => Note::clone(note),
 
-            Command::Cancel(id) if !self.job(*id)?.cancelled => job(id, Cancelled)?,
             Command::CancelTasks(id, choice) => job(id, Cancelled)?.with(choice_in_words(choice)),
-            Command::Requeue(id, choice, _) => job(id, Requeued)?.with(choice_in_words(choice)),
+            Command::Requeue(id, choice, key) if key.is_none() || *key != self.job(*id)?.retry_key => {
+                job(id, Requeued)?.with(choice_in_words(choice))
+            }
             Command::ChangeJob(id, change) => job(id, Changed)?.with(job_settings(change)),
             Command::Scale(id, counts) => {
                 job(id, Changed)?.with(list(counts.iter().map(|(group, count)| set(group, &Some(count)))))
             }
-            Command::Update(id, _) => job(id, Changed)?.with("a new version"),
 
-            Command::Register(secret, hello) => {
-                let joined = Note::new(Subject::Node(hello.name.clone()), Joined);
-                match self.node_with_token(secret).and_then(|id| self.node(id)) {
-                    None => joined,
-                    Some(known) if known.presence == Presence::Lost => joined.with("after being lost"),
-                    Some(_) => return None,
-                }
-            }
             Command::Lose(id) if self.node(*id)?.presence != Presence::Lost => node(id, Lost)?,
-            Command::Drain(id, true) => node(id, Drained)?,
-            Command::Drain(id, false) | Command::Quarantine(id, None) => node(id, Resumed)?,
+            Command::Drain(id, true) if !self.node(*id)?.draining => node(id, Drained)?,
+            Command::Drain(id, false) if is_closed(self.node(*id)?) => node(id, Resumed)?,
+            Command::Quarantine(id, None) => node(id, Resumed)?,
             Command::Quarantine(id, Some(quarantine)) => node(id, Quarantined)?.with(&quarantine.reason),
-            Command::Leave(id) if self.node(*id)?.may_leave() => node(id, Removed)?.with("it has left"),
-            Command::RemoveNode { node: id, .. } => node(id, Removed)?,
 
             Command::Invite { guest, .. } => {
                 let invite = token(self.access().next_credential(), Created);
@@ -74,10 +75,6 @@ impl Ledger {
             }
             Command::RemoveQueue(name) => Note::new(Subject::Queue(name.clone()), Removed),
 
-            Command::Publish(name, ..) => match self.app(name) {
-                Ok(_) => Note::new(Subject::App(name.clone()), Changed).with("a version is published"),
-                Err(_) => Note::new(Subject::App(name.clone()), Created),
-            },
             Command::Withdraw(name, None) => Note::new(Subject::App(name.clone()), Removed),
             Command::Withdraw(name, Some(version)) => Note::new(Subject::App(name.clone()), Changed)
                 .with(format_args!("version {version} is removed")),
@@ -86,7 +83,6 @@ impl Ledger {
                 booking(&proposal.id, if proposal.replaces.is_some() { Changed } else { Created })
             }
             Command::Relabel(id, _) => booking(id, Changed),
-            Command::Unbook(id) => booking(id, Removed),
             _ => return None,
         })
     }

@@ -71,6 +71,7 @@ impl Ledger {
     pub(super) fn cancel(&mut self, id: JobId, effects: &mut Effects) -> Result<(), Problem> {
         self.owner_of(id)?;
         let Some(job) = self.state.jobs.get_mut(&id).filter(|job| !job.cancelled) else { return Ok(()) };
+        effects.notes.push(Note::new(Subject::Job(id), EventKind::Cancelled));
         (job.cancelled, job.must_stop) = (true, true);
         job.cancel_waiting(Cause::Request);
         self.settle(id, effects);

@@ -136,7 +136,9 @@ impl Ledger {
 
             Command::Dispatch(proposal) => self.give_out(proposal, effects),
             Command::Expire => self.expire(effects),
-            Command::Publish(name, publisher, publication) => self.publish(name, publisher, *publication)?,
+            Command::Publish(name, publisher, publication) => {
+                self.publish(name, publisher, *publication, effects)?
+            }
             Command::Withdraw(name, version) => self.remove_app(name, version)?,
 
             Command::Book(proposal) => return self.book(*proposal, effects),

@@ -2,14 +2,16 @@
 
 use muster_model::{
     Device, Digest, NodeId, Order, StopReason, VolunteerId,
-    api::{Problem, ProblemCode},
+    api::{EventKind, Problem, ProblemCode, Subject},
     limits,
     wire::{Hello, Refusal},
 };
 
 use super::tickets::assignment;
 use crate::app::errand;
-use crate::{Credential, Effects, Holder, Lane, Ledger, Node, Presence, Quarantine, Record, Registration};
+use crate::{
+    Credential, Effects, Holder, Lane, Ledger, Node, Note, Presence, Quarantine, Record, Registration,
+};
 
 fn dismissal(why: &str, permanent: bool) -> Order {
     Order::Dismiss(Refusal { reason: format!("this node {why}"), permanent })
@@ -42,6 +44,12 @@ impl Ledger {
 
         if let Some(namesake) = namesake {
             self.expel(namesake, "was replaced by a new node of the same name", effects);
+        }
+        let joined = || Note::new(Subject::Node(hello.name.clone()), EventKind::Joined);
+        match known.and_then(|id| self.node(id)).map(|node| node.presence) {
+            None => effects.notes.push(joined()),
+            Some(Presence::Lost) => effects.notes.push(joined().with("after being lost")),
+            Some(_) => {}
         }
         let id = known.unwrap_or_else(|| self.add_node(token, &hello, volunteer));
         if let Some(node) = self.state.nodes.get(&id) {
@@ -109,7 +117,7 @@ impl Ledger {
                 .because(format!("another node is named {name}; give this one a --name")));
         }
         let limit = limits::HOSTS_PER_VOLUNTEER;
-        if known.or(namesake).is_none() && self.indexes.hosts.get(&owner) >= limit {
+        if known.or(namesake).is_none() && self.hosts_of(owner).len() as u64 >= limit {
             return Err(ProblemCode::TooLarge.because(format!("a volunteer may have {limit} hosts at most")));
         }
         Ok(())
@@ -253,7 +261,10 @@ impl Ledger {
     /// lost: until then it may still be running them.
     pub(super) fn expel(&mut self, id: NodeId, why: &str, effects: &mut Effects) {
         let Some(node) = self.state.nodes.get(&id) else { return };
-        self.state.access.credentials.remove(&node.token);
+        if self.state.access.credentials.remove(&node.token).is_some() {
+            let removed = Note::new(Subject::Node(node.name().into()), EventKind::Removed);
+            effects.notes.push(removed.with(format_args!("it {why}")));
+        }
         if node.open().any(|held| self.state.jobs[&held.group.job].group_spec(held.group.number).is_fenced())
         {
             self.disconnect(id, effects);

@@ -26,7 +26,7 @@ impl Ledger {
 }
 
 impl Node {
-    pub(super) fn may_leave(&self) -> bool {
+    fn may_leave(&self) -> bool {
         self.lanes.is_empty() && self.promises == 0
     }
 }

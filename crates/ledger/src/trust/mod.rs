@@ -2,7 +2,7 @@
 
 mod record;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeBounds};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
@@ -63,25 +63,41 @@ impl Trust {
         let was_reliable = self.records.remove(&node).is_some_and(|record| record.is_reliable());
         self.reliable_hosts -= u32::from(was_reliable && node.is_host());
     }
-
-    /// The volunteer of that name, who is entered if new.
-    pub fn enrol(&mut self, name: String) -> Result<VolunteerId, Problem> {
-        let known = self.volunteers.iter().position(|volunteer| volunteer.name == name);
-        let at = known.unwrap_or(self.volunteers.len());
-        if at == limits::VOLUNTEERS {
-            return Err(ProblemCode::TooLarge.because(format!("a cluster may have {at} volunteers at most")));
-        }
-        if known.is_none() {
-            self.volunteers.push(Volunteer { name, tally: WorkTally::default() });
-        }
-        Ok(VolunteerId(at as u32))
-    }
 }
 
 impl Ledger {
-    /// Everyone who has been invited as a volunteer.
+    /// The volunteer of that name, who is entered if new.
+    pub(crate) fn enrol(&mut self, name: String) -> Result<VolunteerId, Problem> {
+        if let Some(&known) = self.indexes.volunteer_names.get(&name) {
+            return Ok(known);
+        }
+        let at = self.state.trust.volunteers.len();
+        if at == limits::VOLUNTEERS {
+            return Err(ProblemCode::TooLarge.because(format!("a cluster may have {at} volunteers at most")));
+        }
+        let id = VolunteerId(at as u32);
+        self.indexes.volunteer_names.insert(name.clone(), id);
+        self.state.trust.volunteers.push(Volunteer { name, tally: WorkTally::default() });
+        Ok(id)
+    }
+
+    /// Everyone who has been invited as a volunteer, in order of name.
     pub fn volunteers(&self) -> impl Iterator<Item = (VolunteerId, &Volunteer)> {
-        (0..).map(VolunteerId).zip(self.state.trust.volunteers.iter())
+        self.volunteers_named(..)
+    }
+
+    /// Those among `names`, likewise.
+    pub fn volunteers_named(
+        &self,
+        names: impl RangeBounds<String>,
+    ) -> impl Iterator<Item = (VolunteerId, &Volunteer)> {
+        let ids = self.indexes.volunteer_names.range(names);
+        ids.filter_map(|(_, &id)| Some((id, self.volunteer(id)?)))
+    }
+
+    /// A volunteer's hosts, in order of name.
+    pub fn hosts_of(&self, owner: VolunteerId) -> impl ExactSizeIterator<Item = NodeId> {
+        self.indexes.hosts.get(&owner).map(|hosts| hosts.iter()).unwrap_or_default().map(|&(_, id)| id)
     }
 
     /// One of them.

@@ -14,6 +14,8 @@ pub struct VolunteerView {
     /// What their hosts have done, removed ones included.
     #[serde(flatten)]
     pub tally: WorkTally,
+    /// How many hosts they have.
+    pub host_count: usize,
     /// Their hosts, by name.
     pub hosts: Vec<HostView>,
 }
@@ -94,4 +96,6 @@ pub struct VolunteersQuery {
     pub after: Option<String>,
     /// The page's length: 10,000 by default and at most.
     pub limit: Option<usize>,
+    /// List only so many hosts of each.
+    pub hosts: Option<usize>,
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use axum::http::HeaderMap;
-use muster_ledger::{Command, Ledger, Note, Presence};
+use muster_ledger::{Command, Ledger, Presence};
 use muster_model::{
     JobId, NodeId, Tickets,
-    api::{EventKind, JobSummary, Problem, ProblemCode, SignalRequest, Signalled, Subject, TaskChoice},
+    api::{JobSummary, Problem, ProblemCode, SignalRequest, Signalled, TaskChoice},
     wire::ToAgent,
 };
 
@@ -69,11 +69,11 @@ pub(super) async fn signal(
 ) -> Answer<Json<Signalled>> {
     let leader = context.leader()?;
     caller.must_own(&context.replica.ledger(), id)?;
-    let (tickets, tasks) = tickets_by_node(&context.replica.ledger(), id, &TaskChoice { group, tasks })?;
+    let choice = TaskChoice { group, tasks };
+    let (tickets, tasks) = tickets_by_node(&context.replica.ledger(), id, &choice)?;
     if tasks > 0 {
         // It also shows that this server still leads, and so has the nodes' links.
-        let note = Note::new(Subject::Job(id), EventKind::Signalled).with(signal);
-        context.commit_for(caller.id, Command::Note(note.into())).await?;
+        context.commit_for(caller.id, Command::about_signal(id, signal, &choice)).await?;
     }
     for (node, tickets) in tickets {
         leader.tell(node, ToAgent::Signal(tickets, signal, to)).await;

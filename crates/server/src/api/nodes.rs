@@ -173,21 +173,21 @@ pub(super) async fn remove_node(
 ) -> Answer<StatusCode> {
     let node = context.replica.read().ledger.node_named(&name)?;
     match query.force {
-        true => drop(timeout(FORCED_HAND_OVER, hand_over(&context, node, true)).await),
-        false => hand_over(&context, node, false).await?,
+        true => drop(timeout(FORCED_HAND_OVER, hand_over(&context, by, node, true)).await),
+        false => hand_over(&context, by, node, false).await?,
     }
     context.commit_for(by, Command::RemoveNode { node, force: query.force }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Has a node that is about to be removed upload its captured output, if it is there to be asked.
-async fn hand_over(context: &Context, id: NodeId, even_if_busy: bool) -> Result<(), Problem> {
+async fn hand_over(context: &Context, by: UserId, id: NodeId, even_if_busy: bool) -> Result<(), Problem> {
     let is_to_ask =
         |node: &&Node| node.presence == Presence::Connected && (even_if_busy || node.lanes.is_empty());
     let name = context.replica.ledger().node(id).filter(is_to_ask).map(|node| node.name().to_owned());
     let Some(name) = name.filter(|_| !id.is_host()) else { return Ok(()) };
     // Or a task could come and go meanwhile, and leave output behind.
-    context.commit(Command::Drain(id, true)).await?;
+    context.commit_for(by, Command::Drain(id, true)).await?;
     let (job, account, stream) = Default::default();
     let read = OutputRead { number: 0, job, account, stream, source: OutputSource::HandOver };
     match timeout(HAND_OVER_HOLD, context.leader()?.read_output(id, read)).await {

@@ -4,7 +4,7 @@ use muster_model::{api::Problem, limits};
 
 use super::extract::invalid;
 
-/// Jobs or nodes that a listing looks at under one hold of the ledger's lock.
+/// Jobs, nodes or volunteers that a listing looks at under one hold of the ledger's lock.
 pub(super) const STRETCH: usize = 512;
 
 /// The words of a search, in lower case.

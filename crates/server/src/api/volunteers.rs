@@ -1,8 +1,8 @@
 //! Listing volunteers, with the track records of their hosts.
 
-use std::collections::HashMap;
+use std::ops::Bound;
 
-use muster_ledger::{Ledger, Node, Presence};
+use muster_ledger::{Ledger, Presence};
 use muster_model::{
     NodeId, Timestamp,
     api::{HostView, VolunteerView, VolunteersQuery},
@@ -12,11 +12,12 @@ use super::{
     Answer, Shared,
     caller::Member,
     extract::{Json, Query, page_length},
+    search::STRETCH,
 };
 
-fn host_view(ledger: &Ledger, id: NodeId, node: &Node, now: Timestamp) -> HostView {
-    let record = ledger.track_record(id);
-    HostView {
+fn host_view(ledger: &Ledger, id: NodeId, now: Timestamp) -> Option<HostView> {
+    let (node, record) = (ledger.node(id)?, ledger.track_record(id));
+    Some(HostView {
         name: node.name().into(),
         state: node.state(),
         connected: node.presence == Presence::Connected,
@@ -29,7 +30,7 @@ fn host_view(ledger: &Ledger, id: NodeId, node: &Node, now: Timestamp) -> HostVi
         speed: record.speed(),
         resting_until: Some(record.resting_until).filter(|&until| until > now),
         tally: record.tally,
-    }
+    })
 }
 
 /// List volunteers
@@ -43,24 +44,35 @@ pub(super) async fn volunteers(
     Query(query): Query<VolunteersQuery>,
 ) -> Answer<Json<Vec<VolunteerView>>> {
     let (length, now) = (page_length(query.limit)?, context.now());
-    let ledger = &context.replica.read().ledger;
-    let is_wanted = |name: &String| {
-        query.name.as_ref().is_none_or(|only| only == name) && query.after.as_ref() < Some(name)
-    };
-    let mut page: Vec<_> = ledger.volunteers().filter(|(_, it)| is_wanted(&it.name)).collect();
-    page.sort_by_key(|(_, volunteer)| &volunteer.name);
-    page.truncate(length);
-
-    let mut hosts: HashMap<_, _> = page.iter().map(|&(id, _)| (id, Vec::new())).collect();
-    for (id, node) in ledger.hosts() {
-        if let Some(hosts) = node.volunteer.and_then(|owner| hosts.get_mut(&owner)) {
-            hosts.push(host_view(ledger, id, node, now));
+    let most_hosts = query.hosts.unwrap_or(usize::MAX);
+    let (mut page, mut last) = (Vec::<VolunteerView>::new(), query.after);
+    loop {
+        {
+            let ledger = context.replica.ledger();
+            let names = match &query.name {
+                Some(name) if last.as_ref() >= Some(name) => return Ok(Json(page)),
+                Some(name) => (Bound::Included(name.clone()), Bound::Included(name.clone())),
+                None => (last.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded),
+            };
+            let (mut rest, mut rows) = (ledger.volunteers_named(names), 0);
+            while rows < STRETCH {
+                let Some((id, volunteer)) = rest.next().filter(|_| page.len() < length) else {
+                    return Ok(Json(page));
+                };
+                let hosts = ledger.hosts_of(id);
+                let host_count = hosts.len();
+                let hosts =
+                    Vec::from_iter(hosts.take(most_hosts).filter_map(|id| host_view(&ledger, id, now)));
+                rows += 1 + hosts.len();
+                page.push(VolunteerView {
+                    name: volunteer.name.clone(),
+                    tally: volunteer.tally,
+                    host_count,
+                    hosts,
+                });
+            }
+            last = page.last().map(|volunteer| volunteer.name.clone());
         }
+        tokio::task::yield_now().await;
     }
-    let views = page.into_iter().map(|(id, volunteer)| {
-        let mut hosts = hosts.remove(&id).unwrap_or_default();
-        hosts.sort_by(|one, other| one.name.cmp(&other.name));
-        VolunteerView { name: volunteer.name.clone(), tally: volunteer.tally, hosts }
-    });
-    Ok(Json(views.collect()))
 }

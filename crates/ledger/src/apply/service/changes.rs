@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
     Dependencies, JobId, JobSpec, Recipe,
-    api::{Problem, ProblemCode},
+    api::{EventKind, Problem, ProblemCode, Subject},
 };
 
-use crate::{Blueprint, Effects, Job, Ledger, Load, Record, Reply, Submission};
+use crate::{Blueprint, Effects, Job, Ledger, Load, Note, Record, Reply, Submission};
 
 fn invalid(fault: impl ToString) -> Problem {
     ProblemCode::Invalid.because(fault)
@@ -70,6 +70,7 @@ impl Ledger {
             let Some(bytes) = environment_bytes else { return Ok(Reply::Outdated) };
             effects.records.push(Record::Environment(environment, bytes.0));
         }
+        effects.notes.push(Note::new(Subject::Job(id), EventKind::Changed).with("a new version"));
         self.indexes.environments.add(environment, 1);
         inputs.into_iter().for_each(|bundle| self.state.files.retain_for(id, bundle));
         self.revise_service(id, |job| job.update(recipe, &mut effects.orders));
