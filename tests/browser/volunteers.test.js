@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { card, scene, sees } from "./scene.js";
+import { card, click, scene, sees } from "./scene.js";
 
 const addVolunteer = (name) => cluster.addVolunteer(name, "--cpus", "1", "--no-sandbox");
 const { cluster, open } = scene(1, () => addVolunteer("liar"));
@@ -32,4 +32,22 @@ test("a lie shows in the task's attempts and in its host's record", async (t) =>
   await sees(card(page, "ada").getByRole("definition"), /^100%$/);
   await visit("nodes");
   await sees(page, "No nodes yet");
+
+  await visit("nodes/liar-pc");
+  await click(page, "link", "liar");
+  await sees(card(page, "liar"), "1 host");
+  await visit("volunteers?name=nobody");
+  await sees(page, "No such volunteer");
+});
+
+test("a run of the compare program shows among the attempts, with its answer", async (t) => {
+  await cluster.addNode("own", "--cpus", "1");
+  const id = await cluster.admin.submitFile(`
+    [groups.main]
+    command = "echo $MUSTER_NODE"
+    volunteers = true
+    verify = { compare = ["true"] }
+  `);
+  const { page } = await open(t, cluster.admin, `jobs/${id}`);
+  await sees(card(page, "Tasks").getByRole("listitem").filter({ hasText: "own" }), "comparison: they agree");
 });

@@ -8,6 +8,7 @@ import { table } from "../components/table.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { linkTo } from "../lib/place.js";
 
 /** @import { DeviceView, JobSummary, NodeView, WorkerView } from "muster/api" */
 /** @import { Column } from "../components/table.js" */
@@ -80,7 +81,9 @@ function resources(node) {
     ["Memory", use("memory", Number(node.memory_used), Number(node.memory))],
     ["GPUs and devices", devices(node)],
     ["Slots", slots(node)],
-    ["Takes the jobs of", node.users?.join(", ") ?? "everyone"],
+    node.volunteer
+      ? ["Lent by", h("a", { href: linkTo("volunteers", { name: node.volunteer }) }, node.volunteer)]
+      : ["Takes the jobs of", node.users?.join(", ") ?? "everyone"],
     ["Release", node.version],
   ]);
 }

@@ -14,11 +14,11 @@ import { linkTo } from "../lib/place.js";
 /** @import { Page, View } from "../lib/page.js" */
 
 const PAGE_LENGTH = 20;
-/** Of each volunteer in the list. Their own page has all. */
-const MOST_HOSTS = 5;
+/** Of each volunteer in the list, and on their own page. */
+const [HOSTS_IN_LIST, HOSTS_ON_PAGE] = [5, 200];
 
 /** @param {WorkTally} tally */
-const credit = (tally) => (Number(tally.credit) ? format.duration(Number(tally.credit)) : "none");
+const credit = (tally) => (Number(tally.credit) ? format.duration(Number(tally.credit)) : "–");
 
 /** @type {Column<HostView>[]} */
 const COLUMNS = [
@@ -49,12 +49,22 @@ const COLUMNS = [
 
 /** @param {Page} page @returns {View} */
 export function volunteersPage(page) {
-  const load = () =>
-    api.volunteers({ name: page.query.name, after: page.query.after, limit: PAGE_LENGTH + 1 });
+  function load() {
+    const { name, after } = page.query;
+    return api.volunteers({
+      name,
+      after,
+      limit: PAGE_LENGTH + 1,
+      hosts: name ? HOSTS_ON_PAGE : HOSTS_IN_LIST,
+    });
+  }
   const feed = page.feed(load, { keys: ["name", "after"], every: 3 });
 
   /** @param {VolunteerView[]} rows */
   function list(rows) {
+    if (!rows.length && page.query.name) {
+      return h("section.card", {}, empty("No such volunteer", `Nobody was invited as ${page.query.name}.`));
+    }
     if (!rows.length) {
       const advice = [
         code("muster invite volunteer NAME"),
@@ -63,7 +73,7 @@ export function volunteersPage(page) {
       return h("section.card", {}, empty("No volunteers yet", advice));
     }
     const { shown, pager } = paged(page, rows, PAGE_LENGTH, (volunteer) => volunteer.name);
-    return [shown.map((volunteer) => record(volunteer, Boolean(page.query.name))), pager];
+    return [shown.map(record), pager];
   }
 
   return () => {
@@ -73,27 +83,33 @@ export function volunteersPage(page) {
   };
 }
 
-/** @param {VolunteerView} volunteer @param {boolean} isInFull */
-function record(volunteer, isInFull) {
-  const { name, hosts, valid, trusted, invalid } = volunteer;
+/** @param {VolunteerView} volunteer */
+function record(volunteer) {
+  const { name, hosts, host_count: count, valid, trusted, invalid } = volunteer;
   const good = valid + trusted;
   return card(
     name,
     {
       key: name,
-      tools: h("a", { href: linkTo("volunteers", { name }) }, format.counted(hosts.length, "host")),
+      class: "volunteer",
+      tools: h("a", { href: linkTo("volunteers", { name }) }, format.counted(count, "host")),
     },
     facts([
       ["Good results", format.number(good)],
-      [
-        "Agreed when checked",
-        valid + invalid ? format.percent(valid / (valid + invalid)) : "not checked yet",
-      ],
+      ["Agreement", valid + invalid ? format.percent(valid / (valid + invalid)) : "–"],
       ["Invalid", format.number(invalid)],
       ["Errors", format.number(volunteer.errors)],
       ["Late", format.number(volunteer.timeouts)],
       ["Credit", credit(volunteer)],
     ]),
-    hosts.length > 0 && table(isInFull ? hosts : hosts.slice(0, MOST_HOSTS), (host) => host.name, COLUMNS),
+    hosts.length > 0 && table(hosts, (host) => host.name, COLUMNS),
+    hosts.length < count &&
+      h(
+        "p.muted.small",
+        {},
+        `The first ${hosts.length} hosts. `,
+        code(`muster volunteers ${name}`),
+        " lists all.",
+      ),
   );
 }

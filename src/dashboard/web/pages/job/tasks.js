@@ -15,6 +15,8 @@ import { whenChanged } from "./changes.js";
 const PAGE_LENGTH = 12;
 /** A task's last few. Its own link shows all. */
 const MOST_ATTEMPTS = 5;
+/** From this exit code on, it may not be the program's own. */
+const COULD_NOT_RUN = 126;
 
 /** @param {TaskView} task */
 const nameOf = ({ group, index }) => `${group}/${index}`;
@@ -36,7 +38,10 @@ export function taskList(page, id) {
   /** @param {TaskView} task */
   function attempts(task) {
     if (!task.attempts.length) return h("span.muted", {}, task.reason ?? "None yet");
-    const shown = page.query.task ? task.attempts : task.attempts.slice(-MOST_ATTEMPTS);
+    const all = [...task.attempts, ...(task.comparisons ?? [])].sort(
+      (one, other) => one.number - other.number,
+    );
+    const shown = page.query.task ? all : all.slice(-MOST_ATTEMPTS);
     const link = (/** @type {number} */ number) => page.link({ task: nameOf(task), attempt: number });
     return [
       h(
@@ -97,8 +102,24 @@ function attempt(it, href, task) {
     h("a.id", { href, "aria-label": `Output of attempt ${it.number}` }, `#${it.number}`),
     nodeLink(it.node),
     h("span.muted", {}, facts.filter(Boolean).join(" · ")),
-    (task.attempts.length > 1 || it.state !== task.state) && badge(it.state),
-    it.verdict && it.verdict !== "pending" && badge(it.verdict),
-    it.accepted && h("span.tag", {}, "accepted"),
+    it.verdict === "comparison" ? comparison(it) : outcome(it, task),
   );
+}
+
+/** @param {AttemptView} it @param {TaskView} task */
+function outcome(it, task) {
+  return [
+    (task.attempts.length > 1 || it.state !== task.state) && badge(it.state),
+    it.verdict === "pending"
+      ? it.finished && h("span.tag", {}, "no verdict yet")
+      : it.verdict && badge(it.verdict),
+    it.accepted && h("span.tag", {}, "accepted"),
+  ];
+}
+
+/** A run of the `compare` program, whose status is its answer. @param {AttemptView} it */
+function comparison({ state, exit_code: exitCode }) {
+  const saysNo = state === "failed" && Number(exitCode) > 0 && Number(exitCode) < COULD_NOT_RUN;
+  const answer = state === "succeeded" ? "they agree" : saysNo && "they differ";
+  return [h("span.tag", {}, "comparison", answer && `: ${answer}`), !answer && badge(state)];
 }
