@@ -224,9 +224,6 @@ impl Trial {
             reservation: self.sometimes(6, some_reservation),
             groups,
             after,
-            after_any: self.sometimes(8, |_| ()).map(|()| vec![self.some_job()]),
-            after_failure: self.sometimes(12, |_| ()).map(|()| vec![self.some_job()]),
-            after_start: self.sometimes(6, |_| ()).map(|()| vec![self.some_job()]),
             priority: self.random.i32(..3),
             ..JobSpec::default()
         };
@@ -317,7 +314,6 @@ impl Trial {
                     queue: self.sometimes(3, |_| queue),
                     time: self.sometimes(3, |random| Span(random.u64(..3))),
                     cpus: self.sometimes(3, |random| Cpus(500 * random.u64(..4))),
-                    max_running: self.sometimes(4, |random| random.u32(..3)),
                     ..Default::default()
                 };
                 Command::ChangeJob(job, change.into())
