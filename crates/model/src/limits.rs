@@ -179,6 +179,12 @@ pub const STAGED_PATTERNS: usize = 10_000;
 pub const PATH_BYTES: usize = 2_048;
 /// One block of a stored file, and so one request.
 pub const BLOCK_BYTES: u64 = 4 << 20;
+/// Blocks on their way into a server at a time, and likewise out of it. Volunteers have as many again.
+pub const BLOCKS_IN_TRANSIT: usize = 64;
+/// Those of them that are one user's, one agent's or one volunteer's.
+pub const BLOCKS_IN_TRANSIT_PER_CALLER: usize = 16;
+/// What a backup says, at its end, of the files that it lacks.
+pub const BACKUP_NOTE_BYTES: usize = 2_048;
 /// A file that is kept in the list that names it.
 pub const INLINE_BYTES: u64 = 64 << 10;
 /// One staged file.

@@ -8,6 +8,7 @@
 //! | `inspection` | Checking a bundle before it is accepted |
 //! | `copies` | Getting blocks and bundles onto a majority, and keeping them there |
 //! | `sweep` | Deleting what nothing keeps |
+//! | `turns` | How many blocks are on their way in or out at a time, and whose |
 //! | `archive` | The files in a backup |
 
 pub(crate) mod archive;
@@ -18,6 +19,7 @@ mod errands;
 mod inspection;
 mod reading;
 mod sweep;
+mod turns;
 
 use std::{
     collections::HashMap,
@@ -31,21 +33,20 @@ use muster_model::{
     files::{Bundle, Space},
 };
 use parking_lot::Mutex;
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::RwLock;
 
 pub use self::bucket::Bucket;
 use self::{
     blocks::Blocks,
     errands::{Errand, Lines},
     reading::Pages,
+    turns::Turns,
 };
-pub(crate) use self::{copies::keep_copies, inspection::Terms, sweep::keep_sweeping};
+pub(crate) use self::{copies::keep_copies, inspection::Terms, sweep::keep_sweeping, turns::Party};
 use crate::settings::Settings;
 
 /// The folder of blocks in a data folder.
 const FOLDER: &str = "files";
-/// Blocks that may be on their way in at a time. More wait their turn.
-const ARRIVALS: usize = 64;
 /// How long a bundle that was secured may take to reach the ledger, at most.
 const LONGEST_PIN: Duration = Duration::from_secs(600);
 
@@ -59,8 +60,8 @@ pub(crate) struct Store {
     deleting: RwLock<()>,
     /// What each open attempt has uploaded to this leader, with its node.
     pub spent: Mutex<HashMap<Space, (NodeId, u64)>>,
-    /// Turns to send a block: for the cluster's own, and for volunteers.
-    pub arrivals: [Semaphore; 2],
+    pub arrivals: Turns,
+    pub departures: Turns,
 }
 
 impl Store {
@@ -72,7 +73,8 @@ impl Store {
             pins: Mutex::default(),
             deleting: RwLock::default(),
             spent: Mutex::default(),
-            arrivals: [ARRIVALS; 2].map(Semaphore::new),
+            arrivals: Turns::default(),
+            departures: Turns::default(),
         })
     }
 }

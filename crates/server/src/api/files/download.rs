@@ -13,7 +13,7 @@ use muster_model::{
     files::{Attachment, Checksum, Content, Entry, Listing, ListingQuery, Page, Part, PartContent},
 };
 
-use super::attempt_of;
+use super::{attempt_of, party_of};
 use crate::{
     api::{
         Answer, Shared,
@@ -22,6 +22,7 @@ use crate::{
         tasks::Selection,
     },
     context::Context,
+    store::Party,
 };
 
 /// Attachments that one page of a listing looks at.
@@ -151,6 +152,7 @@ fn weight(part: &Part) -> usize {
 /// Sends a block if the part has it. Whether it exists anywhere else makes no difference to the answer.
 async fn send(
     context: &Context,
+    to: Party,
     attachments: Vec<(SourceId, Attachment)>,
     part: PartId,
     checksum: Checksum,
@@ -168,7 +170,8 @@ async fn send(
         return Err(absent());
     }
     let headers = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((headers, context.block(bundle.space, checksum).await?).into_response())
+    let turn = context.store.departures.take(to).await;
+    Ok((headers, turn.see_off(context.block(bundle.space, checksum).await?)).into_response())
 }
 
 /// List a job's outputs
@@ -203,7 +206,7 @@ pub(in crate::api) async fn output_block(
 ) -> Answer<Response> {
     let part: PartId = part.parse()?;
     let attachments = outputs_from(&context, (caller, id), &ListingQuery::default(), part.source, 1)?;
-    Ok(send(&context, attachments, part, checksum).await?)
+    Ok(send(&context, Party::User(caller.id), attachments, part, checksum).await?)
 }
 
 pub(in crate::api) async fn inputs(
@@ -224,5 +227,5 @@ pub(in crate::api) async fn input_block(
 ) -> Answer<Response> {
     let part: PartId = part.parse()?;
     let attachments = inputs_from(&context, (agent, ticket), part.source, 1)?;
-    Ok(send(&context, attachments, part, checksum).await?)
+    Ok(send(&context, party_of(&context, agent), attachments, part, checksum).await?)
 }

@@ -16,9 +16,8 @@ use muster_model::{
     files::{Bundle, Checksum, Sealed, Space, UploadQuery},
     limits,
 };
-use tokio::sync::Semaphore;
 
-use super::attempt_of;
+use super::{attempt_of, party_of};
 use crate::{
     api::{
         Answer, Shared,
@@ -26,7 +25,7 @@ use crate::{
         extract::{Failure, Json, Path, Query, invalid, read_body_within},
     },
     context::Context,
-    store::Terms,
+    store::{Party, Terms},
 };
 
 /// How long one block may take to come up a slow line.
@@ -62,11 +61,12 @@ fn forbidden(why: &str) -> Problem {
 }
 
 impl Uploader {
-    /// Volunteers, whose lines may be slow on purpose, keep nobody else waiting.
-    fn queue<'a>(&self, context: &'a Context) -> &'a Semaphore {
-        let is_host =
-            |token| context.replica.ledger().node_with_token(token).is_some_and(|node| node.is_host());
-        &context.store.arrivals[usize::from(matches!(&self.0, Caller::Agent(agent) if is_host(&agent.0)))]
+    fn party(&self, context: &Context) -> Result<Party, Problem> {
+        match self.0 {
+            Caller::Member(user) => Ok(Party::User(user.id)),
+            Caller::Agent(agent) => Ok(party_of(context, agent)),
+            _ => Err(forbidden("only a user or an agent may upload files")),
+        }
     }
 
     fn destination(&self, context: &Context) -> Result<Destination, Problem> {
@@ -161,7 +161,7 @@ pub(in crate::api) async fn upload_block(
     Path(checksum): Path<Checksum>,
     body: Body,
 ) -> Answer<StatusCode> {
-    let _turn = uploader.queue(&context).acquire().await;
+    let _turn = context.store.arrivals.take(uploader.party(&context)?).await;
     let (found, bytes) = read_block(body).await?;
     let destination = uploader.destination(&context)?;
     if found != checksum {
@@ -185,7 +185,7 @@ pub(in crate::api) async fn seal_bundle(
     body: Body,
 ) -> Answer<Json<Sealed>> {
     let (root, page) = {
-        let _turn = uploader.queue(&context).acquire().await;
+        let _turn = context.store.arrivals.take(uploader.party(&context)?).await;
         read_block(body).await?
     };
     let destination = uploader.destination(&context)?;
@@ -197,7 +197,9 @@ pub(in crate::api) async fn seal_bundle(
     };
     let upload = destination.spend(&context, page.len(), secure).await.map_err(|problem: Problem| {
         match problem.code {
-            ProblemCode::NotFound => invalid(format!("the upload is incomplete: {problem}")),
+            ProblemCode::NotFound => {
+                invalid(format!("the upload is incomplete, and has to be repeated: {problem}"))
+            }
             _ => problem,
         }
     })?;
