@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::{Args, Subcommand, ValueHint};
 use muster_client::files::{self, Draft};
 use muster_model::Address;
@@ -132,7 +132,14 @@ impl ClusterCommand {
             }
             Self::Backup { file } => {
                 let (client, draft) = (target.client()?, Draft::of(&file, files::PRIVATE)?);
-                client.back_up(draft.file()).await?;
+                if let Some(lacking) = client.back_up(draft.file()).await? {
+                    // The backup that is there may have the only copies.
+                    let kept = draft.publish_beside(".incomplete")?;
+                    bail!(
+                        "every server has lost some of {lacking}; all else is backed up in {}",
+                        show::path(&kept)
+                    );
+                }
                 draft.publish()?;
                 show::note(format_args!("the cluster is backed up in {}", show::path(&file)));
             }

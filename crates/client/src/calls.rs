@@ -1,6 +1,6 @@
 //! The API, a method to a route.
 
-use std::time::Duration;
+use std::{os::unix::fs::FileExt, time::Duration};
 
 use bytes::Bytes;
 use http::Method;
@@ -12,6 +12,7 @@ use muster_model::{
         ReleaseRequest, RemoveNodeQuery, RemoveServerQuery, ScaleRequest, ScraperRequest, Status, Submitted,
         TaskView, TasksQuery, UsageQuery, UsageReport, UserChange, UserView, WaitQuery, Why, logs_header,
     },
+    limits, printable,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -242,9 +243,18 @@ impl Client {
         .await
     }
 
-    /// Writes a backup of the whole cluster to `file`, which is emptied first.
-    pub async fn back_up(&self, file: &std::fs::File) -> Result<(), Error> {
-        self.send(&Call::new(Method::GET, "/v1/cluster/backup").direct().into_file(file)).await.map(drop)
+    /// Writes a backup of the whole cluster to `file`, which is emptied first. If no server has some of
+    /// its files, it returns whose those are.
+    pub async fn back_up(&self, file: &std::fs::File) -> Result<Option<String>, Error> {
+        self.send(&Call::new(Method::GET, "/v1/cluster/backup").direct().into_file(file)).await?;
+        let unreadable = |error| Error::Setup(format!("cannot read the backup back: {error}"));
+        let length = file.metadata().map_err(unreadable)?.len();
+        let mut end = vec![0; length.min(limits::BACKUP_NOTE_BYTES as u64) as usize];
+        let start = length - end.len() as u64;
+        file.read_exact_at(&mut end, start).map_err(unreadable)?;
+        // It is named after the last zero byte.
+        let note = end.rsplit(|&byte| byte == 0).next().filter(|note| !note.is_empty());
+        Ok(note.map(|note| printable(&String::from_utf8_lossy(note)).into_owned()))
     }
 
     /// Calls one of the routes that the leader keeps for other servers.

@@ -49,6 +49,13 @@ impl Draft {
         self.new.as_file()
     }
 
+    /// Leaves the file as it is, and keeps the draft beside it with `suffix` added to its name.
+    pub fn publish_beside(mut self, suffix: &str) -> Result<PathBuf, Error> {
+        self.path.as_mut_os_string().push(suffix);
+        let path = self.path.clone();
+        self.publish().map(|()| path)
+    }
+
     /// Puts the draft in the file's place.
     pub fn publish(self) -> Result<(), Error> {
         let Self { path, new } = self;

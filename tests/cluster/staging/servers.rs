@@ -91,6 +91,27 @@ fn a_backup_and_a_survivors_folder_both_have_the_files() {
 }
 
 #[test]
+fn a_backup_that_lacks_files_says_so_and_does_not_replace_one_that_has_them() {
+    let mut cluster = Cluster::with_node("");
+    let (damaged, sound) = (copy(&cluster, "", 1, MEDIUM), copy(&cluster, "", 2, MEDIUM));
+    damaged.succeeds();
+    sound.succeeds();
+    cluster.muster("cluster backup saved").succeeds();
+    let whole = fs::read(cluster.path("saved")).unwrap();
+    fs::remove_dir_all(cluster.server_data().join(format!("files/jobs/{damaged}"))).unwrap();
+
+    cluster
+        .muster("cluster backup saved")
+        .fails(1, &format!("some of the results of job {damaged}; all else"));
+    assert!(fs::read(cluster.path("saved")).unwrap() == whole);
+    cluster.server().kill();
+    let (address, source) = (&cluster.servers[0].address, cluster.path("saved.incomplete"));
+    let flags = format!("--listen {address} --restore {}", source.display());
+    cluster.start_server(cluster.sandbox.launcher(), &flags);
+    assert_copied(&sound, 2, MEDIUM);
+}
+
+#[test]
 fn what_no_job_keeps_is_collected_and_nothing_else() {
     let mut cluster = Cluster::with_node("");
     cluster.write("shared", noise(9, MEDIUM));

@@ -1,7 +1,8 @@
 //! Backups, and starting a cluster again from one.
 //!
 //! A backup is a line that names the format, and then frames: the keys, the pieces of a checkpoint,
-//! an empty piece, the blocks of its files, and another empty piece.
+//! an empty piece, the blocks of its files, and another empty piece. So a whole backup ends in a zero byte.
+//! One that lacks files has a last frame that says whose, after a zero byte of its own.
 //! Each frame is its length and its CRC-32, little-endian, and then its bytes.
 
 use std::{
@@ -16,7 +17,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use muster_client::{DataFolder, TOKEN_FILE, random, save_token, staging::on_disk};
 use muster_ledger::{Command, Ledger};
-use muster_model::{Secret, Timestamp, Token, codec};
+use muster_model::{Secret, Timestamp, Token, codec, printable};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -75,6 +76,10 @@ async fn unpack_file(source: &Path, folder: &Path, history: &mut HistoryFile) ->
     let keys = codec::decode(&read_frame(&mut file)?)?;
     history.replace(transfer::records(std::iter::repeat_with(|| read_frame(&mut file))))?;
     archive::restore(folder, || read_frame(&mut file)).await?;
+    if let Ok([0, note @ ..]) = read_frame(&mut file).as_deref() {
+        let note = String::from_utf8_lossy(note);
+        tracing::warn!(event = "backup_incomplete", "the backup lacks some of {}", printable(&note));
+    }
     Ok(keys)
 }
 

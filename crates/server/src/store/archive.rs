@@ -1,14 +1,20 @@
 //! The files in a backup: a piece for each block that the checkpoint's ledger keeps.
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result};
 use futures_util::TryStreamExt;
 use minicbor::bytes::ByteSlice;
+use muster_ledger::Ledger;
 use muster_model::{
     api::{Problem, ProblemCode},
     codec,
     files::{Bundle, Checksum, Space},
+    limits,
 };
 use object_store::ObjectStoreExt;
 use tokio::sync::mpsc;
@@ -21,7 +27,8 @@ use crate::context::Context;
 
 type Pieces = mpsc::Sender<std::io::Result<Vec<u8>>>;
 
-/// The blocks of `bundles`, no faster than they are taken. The last piece is empty.
+/// The blocks of `bundles`, no faster than they are taken, and then an empty piece. If some are lost,
+/// one more piece says whose: a zero byte, and then text.
 pub(crate) fn pieces(
     context: Arc<Context>,
     bundles: Vec<Bundle>,
@@ -29,10 +36,13 @@ pub(crate) fn pieces(
     let (sender, receiver) = mpsc::channel(1);
     tokio::spawn(async move {
         let _spared = context.store.deleting.read().await;
-        let mut sent = HashSet::new();
+        let (mut sent, mut lacking) = (HashSet::new(), BTreeSet::new());
         for bundle in bundles {
             match send_bundle(&context, bundle, &mut sent, &sender).await {
                 Ok(()) => {}
+                // It was purged or collected since the checkpoint, as it will be again after a restore.
+                Err(Problem { code: ProblemCode::NotFound, .. })
+                    if context.replica.ledger().files().get(bundle).is_none() => {}
                 // Every server has said that it is gone, which must not keep the rest from being saved.
                 Err(Problem { code: ProblemCode::NotFound, message }) => {
                     tracing::error!(
@@ -40,6 +50,7 @@ pub(crate) fn pieces(
                         "a backup lacks some files of {}: {message}",
                         bundle.space
                     );
+                    lacking.insert(describe(&context.replica.ledger(), bundle.space));
                 }
                 Err(problem) => {
                     tracing::error!(
@@ -52,8 +63,23 @@ pub(crate) fn pieces(
             }
         }
         let _ = sender.send(Ok(Vec::new())).await;
+        if !lacking.is_empty() {
+            let note = format!("\0{}", Vec::from_iter(lacking).join(", "));
+            let note = note[..note.floor_char_boundary(limits::BACKUP_NOTE_BYTES)].as_bytes().to_vec();
+            let _ = sender.send(Ok(note)).await;
+        }
     });
     receiver
+}
+
+fn describe(ledger: &Ledger, space: Space) -> String {
+    match space {
+        Space::User(user) => {
+            format!("the uploads of {}", ledger.access().user(user).map_or("a user", |it| it.name.as_str()))
+        }
+        Space::Attempt(group, ..) => format!("the results of job {}", group.job),
+        Space::Node(job, _) => format!("the captured output of job {job}"),
+    }
 }
 
 async fn send_bundle(
