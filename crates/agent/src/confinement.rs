@@ -100,16 +100,20 @@ impl Confinement {
     }
 }
 
-/// Gives a volunteer's tasks their one account and a scratch folder, whatever `message` says.
-pub fn impose(message: &mut ToAgent) {
+/// Gives a volunteer's tasks their one account and a scratch folder, whatever `message` says. Returns
+/// whether it is to be heeded.
+pub fn impose(message: &mut ToAgent) -> bool {
     match message {
-        ToAgent::Launch(launch) | ToAgent::Process(_, launch, _) => {
+        // For services and gangs the agent itself would use the network, to check health and to find ports.
+        ToAgent::Process(..) | ToAgent::Summon(_) => return false,
+        ToAgent::Launch(launch) => {
             launch.account = ACCOUNT.into();
             launch.staging.get_or_insert_default();
         }
         ToAgent::Read(read) => read.account = ACCOUNT.into(),
         _ => {}
     }
+    true
 }
 
 fn text(path: PathBuf) -> OsText {
@@ -140,7 +144,23 @@ fn card_files(id: &str, cards: &[String]) -> Vec<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use muster_model::{
+        JobId, Ticket,
+        gang::{GangAttempt, Ranks, Summons},
+    };
+
     use super::*;
+
+    #[test]
+    fn a_volunteer_takes_no_part_in_a_gang() {
+        let gang = GangAttempt { job: JobId(1), number: 1 };
+        assert!(!impose(&mut ToAgent::Summon(Summons {
+            gang,
+            first_ticket: Ticket(1),
+            ranks: Ranks::from(0..1)
+        })));
+        assert!(impose(&mut ToAgent::Recorded(1)));
+    }
 
     #[test]
     fn a_card_that_is_known_by_its_uuid_comes_without_the_others() {

@@ -327,8 +327,8 @@ impl Agent {
     }
 
     fn on_message(&mut self, mut message: ToAgent) -> Result<(), Fatal> {
-        if self.hello.wishes().volunteer {
-            confinement::impose(&mut message);
+        if self.hello.wishes().volunteer && !confinement::impose(&mut message) {
+            return Ok(());
         }
         if let ToAgent::Welcome(welcome) = &message {
             tracing::info!(event = "connected", node = self.hello.name, cpus = %self.hello.capacity.cpus, memory = self.hello.capacity.memory.0, "node {} is connected, with {}", self.hello.name, self.capacity());

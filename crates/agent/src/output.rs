@@ -19,7 +19,7 @@ use std::{
 use muster_client::staging::{Item, Source};
 use muster_model::{Extent, JobId, Stream, check_name, files::segment_file, limits};
 use rustix::{
-    fs::{CWD, Mode, OFlags, fstat, mkdirat, openat},
+    fs::{CWD, FallocateFlags, Mode, OFlags, fallocate, fstat, mkdirat, openat},
     io::Errno,
 };
 
@@ -78,7 +78,7 @@ impl OutputStore {
         let job_folder = open_folder(&account_folder, job.to_string().as_ref())?;
         let mut bytes = Vec::new();
         for neighbours in extents.chunk_by(|one, next| one.segment == next.segment) {
-            let mut file = open_segment(&job_folder, neighbours[0].segment, owner)?;
+            let mut file = open_segment(&job_folder, neighbours[0].segment, owner, OFlags::RDONLY)?;
             for extent in neighbours {
                 file.seek(SeekFrom::Start(extent.offset))?;
                 (&file).take(extent.length).read_to_end(&mut bytes)?;
@@ -90,13 +90,20 @@ impl OutputStore {
     /// One segment, to upload a stretch of.
     pub fn source(&self, account: Option<&str>, job: JobId, segment: u64) -> Source {
         let (store, account) = (self.clone(), account.map(str::to_owned));
-        let open = move || {
-            let account_folder = open_folder(CWD, &store.folder_of(account.as_deref())?)?;
-            let job_folder = open_folder(&account_folder, job.to_string().as_ref())?;
-            open_segment(job_folder, segment, fstat(&account_folder)?.st_uid)
-        };
+        let open = move || store.open(account.as_deref(), job, segment, OFlags::RDONLY);
         let name = format!("the captured output of job {job}").into();
         Source { name, open: Arc::new(open), offset: 0, size: 0, executable: false, modified: None }
+    }
+
+    /// Gives the disk under `extent` back. The rest of its segment stays where it is.
+    pub fn free(&self, account: Option<&str>, job: JobId, extent: Extent) -> io::Result<()> {
+        let file = self.open(account, job, extent.segment, OFlags::WRONLY)?;
+        Ok(fallocate(
+            file,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            extent.offset,
+            extent.length,
+        )?)
     }
 
     /// Every job's segments, as far as they are written, under the names that they are handed over by.
@@ -133,6 +140,12 @@ impl OutputStore {
         }
     }
 
+    fn open(&self, account: Option<&str>, job: JobId, segment: u64, access: OFlags) -> io::Result<File> {
+        let account_folder = open_folder(CWD, &self.folder_of(account)?)?;
+        let job_folder = open_folder(&account_folder, job.to_string().as_ref())?;
+        open_segment(job_folder, segment, fstat(&account_folder)?.st_uid, access)
+    }
+
     fn folder_of(&self, account: Option<&str>) -> io::Result<PathBuf> {
         account.map_or(Ok(()), |name| check_name("account", name)).map_err(io::Error::other)?;
         Ok(self.0.join(account.unwrap_or(OWN_FOLDER)))
@@ -163,8 +176,8 @@ fn open_folder(parent: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     Ok(openat(parent, path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-fn open_segment(folder: impl AsFd, segment: u64, owner: u32) -> io::Result<File> {
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+fn open_segment(folder: impl AsFd, segment: u64, owner: u32, access: OFlags) -> io::Result<File> {
+    let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(openat(folder, segment.to_string(), flags, Mode::empty())?);
     let found = file.metadata()?;
     if !found.is_file() || found.uid() != owner || found.nlink() != 1 {

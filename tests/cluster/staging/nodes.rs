@@ -1,5 +1,7 @@
 //! A node's side: its cache, its disk, its accounts, and its leaving.
 
+use std::os::unix::fs::MetadataExt;
+
 use super::*;
 
 fn cached(cluster: &mut Cluster) -> Vec<PathBuf> {
@@ -113,6 +115,10 @@ fn logs_outlast_a_volunteer_that_vanishes() {
         "[groups.a]\ncommand = 'seq 30000; echo $MUSTER_TASK >&2'\ncount = 2\nvolunteers = true\nverify.quorum = 1",
     );
     job.succeeds();
+    let captured = files_under(&cluster.agent("v").data.join("output"));
+    let sectors = |file: &PathBuf| file.metadata().unwrap().blocks();
+    assert!(!captured.is_empty());
+    until("the host has freed its copy", || captured.iter().map(sectors).sum::<u64>() * 512 < 64 << 10);
     cluster.agent("v").kill();
     let numbers = String::from_iter((1..=30_000).map(|number| format!("{number}\n")));
     assert!(job.logs() == numbers.repeat(2));

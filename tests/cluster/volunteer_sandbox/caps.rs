@@ -51,3 +51,29 @@ fn no_task_fills_more_than_the_disk_that_it_was_given() {
         assert_contains(&attempt.message.unwrap(), "out of disk");
     }
 }
+
+#[test]
+fn no_task_reserves_disk_without_writing_it() {
+    let Some((cluster, _agent)) = with_volunteer("--disk 10M") else { return };
+    let reserve = "\
+import fcntl, os, struct
+FS_IOC_RESVSP64 = 0x4030582A
+try: fcntl.ioctl(open('file', 'w'), FS_IOC_RESVSP64, struct.pack('hhqqiI4i', 0, 0, 0, 5 << 20, *[0] * 6))
+except OSError: pass
+print(os.stat('file').st_blocks)";
+    assert_eq!(python(&cluster, "", reserve, "").succeeds().logs(), "0\n");
+}
+
+#[test]
+fn inputs_and_their_cache_keep_to_the_disk_that_was_lent() {
+    let Some((cluster, agent)) = with_volunteer("--disk 1M") else { return };
+    for byte in 0..4 {
+        cluster.write("in", vec![byte; 400_000]);
+        cluster.submit("--volunteers --input in", "true").succeeds();
+    }
+    assert!((400_000..1 << 20).contains(&bytes_under(&agent.data.join("cache"))));
+
+    cluster.write("in", vec![0; 2 << 20]);
+    let attempt = first_ending(&cluster.submit("--volunteers --input in", "true"));
+    assert_contains(&attempt.message.unwrap(), "they hold more than the 1 MiB of disk");
+}

@@ -8,7 +8,7 @@ use muster_client::{
 };
 use muster_link::agent::Recipe;
 use muster_model::{
-    AttemptState, Ending, Stream,
+    AttemptState, Ending, Extent, Size, Stream,
     api::ProblemCode,
     files::{OUTPUTS_FOLDER, UploadQuery, stream_file},
     limits, printable,
@@ -25,6 +25,8 @@ pub struct Carriage {
     pub output: OutputStore,
     pub node: Arc<str>,
     pub switches_accounts: bool,
+    /// What the node's owner allows all tasks, if it is a volunteer's.
+    pub disk_cap: Option<Size>,
 }
 
 /// Whether another node, or this one later, might fare better.
@@ -73,11 +75,16 @@ async fn persist<T, F: Future<Output = Result<T, Error>>>(mut trip: impl FnMut()
 impl Carriage {
     /// Lays a scratch folder out, unless that would take more than the `room` that it is given.
     pub async fn bring_in(mut self, waybill: Waybill, recipe: Arc<Recipe>, room: Option<u64>) -> Arrival {
-        self.transfers = self.transfers.up_to(room.unwrap_or(u64::MAX));
+        let cap = self.disk_cap.unwrap_or(Size(u64::MAX));
+        self.transfers = self.transfers.up_to(room.unwrap_or(u64::MAX).min(cap.0));
         match (self.lay_out(&waybill, recipe).await, room) {
             (Ok(bytes), _) => Arrival::In(Ok(bytes)),
             (Err(Error::Refused(problem)), Some(room)) if problem.code == ProblemCode::TooLarge => {
                 Arrival::LargerThan(room)
+            }
+            (Err(Error::Refused(problem)), None) if problem.code == ProblemCode::TooLarge => {
+                let cause = format!("they hold more than the {cap} of disk that the node's owner allows");
+                Arrival::In(Err(Obstacle { cause, is_nodes_fault: false }))
             }
             (Err(error), _) => Arrival::In(Err(Obstacle {
                 cause: error.to_string(),
@@ -113,8 +120,8 @@ impl Carriage {
         .await
     }
 
-    /// Uploads an attempt's result. Returns its ending, which is no success unless all of that went well.
-    pub async fn send_back(self, waybill: Waybill, mut ending: Ending) -> Ending {
+    /// Uploads an attempt's result. Its ending is no success unless all of that went well.
+    pub async fn send_back(self, waybill: Waybill, mut ending: Ending) -> Arrival {
         let mut items = self.streams(&waybill, &ending);
         if ending.state == AttemptState::Succeeded {
             let (own, switches_accounts) = (waybill.clone(), self.switches_accounts);
@@ -124,24 +131,35 @@ impl Carriage {
             }
         }
         if items.is_empty() {
-            return ending;
+            return Arrival::Out { ending, is_stored: false };
         }
         let to = UploadQuery { ticket: Some(waybill.ticket), job: None };
-        match persist(|| self.transfers.send(to, items.clone())).await {
-            Err(error) if ending.state == AttemptState::Succeeded => self.spoil(ending, &error),
+        let sent = persist(|| self.transfers.send(to, items.clone())).await;
+        let ending = match &sent {
+            Err(error) if ending.state == AttemptState::Succeeded => self.spoil(ending, error),
             _ => ending,
+        };
+        Arrival::Out { ending, is_stored: sent.is_ok() }
+    }
+
+    /// Deletes the node's copy of the captured output that went with a result. This blocks.
+    pub fn free_streams(&self, waybill: &Waybill, ending: &Ending) {
+        let account = self.switches_accounts.then_some(waybill.account.as_str());
+        for (_, extent) in sent_streams(waybill, ending) {
+            if let Err(error) = self.output.free(account, waybill.group.job, extent) {
+                tracing::debug!("cannot delete captured output: {error}");
+            }
         }
     }
 
     fn streams(&self, waybill: &Waybill, ending: &Ending) -> Vec<Item> {
         let account = self.switches_accounts.then_some(waybill.account.as_str());
-        let item = |stream| {
-            let extent = ending.output(stream).filter(|_| waybill.staging.sends_streams)?;
+        let item = |(stream, extent): (Stream, Extent)| {
             let whole = self.output.source(account, waybill.group.job, extent.segment);
             let source = Some(Source { offset: extent.offset, size: extent.length, ..whole });
-            Some(Item { path: stream_file(stream).into(), source })
+            Item { path: stream_file(stream).into(), source }
         };
-        [Stream::Stdout, Stream::Stderr].into_iter().filter_map(item).collect()
+        sent_streams(waybill, ending).into_iter().map(item).collect()
     }
 
     fn spoil(&self, ending: Ending, error: &Error) -> Ending {
@@ -153,6 +171,12 @@ impl Carriage {
             _ => format!("its outputs cannot be sent back from node {}: {error}", self.node),
         })
     }
+}
+
+/// The captured output that goes with an attempt's result.
+fn sent_streams(waybill: &Waybill, ending: &Ending) -> Vec<(Stream, Extent)> {
+    let streams = [Stream::Stdout, Stream::Stderr].into_iter().filter(|_| waybill.staging.sends_streams);
+    streams.filter_map(|stream| Some((stream, ending.output(stream)?))).collect()
 }
 
 fn outputs(waybill: &Waybill, switches_accounts: bool) -> Result<Vec<Item>, Error> {

@@ -48,6 +48,8 @@ pub struct Porter {
     loads: BTreeMap<Ticket, Load>,
     /// How large the inputs of each group's last task were.
     sizes: BTreeMap<GroupId, u64>,
+    /// A volunteer's results that are stored, whose captured output goes once the ledger has them.
+    stored: Vec<(Waybill, Ending)>,
     trips: JoinSet<(Ticket, Arrival)>,
     removals: JoinSet<()>,
 }
@@ -80,7 +82,7 @@ pub enum Arrival {
     /// They hold more than these bytes, which is all the room that there is ahead of time.
     LargerThan(u64),
     /// The result is uploaded, or else this ending says why not.
-    Out(Ending),
+    Out { ending: Ending, is_stored: bool },
 }
 
 /// The account that a root agent gives a task's scratch folder to.
@@ -111,9 +113,11 @@ impl Porter {
                 output,
                 node: site.node.as_str().into(),
                 switches_accounts: site.switches_accounts,
+                disk_cap: site.confinement.as_ref().map(|terms| terms.disk),
             },
             loads: BTreeMap::new(),
             sizes: BTreeMap::new(),
+            stored: Vec::new(),
             trips: JoinSet::new(),
             removals: JoinSet::new(),
             space,
@@ -206,13 +210,21 @@ impl Porter {
                 self.sizes.insert(load.group, room + 1);
                 self.discard(ticket, None, link);
             }
-            (Arrival::Out(ending), _) => self.discard(ticket, Some(ending), link),
+            (Arrival::Out { ending, is_stored }, waybill) => {
+                let spare = waybill.as_ref().filter(|_| is_stored && self.carriage.disk_cap.is_some());
+                self.stored.extend(spare.map(|waybill| (waybill.clone(), ending.clone())));
+                self.discard(ticket, Some(ending), link);
+            }
         }
     }
 
     /// Clears away the folders of tickets that the node no longer has. Call this about once a second.
     pub fn tidy(&mut self, link: &mut AgentLink) {
         while self.removals.try_join_next().is_some() {}
+        for (waybill, ending) in self.stored.extract_if(.., |(it, _)| link.ending(it.ticket).is_none()) {
+            let carriage = self.carriage.clone();
+            self.removals.spawn_blocking(move || carriage.free_streams(&waybill, &ending));
+        }
         let mut gone = Vec::new();
         for (&ticket, load) in &mut self.loads {
             let was_missed = std::mem::replace(&mut load.is_missed, !link.has(ticket));
@@ -265,8 +277,7 @@ impl Porter {
         match load.waybill.clone().filter(|it| it.staging.sends_anything() && !ending.is_unstarted()) {
             Some(waybill) => {
                 let trip = self.carriage.clone().send_back(waybill, ending.clone());
-                load.stage =
-                    Stage::Going(self.trips.spawn(async move { (ticket, Arrival::Out(trip.await)) }));
+                load.stage = Stage::Going(self.trips.spawn(async move { (ticket, trip.await) }));
             }
             None => self.discard(ticket, None, link),
         }

@@ -69,7 +69,10 @@ impl Space {
             }
         };
         let free = |folder: &Path| statvfs(folder).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        let cache = settings.cache.unwrap_or(Size(free(data)? / USUAL_CACHE.0).min(USUAL_CACHE.1));
+        // Someone who lends a little disk does not expect a cache of many times that.
+        let lent = settings.disk.filter(|_| settings.wishes.volunteer);
+        let usual = lent.into_iter().fold(Size(free(data)? / USUAL_CACHE.0).min(USUAL_CACHE.1), Ord::min);
+        let cache = settings.cache.unwrap_or(usual);
         let left = free(&parent)?.saturating_sub(cache.0).min(limits::DISK_PER_NODE.0);
         let grain = if left >= 1 << 30 { 1 << 30 } else { Size::MIB.0 };
         let disk = settings.disk.unwrap_or(Size(left - left % grain));

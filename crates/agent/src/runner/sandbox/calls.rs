@@ -93,6 +93,7 @@ pub fn confine(has_gpu: bool) -> anyhow::Result<OwnedFd> {
             apply(always(calls), SeccompAction::Errno(error as u32), SeccompAction::Allow)?;
             allowed.extend(always(calls));
         }
+        apply(file_system_controls()?, SeccompAction::Errno(ENOTTY as u32), SeccompAction::Allow)?;
         allowed.extend(guarded()?);
         if has_gpu {
             // CUDA listens on a Unix socket as it starts. It can neither connect nor accept.
@@ -121,6 +122,12 @@ fn guarded() -> anyhow::Result<Rules> {
         // Only its own limits, and not the one that marks it as its runner's.
         (SYS_prlimit64, vec![case([(0, Eq, 0), (1, Ne, RLIMIT_LOCKS as c_int)])?]),
     ]))
+}
+
+/// Landlock guards only the controls of devices. Among these are twins of `fallocate`, and setting a file's flags.
+fn file_system_controls() -> anyhow::Result<Rules> {
+    let of_family = |family: u8| case([(1, SeccompCmpOp::MaskedEq(0xff00), c_int::from(family) << 8)]);
+    Ok(Rules::from([(SYS_ioctl, vec![of_family(b'X')?, of_family(b'f')?])]))
 }
 
 /// Unix sockets that have one peer. One for datagrams could send to any of the machine's services.
