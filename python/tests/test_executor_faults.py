@@ -136,6 +136,28 @@ def test_a_client_that_dies_leaves_no_workers(cluster: LocalCluster, ending: sig
         assert cluster.job(job).wait(PATIENCE, check=False).state == "cancelled" and not is_alive(worker)
 
 
+def test_ctrl_c_at_the_end_of_the_block_abandons_the_calls_too(cluster: LocalCluster) -> None:
+    client = """if True:
+        import contextlib, muster, sys, threading, time
+        def tell_once_closed():
+            with contextlib.suppress(RuntimeError):
+                while pool.submit(int):
+                    time.sleep(0.02)
+            print(pool.job.id)
+        try:
+            with muster.Executor(1, muster.Client(sys.argv[1])) as pool:
+                pool.submit(time.sleep, 600)
+                threading.Thread(target=tell_once_closed).start()
+        except KeyboardInterrupt:
+            input()  # It lives on, as a notebook does.
+    """
+    with script(client, cluster.cluster_file) as process:
+        job = cluster.job(int(line_of(process)))
+        process.send_signal(signal.SIGINT)
+        assert job.wait(PATIENCE, check=False).state == "cancelled"
+        assert process.poll() is None
+
+
 def test_workers_end_by_themselves_when_the_proxy_dies_too(
     cluster: LocalCluster, monkeypatch: pytest.MonkeyPatch
 ) -> None:

@@ -117,9 +117,17 @@ class Executor(concurrent.futures.Executor):
                 self._own_client.close()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # Ctrl-C reaches the workers of a local pool, and so should stop these.
         if kind and issubclass(kind, KeyboardInterrupt):
-            self._pool.abort("the executor was interrupted")
+            return self._abandon()
+        try:
+            self.shutdown()
+        except KeyboardInterrupt:
+            self._abandon()
+            raise
+
+    def _abandon(self) -> None:
+        """Ctrl-C reaches the workers of a local pool, and so should stop these."""
+        self._pool.abort("the executor was interrupted")
         self.shutdown()
 
 
