@@ -55,10 +55,7 @@ impl Bridge {
     async fn until_forbidden(&self) {
         let is_allowed = || {
             let ledger = self.context.replica.ledger();
-            let admin =
-                self.caller.admin && ledger.access().user(self.caller.id).is_some_and(|user| user.admin);
-            self.caller.token.is_none_or(|token| ledger.access().credential(&token).is_some())
-                && Member { admin, ..self.caller }.must_own(&ledger, self.job).is_ok()
+            self.caller.as_of_now(&ledger).and_then(|caller| caller.must_own(&ledger, self.job)).is_ok()
         };
         while is_allowed() {
             sleep(HEARTBEAT.into()).await;
