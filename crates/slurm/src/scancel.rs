@@ -15,7 +15,7 @@ use crate::{
     options::{Given, Operands, Options, Syntax},
     report::Selection,
     terminal::notice,
-    values::{JobRef, signal},
+    values::{JobRef, hostlist, signal},
 };
 
 const OPTIONS: Options = Options {
@@ -46,6 +46,7 @@ const AT_ONCE: usize = 16;
 
 pub async fn run(words: Vec<OsString>) -> Outcome {
     let given = Syntax::new("[OPTIONS] [JOB[_INDEX]...]", &[&OPTIONS]).parse(words, Operands::Anywhere)?;
+    refuse_blanks(&given)?;
     given.mention_ignored();
     let to = match given.last_of(&["batch", "full"]) {
         Some("batch") => Recipients::Main,
@@ -74,20 +75,25 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     Ok(status)
 }
 
+/// An unset variable must not turn `-n "$NAME"` or `--me "$ID"` into every job, nor `-s "$SIGNAL"` into a cancel.
+fn refuse_blanks(given: &Given) -> Result<()> {
+    let is_blank = |text: &str| hostlist::items(text).next().is_none();
+    ensure!(!given.operands.iter().any(|id| is_blank(&id.to_string_lossy())), "a job's id is empty");
+    for option in FILTERS.into_iter().chain(["signal"]).filter(|&it| it != "me" && given.has(it)) {
+        ensure!(!is_blank(&given.text(option).unwrap_or_default()), "--{option} was given nothing");
+    }
+    Ok(())
+}
+
 async fn targets(given: &Given, client: &Client) -> Result<Vec<(JobId, TaskChoice)>> {
     let named = JobRef::list(&given.operands.join(",".as_ref()).to_string_lossy())?;
     let mut selection = Selection::new(given, named.clone())?;
-    let filters = Vec::from_iter(FILTERS.into_iter().filter(|filter| given.has(filter)));
-    if filters.is_empty() {
+    if given.last_of(&FILTERS).is_none() {
         ensure!(!named.is_empty(), "No job identification provided");
         return Ok(named
             .into_iter()
             .map(|it| (it.job, TaskChoice { group: None, tasks: it.tasks }))
             .collect());
-    }
-    for filter in filters {
-        // An unset variable in `scancel -n "$NAME"` must not come to mean every job.
-        ensure!(filter == "me" || !given.list(filter).is_empty(), "--{filter} was given nothing");
     }
     selection.mine |= named.is_empty() && selection.users.is_empty();
     let picks_tasks = !selection.states.is_empty()

@@ -13,13 +13,22 @@ fn scancel_takes_jobs_tasks_and_filters() {
 
     site.slurm("scancel").fails(1, "No job identification");
     site.slurm("scancel -n").arg("").fails(1, "--name was given nothing");
+    site.slurm("scancel -w").arg(" ").fails(1, "--nodelist was given nothing");
+    site.slurm("scancel --me").arg("").fails(1, "a job's id is empty");
+    site.slurm("scancel 1 --signal=").fails(1, "--signal was given nothing");
+    site.slurm("scancel 1_1.0").fails(1, "the id of a step");
     site.says("scancel 1_[5-6] 99 --clusters=all");
+    site.until_says(
+        "sacct -nXP -j 1 -o JobIdRaw,State",
+        "1|PENDING\n1_5|CANCELLED\n1_6|CANCELLED\n1_1|RUNNING\n1_2|RUNNING\n",
+    );
     site.says("scancel -n one");
     site.until_says(left, "1_1\n1_2\n1_[3-4]\n3\n");
     site.says("scancel -t PENDING --me");
     site.until_says(left, "1_1\n1_2\n");
     site.says("scancel 1000000001");
     site.until_says(left, "1_2\n");
+    site.slurm("scontrol requeue 1_1").fails(1, "no such task waits or runs");
     site.says(&format!("scancel -u {}", site.account()));
     site.job(1).ends(State::Cancelled);
     site.says("scancel 1");
@@ -70,6 +79,7 @@ fn scontrol_shows_holds_and_changes_a_job() {
         assert_contains(&shown, fact);
     }
     site.slurm("scontrol update jobid=1 qos=high").fails(1, "\"qos\" is not supported");
+    site.slurm("scontrol update jobid=1 priority+=5").fails(1, "only TimeLimit");
     site.slurm("scontrol suspend 1").fails(1, "\"suspend\" is not supported");
     site.slurm("scontrol hold 99").fails(1, "no job 99");
     assert_contains(&site.says("scontrol show config"), "MinJobAge               = 300 sec\n");

@@ -60,6 +60,11 @@ fn sacct_reports_jobs_and_their_scripts() {
     );
     assert_eq!(site.says("sacct -n -j 1.batch -o nodelist%-4,state%3"), "n1   FA+ \n");
     assert_eq!(site.says("sacct -nXP -S 2020-01-01 -E now -s CA --array -o jobid"), "2_1\n2_2\n2_3\n");
+    assert_eq!(
+        site.says("sacct -nXP -j 2 -o JobIdRaw,State"),
+        "2_1|CANCELLED\n2_2|CANCELLED\n2_3|CANCELLED\n"
+    );
+    assert_eq!(site.says("sacct -nP -j 1,1.batch -o jobid"), "1\n1.batch\n");
     for options in ["-j 1.0", "-j 99", "-S now+1hour", "-S 2020-01-01 -E 2020-01-02", "--name other"] {
         assert_eq!(site.slurm("sacct -n").words(options).succeeds(), "", "{options}");
     }

@@ -47,6 +47,7 @@ fn alone_it_is_a_job_with_its_callers_streams_and_the_highest_status() {
     site.slurm("srun -I -c9 true").fails(1, "Requested nodes are busy");
     site.slurm("srun --multi-prog x").fails(1, "--multi-prog is not supported");
     site.slurm("srun --mpi=pmix true").fails(1, "--mpi=pmix");
+    site.slurm("srun -n1 echo a : -n1 echo b").fails(1, "heterogeneous");
     site.slurm("srun -n2").fails(1, "No command given");
     until("no allocation is left", || site.jobs().iter().all(|job| job.state.is_final()));
 }
@@ -85,6 +86,9 @@ fn steps_take_turns_at_the_jobs_cpus_and_gpus_unless_they_overlap() {
 
     let inside = |options: &str| site.srun(&format!("--jobid={job} {options}"), "echo $CUDA_VISIBLE_DEVICES");
     inside("-I -n2 -c4").fails(1, "Requested nodes are busy");
+    inside("-I -n2 -c4").env("SLURM_STEP_ID", "0").fails(1, "Requested nodes are busy");
+    inside("--overlap -n1 -M other").fails(1, "--clusters=other");
+    inside("--overlap -n1 -p default").fails(0, "no effect on a step of job 1: --partition");
     assert_eq!(inside("--overlap -n2 -c4").succeeds(), "0,1\n0,1\n");
     assert_eq!(site.lines("begun").len(), 4);
     gate.open();

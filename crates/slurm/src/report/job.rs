@@ -56,21 +56,39 @@ pub fn name(run: &Run) -> String {
     run.group.as_ref().map_or_else(|| run.name.clone(), |group| format!("{}/{group}", run.name))
 }
 
+fn count(run: &Run) -> u32 {
+    run.tasks.as_ref().map_or(1, TaskArray::count)
+}
+
+fn each_task(mut run: Run) -> impl Iterator<Item = Run> {
+    let (count, tasks) = (count(&run), run.tasks.take());
+    let one = |tasks: &TaskArray, at| TaskArray::part_of(Some(tasks), std::slice::from_ref(&(at..at + 1)));
+    (0..count).map(move |at| Run { tasks: tasks.as_ref().map(|tasks| one(tasks, at)), ..run.clone() })
+}
+
 /// One run for each task of those that stand for several.
 pub fn unfolded(runs: Vec<Run>) -> Result<Vec<Run>> {
-    let count = |run: &Run| run.tasks.as_ref().map_or(1, TaskArray::count);
     let most = limits::UNFOLDED_TASKS;
     ensure!(
         runs.iter().map(|run| u64::from(count(run))).sum::<u64>() <= most,
         "--array lists {most} tasks at most"
     );
-    let each = |mut run: Run| {
-        let (count, tasks) = (count(&run), run.tasks.take());
-        let one =
-            move |tasks: &TaskArray, at| TaskArray::part_of(Some(tasks), std::slice::from_ref(&(at..at + 1)));
-        (0..count).map(move |at| Run { tasks: tasks.as_ref().map(|tasks| one(tasks, at)), ..run.clone() })
-    };
-    Ok(runs.into_iter().flat_map(each).collect())
+    Ok(runs.into_iter().flat_map(each_task).collect())
+}
+
+/// The same of those that have finished, as far as the limit goes.
+pub fn with_finished_unfolded(runs: Vec<Run>) -> Vec<Run> {
+    let (mut listed, mut room) = (Vec::with_capacity(runs.len()), limits::UNFOLDED_TASKS);
+    for run in runs {
+        match room.checked_sub(count(&run).into()).filter(|_| run.state.is_final() && count(&run) > 1) {
+            Some(left) => {
+                room = left;
+                listed.extend(each_task(run));
+            }
+            None => listed.push(run),
+        }
+    }
+    listed
 }
 
 /// The nodes that it has or had.

@@ -2,7 +2,11 @@
 
 mod fields;
 
-use std::{env, ffi::OsString};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::OsString,
+};
 
 use anyhow::{Context, Result};
 use muster_client::Client;
@@ -68,8 +72,8 @@ struct Line {
     unit: Option<usize>,
 }
 
-/// A job, and the id of one of its steps.
-type StepId = (JobId, String);
+/// The ids of the steps that are asked for in each job, where an empty one is the whole job.
+type StepIds = BTreeMap<JobId, BTreeSet<String>>;
 
 struct Step {
     id: String,
@@ -90,10 +94,14 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     })?;
     let (jobs, steps) = named(&given)?;
     let is_named = |line: &Line| {
-        let mut of_job = steps.iter().filter(|(job, _)| *job == line.run.job).peekable();
-        of_job.peek().is_none() || of_job.any(|(_, id)| line.step.as_ref().is_some_and(|step| step.id == *id))
+        let is_its = |id: &String| id.is_empty() || line.step.as_ref().is_some_and(|step| step.id == *id);
+        steps.get(&line.run.job).is_none_or(|ids| ids.iter().any(is_its))
     };
-    let runs = fetch(&given, jobs).await?;
+    let mut runs = fetch(&given, jobs).await?;
+    // In this field a fold has its array's id, so a cancelled one would pass for the tasks that still wait.
+    if columns.iter().any(|&(heading, _)| heading == "JobIDRaw") {
+        runs = job::with_finished_unfolded(runs);
+    }
     let lines = runs.into_iter().flat_map(|run| lines(run, !given.has("allocations"), unit)).filter(is_named);
     let rows = lines.map(|line| fields.iter().map(|field| field.2(&line)).collect());
     print(accounting::render(&given, &columns, rows))?;
@@ -116,13 +124,13 @@ fn format(given: &Given) -> Vec<String> {
     lists.iter().flat_map(|list| hostlist::items(list)).map(String::from).collect()
 }
 
-/// The jobs of `-j`, and for those of which only steps are named, each such step.
-fn named(given: &Given) -> Result<(Vec<JobRef>, Vec<StepId>)> {
-    let (mut jobs, mut steps) = (Vec::new(), Vec::new());
+/// The jobs and steps of `-j`.
+fn named(given: &Given) -> Result<(Vec<JobRef>, StepIds)> {
+    let (mut jobs, mut steps) = (Vec::new(), StepIds::new());
     for item in hostlist::items(&given.list("jobs").join(",")) {
         let (job, step) = item.split_once('.').unwrap_or((item, ""));
         let job: JobRef = job.parse()?;
-        steps.extend((!step.is_empty()).then(|| (job.job, step.into())));
+        steps.entry(job.job).or_default().insert(step.into());
         jobs.push(job);
     }
     Ok((jobs, steps))

@@ -12,6 +12,7 @@ use muster_model::{
 use crate::{
     Outcome,
     options::keyword,
+    report::Selection,
     terminal::notice,
     values::{JobRef, hostlist, memory, number, span},
 };
@@ -53,6 +54,9 @@ async fn one_job(verb: &str, job: &JobRef, client: &Client) -> Result<()> {
         "requeue" if job.tasks.is_none() && client.job(job.job).await?.summary.state.is_final() => {
             client.retry(job.job).await?
         }
+        "requeue" if job.tasks.is_some() && is_over(job, client).await? => {
+            bail!("no such task waits or runs; `muster retry {}` runs all that failed again", job.job)
+        }
         "requeue" => client.requeue(job.job, &choice).await?,
         "requeuehold" => {
             client.hold(whole(job)?).await?;
@@ -61,6 +65,11 @@ async fn one_job(verb: &str, job: &JobRef, client: &Client) -> Result<()> {
         _ => client.hold(whole(job)?).await?,
     };
     Ok(())
+}
+
+/// Whether all the tasks that are named have finished, which a requeue would pass over without a word.
+async fn is_over(tasks: &JobRef, client: &Client) -> Result<bool> {
+    Ok(Selection::of_jobs([tasks.clone()]).fetch(client).await?.is_empty())
 }
 
 /// Carries out `update KEY=VALUE...`, where `job 12` may stand for `JobId=12`.
@@ -101,6 +110,7 @@ async fn update_job(id: JobId, pairs: &[(&str, &str)], client: &Client) -> Resul
                 let signed = format!("{}{value}", key.trim_start_matches(char::is_alphabetic));
                 change.time = Some(time_limit(id, &signed, client).await.with_context(context)?);
             }
+            _ if key.ends_with(['+', '-']) => bail!("{key}=: only TimeLimit can be added to or taken from"),
             "arraytaskthrottle" => change.max_running = Some(number(value).with_context(context)?),
             "minmemorynode" => change.memory = Some(memory::parse(value).with_context(context)?),
             "priority" => change.priority = Some(value.parse().with_context(context)?),

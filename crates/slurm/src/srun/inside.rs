@@ -32,10 +32,18 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(3_600);
 /// What can only be asked of a new job.
 const NOT_FOR_STEPS: [&str; 5] = ["begin", "constraint", "dependency", "hold", "signal"];
+/// What a step has from its job, whatever it asks for.
+const OF_THE_JOB: [&str; 7] =
+    ["account", "comment", "mincpus", "nice", "partition", "priority", "reservation"];
 
 pub async fn run(given: &Given, job: JobRef, streams: &Streams, wishes: watch::Wishes) -> Outcome {
     if let Some(option) = given.last_of(&NOT_FOR_STEPS) {
         bail!("option --{option} is for a new job, and this step would run in job {job}");
+    }
+    allocation::only_this_cluster(given)?;
+    let idle = Vec::from_iter(OF_THE_JOB.into_iter().filter(|option| given.bytes(option).is_some()));
+    if !idle.is_empty() && !given.has("quiet") {
+        notice(format_args!("notice: no effect on a step of job {job}: --{}", idle.join(", --")));
     }
     let own_attempt = own_attempt(&job);
     let client = Client::find(None)?;
@@ -50,7 +58,8 @@ pub async fn run(given: &Given, job: JobRef, streams: &Streams, wishes: watch::W
     let mut first = client.attach(job.job, query).await.with_context(failed)?;
     let room = room(&detail, &first, &client).await?;
     // A step within a step would otherwise wait for itself.
-    let overlaps = given.has("overlap") || env::var_os("SLURM_STEP_ID").is_some();
+    let is_nested = own_attempt.is_some() && env::var_os("SLURM_STEP_ID").is_some();
+    let overlaps = given.has("overlap") || is_nested;
     let plan = Plan::of(given, &room, overlaps).with_context(failed)?;
     streams.check(plan.tasks.count)?;
     first.remote().send(Instruction::Claim(plan.claim()));

@@ -76,7 +76,11 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     let syntax = Syntax::new("[OPTIONS] PROGRAM [ARGUMENTS...]", &[&allocation::OPTIONS, &OPTIONS]);
     let given = syntax.environment(VARIABLES)?.then(syntax.parse(words, Operands::EndOptions)?);
     ensure!(!given.operands.is_empty(), "No command given to execute.");
-    ensure!(given.operands[0] != ":", "heterogeneous jobs are not supported by Muster");
+    // To Slurm it starts another part of the job wherever it stands, and is never a program's argument.
+    ensure!(
+        given.operands.iter().all(|word| word != ":"),
+        "a lone `:` asks for a heterogeneous job, which is not supported by Muster"
+    );
     given.value("mpi", |kind| keyword(kind, &["none"]))?;
     let wishes = watch::Wishes::of(&given)?;
     let streams = streams::Streams::of(&given)?;

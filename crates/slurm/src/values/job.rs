@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use muster_model::{JobId, TaskArray};
 
 use super::number;
@@ -58,6 +58,8 @@ impl FromStr for JobRef {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let is_step = text.split_once('.').is_some_and(|(job, _)| Self::read(job).is_ok());
+        ensure!(!is_step, "{text} is the id of a step, which only sacct takes on Muster");
         Self::read(text).ok().with_context(|| format!("Invalid job id {text}"))
     }
 }
