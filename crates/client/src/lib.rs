@@ -43,6 +43,9 @@ pub use splice::splice;
 /// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.
 pub const SOCKET_VARIABLE: &str = "MUSTER_SOCKET";
 
+/// Among a job's variables, the umask of its tasks, in octal.
+pub const UMASK_VARIABLE: &str = "MUSTER_UMASK";
+
 /// Random bytes from the operating system, fit for secrets.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -1,6 +1,6 @@
 //! `sbatch`.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use super::*;
 
@@ -48,6 +48,18 @@ fn output_is_appended_or_parted_and_wait_gives_the_status() {
     );
     sbatch("").exits(7);
     assert_eq!(site.lines("out"), ["out a b"]);
+}
+
+#[test]
+fn a_job_and_its_steps_have_the_submitters_umask() {
+    let site = Site::with_nodes(&["n1"], "--cpus 1");
+    let script = "(umask 077; sbatch --export=NONE -o logs/out --wrap 'umask; srun -o %t.step sh -c umask')";
+    site.wrap("", script).succeeds();
+    site.job(2).succeeds();
+    assert_eq!([site.lines("logs/out"), site.lines("0.step")], [["0077"]; 2]);
+    let mode = |file| fs::metadata(site.path(file)).unwrap().permissions().mode() & 0o777;
+    assert_eq!(["logs", "logs/out", "0.step"].map(mode), [0o700, 0o600, 0o600]);
+    site.job_from(site.muster("submit --env MUSTER_UMASK=8 -- true")).ends(State::Failed);
 }
 
 #[test]

@@ -10,7 +10,10 @@ use std::{
 
 use muster_client::SOCKET_VARIABLE;
 use muster_model::{Binding, Environment, OsText, Placeholders, wire::Launch};
-use rustix::{fs::Access, io::Errno};
+use rustix::{
+    fs::{Access, Mode},
+    io::Errno,
+};
 
 use super::{
     account::Account,
@@ -20,6 +23,7 @@ use super::{
     pinning::Pinned,
     sandbox::Sandbox,
     script::Script,
+    umask::{self, Masked},
 };
 use crate::{
     os::raw::{self, Strings},
@@ -41,6 +45,7 @@ pub struct Command {
     folder: PathBuf,
     search_path: OsText,
     cores: Vec<u32>,
+    umask: Option<Mode>,
     /// Where the program was found for the last task that started.
     program: Option<CString>,
     container: Option<Container>,
@@ -59,6 +64,7 @@ impl Command {
             launch.cwd.as_ref().map_or(account.home.clone(), |cwd| account.home.join(cwd.as_os_str()));
         let mut environment = group_variables(launch, job, account, setup, &folder);
         allotment::announce(&launch.request, &binding, &mut environment);
+        let umask = umask::wanted(&environment)?;
         let Environment(variables) = environment;
         let temporary = Path::new(setup.reason_file.as_os_str()).parent().unwrap_or(&folder);
         let script = launch.script.as_ref().map(|text| Script::write(text, temporary)).transpose()?;
@@ -76,6 +82,7 @@ impl Command {
             container: Container::of(launch, &binding, script_file, account, setup)?,
             sandbox: Sandbox::of(&binding, script_file, setup)?,
             cores: binding.cores,
+            umask,
             patterns,
             _script: script,
             folder,
@@ -104,6 +111,7 @@ impl Command {
         if let Some(container) = &self.container {
             return container.spawn(&self.argv, &Vec::from_iter(envp), &self.folder, stdio);
         }
+        let _masked = self.mask();
         let program = known.map_or_else(|| self.find_program(), Ok)?;
         if let Some(sandbox) = &self.sandbox {
             return sandbox.spawn(&program, &self.argv, &Vec::from_iter(envp), &self.folder, stdio);
@@ -123,6 +131,11 @@ impl Command {
     /// Keeps this process to the task's cores, for what it starts meanwhile.
     pub fn pin(&self) -> Result<Option<Pinned>, Failure> {
         Pinned::to(&self.cores)
+    }
+
+    /// Gives this process the task's umask, likewise.
+    pub fn mask(&self) -> Option<Masked> {
+        self.umask.map(Masked::with)
     }
 
     /// All that `task` is started with, for its steps to start from.

@@ -20,6 +20,7 @@ mod streams;
 mod supervisor;
 mod time_limit;
 mod tree;
+mod umask;
 
 use std::{fs::File, io, os::fd::OwnedFd, path::Path, process::ExitCode};
 
@@ -189,7 +190,9 @@ impl Runner {
             sandbox::check_streams(launch, &placeholders)?;
         }
         let is_bare = launch.bare.is_some() || (launch.first_only == Some(true) && task.index > 0);
+        let masked = command.mask();
         let stdio = (!is_bare).then(|| streams.open(launch, &placeholders)).transpose()?;
+        drop(masked);
         let caps = self.tab.as_ref().map(|tab| Caps::here(tab, &launch.request)).transpose()?;
         let is_contained = launch.image.is_some();
         let limit = caps.as_ref().map_or(launch.request.memory, Caps::memory_limit);

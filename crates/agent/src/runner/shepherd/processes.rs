@@ -49,6 +49,7 @@ impl Processes {
     /// Starts all that can be started, and returns why the others could not.
     pub fn start(&mut self, origin: &Origin, spec: &StepSpec, pipes: &mut Pipes) -> Vec<(u32, Failure)> {
         pipes.are_complete = true;
+        let _masked = origin.command.mask();
         let prepared = origin.command.pin().and_then(|pinned| Ok((pinned, Starter::new(origin, spec)?)));
         let (_pinned, mut starter) = match prepared {
             Ok(prepared) => prepared,
