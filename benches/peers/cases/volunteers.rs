@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use muster_model::{Cpus, GroupSpec, JobSpec, Resources, Size, Span, Timestamp, wire::Hello};
 use muster_sim::{Crowd, Policy, Rig};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     muster::{Cluster, Fleet, no_op_job},
@@ -24,6 +24,8 @@ const CPUS_EACH: u32 = 4;
 /// So many tasks still wait when the timed ones have finished.
 const WAITING: u32 = 1_000_000;
 const TIMED: u32 = 200_000;
+/// What the timed ones would take at a twentieth of the target.
+const LONGEST: Duration = Duration::from_secs(400);
 /// Anderson, Korpela and Walton (2005), on three computers of that time.
 const BOINC_PER_SECOND: f64 = 273.0;
 /// The million, as jobs that each ask for one of so many amounts of memory.
@@ -35,8 +37,7 @@ const CROWD: Crowd = Crowd { owners: 100, tasks: 50_000, is_adaptive: false, see
 fn job(tasks: u32, memory: Option<Size>) -> JobSpec {
     let mut spec = no_op_job();
     let group = &mut spec.groups.0[0].1;
-    let verify = Some(Box::default());
-    *group = GroupSpec { count: Some(tasks), memory, volunteers: Some(true), verify, ..group.clone() };
+    *group = GroupSpec { count: Some(tasks), memory, volunteers: Some(true), ..group.clone() };
     spec
 }
 
@@ -63,10 +64,11 @@ async fn rate() -> Result<Series> {
             let tasks = cluster.client.job(id).await?.summary.tasks;
             ensure!(tasks.failed == 0 && tasks.pending >= WAITING.into(), "the tasks are {tasks:?}");
             if tasks.succeeded >= TIMED.into() {
-                return Ok(2.0 * tasks.succeeded as f64 / start.elapsed().as_secs_f64());
+                return anyhow::Ok(2.0 * tasks.succeeded as f64 / start.elapsed().as_secs_f64());
             }
         }
     };
+    let measure = async { timeout(LONGEST, measure).await.context("dispatch has stalled")? };
     let mut rate = Series::new("Muster", PerSecond);
     rate.record(fleet.during(measure).await?);
     Ok(rate)

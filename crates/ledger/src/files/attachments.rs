@@ -5,7 +5,7 @@ use muster_model::{
     files::{Attachment, Bundle, Space},
 };
 
-use crate::{Job, Ledger, Phase, lane::Held};
+use crate::{Job, Ledger, Node, Phase, lane::Held};
 
 /// Names one attachment among an attempt's or a job's, and orders them: the number of the group that
 /// made it, or none for an upload, and then the task's position or the upload's place.
@@ -104,9 +104,9 @@ impl Ledger {
     }
 
     /// Whether a node has lately been given the inputs that all of a group's tasks share.
-    pub fn holds_inputs(&self, node: NodeId, group: GroupId) -> bool {
-        let shared = self.job(group.job).and_then(|job| job.shared_inputs(group.number));
-        shared.zip(self.node(node)).is_some_and(|(bundle, node)| node.cached.contains(&bundle))
+    pub fn holds_inputs(&self, node: &Node, group: GroupId) -> bool {
+        let shared = || self.job(group.job)?.shared_inputs(group.number);
+        !node.cached.is_empty() && shared().is_some_and(|bundle| node.cached.contains(&bundle))
     }
 
     /// What an attempt gets apart from the outputs of other groups. The list is the same at every call.

@@ -60,9 +60,17 @@ impl<'a> Intake<'a> {
         let mut intake =
             Self { id, node, room, ledger, record, now, tickets: 0, backlog: 0.0, disk: 0, started };
         for lane in node.lanes.values().filter(|_| id.is_host()) {
+            // A buffer is mostly long runs of one group, whose tasks differ in length only by their app's version.
+            let mut last = None;
             for held in lane.open() {
+                if let Some((_, length)) = last.filter(|&(group, _)| group == held.group) {
+                    intake.count(&lane.each, length);
+                    continue;
+                }
                 let Some(job) = ledger.job(held.group.job) else { continue };
-                let length = intake.length(job, held.group.number, ledger.version_of(job, held));
+                let version = ledger.version_of(job, held);
+                let length = intake.length(job, held.group.number, version);
+                last = version.is_none().then_some((held.group, length));
                 intake.count(&lane.each, length);
             }
         }

@@ -365,6 +365,11 @@ impl Job {
         let count = positions.len() as u32;
         let old = self.groups[group as usize].tasks.set(positions, state);
         self.tally.shift(old.phase, state.phase, count);
+        self.touch(group);
+    }
+
+    /// Has a group's place in line looked at again.
+    fn touch(&mut self, group: u32) {
         if self.touched.last() != Some(&group) {
             self.touched.push(group);
         }

@@ -142,7 +142,7 @@ impl Job {
         if before.counts() != after.counts() {
             let counts = trials.wanting.entry(task.group).or_default();
             *counts = [0, 1].map(|kind| counts[kind] + after.counts()[kind] - before.counts()[kind]);
-            self.touched.push(task.group);
+            self.touch(task.group);
         }
         if before != after {
             stock.set_trial(self, task, before, false);

@@ -131,7 +131,7 @@ impl Dish<'_> {
             _ if offer.place.version.is_some_and(|version| version.build.beta) => Course::Beta,
             Need::Hard => Course::Hard,
             _ if self.is_overlooked => Course::Hard,
-            _ if ledger.holds_inputs(intake.id, offer.group) => Course::Local,
+            _ if ledger.holds_inputs(intake.node, offer.group) => Course::Local,
             _ => Course::Rest,
         }
     }

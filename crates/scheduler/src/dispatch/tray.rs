@@ -61,14 +61,16 @@ impl<'a> Tray<'a> {
         ledger: &'a Ledger,
         intake: &Intake<'a>,
     ) -> Result<Offer<'a>, Option<Misfit<'a>>> {
+        if self.is_empty() {
+            return Err(None);
+        }
+        // First, so that nothing is unpacked of a class that the node could never run.
+        intake.fit_ever(self.class)?;
         let (group, want, source) = match self.find_in_flight(intake) {
             Ok(found) => found,
             Err((misfit, lead)) => match self.find_fresh(ledger, intake) {
                 Some((at, group)) if lead < limits::LEAD => (group, Want::ANY, Source::Fresh(at)),
-                fresh => {
-                    let misfit = fresh.map(|_| Misfit::Ahead).or(misfit);
-                    return Err(misfit.map(|misfit| intake.fit_ever(self.class).err().unwrap_or(misfit)));
-                }
+                fresh => return Err(fresh.map(|_| Misfit::Ahead).or(misfit)),
             },
         };
         Ok(Offer { group, need: want.need, place: intake.fit(group, self.class, want)?, source })
@@ -118,7 +120,7 @@ impl<'a> Tray<'a> {
     fn find_fresh(&mut self, ledger: &Ledger, intake: &Intake<'_>) -> Option<(usize, GroupId)> {
         let fresh = |&group: &GroupId| Some((group, ledger.job(group.job)?.fresh(group.number)));
         self.groups.extend(self.later.by_ref().take(GROUPS_AT_ONCE - self.groups.len()).filter_map(fresh));
-        let is_local = |&(group, _): &(GroupId, u32)| ledger.holds_inputs(intake.id, group);
+        let is_local = |&(group, _): &(GroupId, u32)| ledger.holds_inputs(intake.node, group);
         let at =
             (self.groups.len() > 1).then(|| self.groups.iter().position(is_local)).flatten().unwrap_or(0);
         Some((at, self.groups.get(at)?.0))
