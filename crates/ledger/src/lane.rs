@@ -200,9 +200,17 @@ impl Lane {
         self.queue.back().is_some_and(|last| last.tickets.end() > self.recalled_below)
     }
 
-    /// Whether `ticket` is one of its own that has been asked for back.
+    /// Whether `ticket`, which is one of its own, has been asked for back.
     pub(crate) fn has_recalled(&self, ticket: Ticket) -> bool {
-        ticket < self.recalled_below && self.open().any(|held| held.tickets.contains(ticket))
+        ticket < self.recalled_below
+    }
+
+    /// What [`Self::take`] would take.
+    pub(crate) fn find(&self, tickets: Tickets) -> Option<Held> {
+        let queued = self.queue.get(self.queue.partition_point(|held| held.tickets.end() <= tickets.first));
+        let running = self.running.get(self.running.partition_point(|it| it.ticket() < tickets.first));
+        let mut nearest = queued.into_iter().chain(running.map(|running| &running.held));
+        nearest.find_map(|held| held.within(tickets.first, tickets.end()))
     }
 
     /// Every open ticket, in order.

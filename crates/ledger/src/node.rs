@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Tenure, Ticket, UserId, VolunteerId, api::NodeState,
-    files::Bundle, wire::Hello,
+    Digest, JobId, LaneId, RACK_LABEL, Resources, Span, Tenure, Ticket, Tickets, UserId, VolunteerId,
+    api::NodeState, files::Bundle, wire::Hello,
 };
 
 use crate::{Health, Lane, Quarantine, Room, Running, lane::Held};
@@ -152,6 +152,11 @@ impl Node {
     /// The job that `ticket` is for, if the ticket is open here.
     pub fn job_of(&self, ticket: Ticket) -> Option<JobId> {
         self.open().find(|held| held.tickets.contains(ticket)).map(|held| held.group.job)
+    }
+
+    /// Whether any of `tickets` is open here.
+    pub fn has_any(&self, tickets: Tickets) -> bool {
+        self.lanes.values().any(|lane| lane.find(tickets).is_some())
     }
 
     /// How many tickets it holds.

@@ -38,7 +38,11 @@ impl Conduct {
         ending.stdout = Some(Extent { segment: 0, offset: 0, length: bytes.len() as u64 });
         let bundle =
             Bundle { space: ledger.open_attempt(node, result.ticket)?.space(), root: Checksum::of(&bytes) };
-        let findings = Some(Findings { digest: Digest::of(&bytes), ..Findings::NOTHING });
+        let findings = Some(Findings {
+            digest: Digest::of(&bytes),
+            is_complete: true,
+            stdout_bytes: bytes.len() as u64,
+        });
         Some(Command::Store(Upload { bundle, holders: Vec::new(), sender: Some(node), findings }.into()))
     }
 }

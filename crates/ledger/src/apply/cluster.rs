@@ -91,6 +91,8 @@ impl Ledger {
         // The files are wherever the restore has put them, which the new leader finds out.
         self.state.files.keep_holders(|_| false);
 
+        // What hosts lose here is no fault of theirs.
+        let trust = self.state.trust.clone();
         for node in self.all_nodes().map(|(id, _)| id).collect::<Vec<_>>() {
             self.dismiss(
                 node,
@@ -99,6 +101,7 @@ impl Ledger {
                 effects,
             );
         }
+        self.state.trust = trust;
         for job in self.jobs(..).map(|job| job.id).collect::<Vec<_>>() {
             self.set_held(job, Some(Hold::Restore), effects);
         }

@@ -32,15 +32,14 @@ impl Ledger {
         let Dispatch { node, group, draw, .. } = proposal;
         let Some(orders) = self.check_dispatch(&proposal).filter(|orders| !orders.is_empty()) else { return };
         let one_in = self.track_record(node).checked_one_in();
-        let draw = draw.filter(|_| self.state.jobs[&group.job].may_trust(group.number));
+        let draw = draw.filter(|_| one_in > 1 && self.state.jobs[&group.job].may_trust(group.number));
         if !node.is_host() {
             self.note_service(&orders[0].class, group);
         }
         self.change_node(node, effects, |change| {
             for order in orders {
-                let is_trusted =
-                    |position| draw.is_some_and(|it| !lot(it, position).is_multiple_of(one_in.into()));
-                change.grant_replica(group, order, is_trusted);
+                let is_drawn = |position| Some(lot(draw?, position).is_multiple_of(one_in.into()));
+                change.grant_replica(group, order, is_drawn);
             }
         });
     }
@@ -114,7 +113,8 @@ fn wanted(job: &Job, group: u32, pick: &Pick) -> (Class, Vec<Wanted>) {
 }
 
 impl NodeChange<'_> {
-    fn grant_replica(&mut self, group: GroupId, order: Order, is_trusted: impl Fn(u32) -> bool) {
+    /// If the node is trusted, `is_drawn` says whether a task is checked all the same.
+    fn grant_replica(&mut self, group: GroupId, order: Order, is_drawn: impl Fn(u32) -> Option<bool>) {
         let Order { position, class, is_buffered, run } = order;
         let (task, earlier) = match position {
             Some(position) => (TaskId { group: group.number, position }, None),
@@ -128,7 +128,8 @@ impl NodeChange<'_> {
         self.job(group.job);
         let job = self.jobs.get_mut(&group.job).expect("it was rechecked");
         let attempt = job.revise_trial(task, &mut self.indexes.stock, |trial, _| {
-            trial.is_alone = earlier.is_some() && is_trusted(task.position);
+            let is_drawn = earlier.and_then(|_| is_drawn(task.position));
+            (trial.is_alone, trial.is_drawn) = (is_drawn.is_some(), is_drawn == Some(true));
             trial.numbered = earlier.unwrap_or(trial.numbered).saturating_add(1);
             trial.runs.push(Run { number: trial.numbered, ticket, ..run });
             trial.numbered

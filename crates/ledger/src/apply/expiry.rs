@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use muster_model::{AttemptState, Ending, GroupId, JobId, Span, Ticket, Tickets};
+use muster_model::{AttemptState, Ending, GroupId, JobId, Span, Tickets};
 
 use super::tickets::NodeChange;
 use crate::{
     Effects, Halt, Intake, Ledger, Need, Presence, TaskAt, TaskId, Want,
     job::Blame,
-    lane::{Held, Taken},
+    lane::Taken,
     trial::{Outcome, Retry, Stage, Trial},
     trust::Deed,
 };
@@ -105,14 +105,14 @@ impl Ledger {
 }
 
 impl NodeChange<'_> {
-    /// Whether a host had cause to give an open ticket back.
-    pub fn was_asked_for(&self, ticket: Ticket) -> bool {
-        let held = self.node.open().find(|held| held.tickets.contains(ticket));
-        let is_decided =
-            |held: Held| self.jobs[&held.group.job].trial(held.task()).is_some_and(|it| it.outcome.is_some());
-        self.node.is_leaving()
-            || held.is_some_and(is_decided)
-            || self.node.lanes.values().any(|lane| lane.has_recalled(ticket))
+    /// Whether a host had cause to give back the next open ticket among `tickets`. That it is leaving is
+    /// none, as it has only its own word for that.
+    pub fn was_asked_for(&self, tickets: Tickets) -> bool {
+        let next = self.node.lanes.values().find_map(|lane| Some((lane, lane.find(tickets)?)));
+        next.is_some_and(|(lane, held)| {
+            let trial = self.jobs[&held.group.job].trial(held.task());
+            lane.has_recalled(held.tickets.first) || trial.is_some_and(|trial| trial.outcome.is_some())
+        })
     }
 
     /// A host has given a ticket back unasked. If that were free, cheats could pick the tasks that they share.

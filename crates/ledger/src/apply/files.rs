@@ -96,10 +96,10 @@ impl NodeChange<'_> {
         let is_silent = spec.outputs().is_empty() && !(spec.sends_streams() && ending.stdout.is_some());
         let space = Space::Attempt(held.group, held.position, held.tickets.first);
         let findings = self.files.conclude(space, held.attempt).or(is_silent.then_some(Findings::NOTHING));
-        if let Some(Findings { stdout_bytes: length @ 1.., .. }) = findings {
-            // Or a host could send the right output, and have only the start of it shown.
-            ending.stdout =
-                Some(Extent { length, ..ending.stdout.unwrap_or(Extent { segment: 0, offset: 0, length }) });
+        if let Some(Findings { stdout_bytes: length, .. }) = findings.filter(|_| spec.sends_streams()) {
+            // Or a host could send the right output, and have only the start of it shown, or more sought.
+            let claimed = ending.stdout.unwrap_or(Extent { segment: 0, offset: 0, length });
+            ending.stdout = (length > 0).then_some(Extent { length, ..claimed });
         }
         if ending.state == AttemptState::Succeeded && !findings.is_some_and(|it| it.is_complete) {
             let failed = Ending { state: AttemptState::Failed, ..ending };

@@ -12,7 +12,10 @@ impl Ledger {
         if node.is_leaving() {
             let open = Vec::from_iter(node.open().map(|held| held.tickets));
             effects.orders.extend((!open.is_empty()).then_some((id, Order::Stop(open, StopReason::Evicted))));
-        } else if let Tenure::For(left) = tenure {
+        } else if let Tenure::For(left) = tenure
+            // A volunteer could have its buffer asked for back at will.
+            && !id.is_host()
+        {
             self.recall(id, |_, lane: &Lane| lane.class.stay > left, effects);
         }
     }

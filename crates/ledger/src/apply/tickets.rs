@@ -125,8 +125,9 @@ impl Ledger {
     ) {
         self.change_node(id, effects, |change| {
             for &tickets in returned {
-                let is_unasked = id.is_host() && !change.was_asked_for(tickets.first);
-                while let Some(taken) = change.take(tickets) {
+                loop {
+                    let is_unasked = id.is_host() && !change.was_asked_for(tickets);
+                    let Some(taken) = change.take(tickets) else { break };
                     match is_unasked {
                         true => change.abandon(taken),
                         false => change.give_back(taken),

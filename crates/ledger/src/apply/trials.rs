@@ -39,10 +39,6 @@ impl Ledger {
         if run.node.is_host() {
             self.doubt(&mut attempt, &run, group);
         }
-        // `logs` shows as much of standard output as the host says there is, so hosts must agree on that too.
-        let counts_stdout = self.state.jobs[&group.job].group_spec(group.number).outputs().is_empty();
-        let length = attempt.ending.stdout.filter(|_| counts_stdout).map(|extent| extent.length);
-        let digest = digest.map(|digest| Digest::of(&muster_model::codec::encode(&(digest, length))));
         let stage = stage_after(&run, &attempt.ending, blame, digest);
         self.note_attempt(taken, &run, &attempt, stage);
         let verdict = match stage {
@@ -57,7 +53,7 @@ impl Ledger {
         let retry = self.retry_for(group).filter(|_| has_let_down && run.compares.is_none());
         let is_still_trusted = self.track_record(run.node).checked_one_in() > 1;
         self.try_task((group, position), Some(&mut attempt), effects, |trial, _| {
-            trial.is_alone &= is_still_trusted;
+            trial.is_alone &= is_still_trusted && !trial.is_drawn;
             trial.retry = retry.or(trial.retry);
             match stage {
                 Some(stage) => trial.run_mut(number).into_iter().for_each(|run| run.stage = stage),
@@ -142,6 +138,9 @@ impl Ledger {
         let Some(job) = self.state.jobs.get_mut(&group.job) else { return Vec::new() };
         let (it, has_disagreed) =
             job.revise_trial(task, &mut self.indexes.stock, |trial, rules| weigh(trial, rules, change));
+        // Verdicts go first: a result that catches a cheat must not complete a group that is full of its lies.
+        it.judged.iter().for_each(|result| self.note_verdict(at, result, &it, effects));
+        let job = self.state.jobs.get_mut(&group.job).expect("no verdict finishes a job");
         match it.outcome {
             Some(Outcome::Accepted(number)) => {
                 job.accept(task);
@@ -167,7 +166,6 @@ impl Ledger {
         for &(node, ticket) in &it.spare {
             effects.orders.push((node, Order::Recall(vec![Tickets::one(ticket)])));
         }
-        it.judged.iter().for_each(|result| self.note_verdict(at, result, &it, effects));
         it.dismissed
     }
 

@@ -37,6 +37,8 @@ impl Ledger {
         if self.state.nodes.contains_key(&result.node) {
             self.state.trust.note(result.node, result.party, deed, self.state.time);
             effects.changed_nodes.extend(Some(result.node).filter(|node| node.is_host()));
+        } else {
+            self.state.trust.count_for(result.party, deed);
         }
         if deed == Deed::Invalid {
             self.recheck(result.node, result.party, effects);

@@ -47,7 +47,7 @@ pub(crate) struct Trial {
     /// How many replicas disagreement has added to those of the rules.
     #[n(2)]
     pub added: u16,
-    /// Whether its one replica is with a trusted host, and was not drawn to be checked.
+    /// Whether its one replica is with a trusted host, and no other is wanted so far.
     #[n(3)]
     pub is_alone: bool,
     /// Present once a replica has let it down.
@@ -58,6 +58,9 @@ pub(crate) struct Trial {
     /// Whether nobody is left to care for further verdicts.
     #[n(6)]
     pub is_dismissed: bool,
+    /// Whether it is drawn to be checked. That shows only once its first result is in, or the host might tell.
+    #[n(7)]
+    pub is_drawn: bool,
 }
 
 /// Who may have the next replica of a task that has been let down.

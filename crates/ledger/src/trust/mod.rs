@@ -53,8 +53,15 @@ impl Trust {
         let before = record.is_reliable();
         record.note(deed, now);
         let after = record.is_reliable();
-        if let Party::Volunteer(owner) = party {
+        if node.is_host() {
             self.reliable_hosts = self.reliable_hosts + u32::from(after) - u32::from(before);
+        }
+        self.count_for(party, deed);
+    }
+
+    /// Enters a deed into its owner's tally alone, which outlasts their hosts.
+    pub fn count_for(&mut self, party: Party, deed: Deed) {
+        if let Party::Volunteer(owner) = party {
             deed.count_in(&mut self.volunteers[owner.0 as usize].tally);
         }
     }
