@@ -1,6 +1,6 @@
 //! What the leader does with agents' messages, and what it sends them.
 
-use muster_ledger::{Command, Presence, Registration, Reply};
+use muster_ledger::{Command, Node, Presence, Registration, Reply};
 use muster_link::leader::Session;
 use muster_model::{
     Digest, NodeId, Order,
@@ -17,6 +17,11 @@ const KINDS_EXPLAINED: usize = 16;
 impl<H: Host> Leader<H> {
     /// The agent that holds `token` has connected.
     pub fn on_hello(&mut self, token: Digest, hello: Hello, newcomer: H::Newcomer) {
+        let known = self.host.ledger().node_with_token(&token).filter(|node| node.is_host());
+        if known.is_some_and(|node| !self.chatter.spend(node, 1 + hello.devices.len(), self.host.uptime())) {
+            let reason = "this host has said too much in too short a time".into();
+            return self.host.refuse(newcomer, Refusal { reason, permanent: false });
+        }
         if let Some(node) = self.returning_node(&token, &hello) {
             // Nothing from its old connection may be logged after this: a ticket returned there
             // would be granted anew, while the welcome told the agent to run it.
@@ -27,8 +32,12 @@ impl<H: Host> Leader<H> {
     }
 
     /// A welcomed agent has said something.
-    pub fn on_message(&mut self, id: LinkId, message: ToLeader) {
+    pub fn on_message(&mut self, id: LinkId, mut message: ToLeader) {
         let Some(link) = self.links.current(id) else { return };
+        let allows = |node: &Node| self.chatter.allows((id.node, node), &mut message, self.host.uptime());
+        if id.node.is_host() && !self.host.ledger().node(id.node).is_none_or(allows) {
+            return self.disconnect(id.node);
+        }
         self.liveness.heard(id.node, self.host.uptime());
         match message {
             ToLeader::Report(mut report) => {

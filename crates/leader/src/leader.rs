@@ -8,7 +8,7 @@ use muster_model::{NodeId, Span, api::Problem, wire::Uptime};
 
 use muster_scheduler::{Policy, QuarantineRules, Scheduler};
 
-use crate::{Host, LinkId, Outcome, links::Links};
+use crate::{Host, LinkId, Outcome, chatter::Chatter, links::Links};
 
 /// How often to call [`Leader::do_chores`].
 pub const CHORES_INTERVAL: Span = Span::millis(250);
@@ -38,6 +38,7 @@ pub struct Leader<H: Host> {
     pub(crate) rules: Rules,
     pub(crate) links: Links<H::Connection>,
     pub(crate) liveness: Liveness,
+    pub(crate) chatter: Chatter,
     /// The nodes whose loss is logged and not yet applied, oldest first.
     pub(crate) being_lost: VecDeque<NodeId>,
     /// One for each command that is logged and not yet applied, oldest first.
@@ -73,6 +74,7 @@ impl<H: Host> Leader<H> {
             rules,
             links: Links::new(),
             liveness: Liveness::default(),
+            chatter: Chatter::default(),
             being_lost: VecDeque::new(),
             purposes: VecDeque::new(),
             scheduler: None,
@@ -125,6 +127,7 @@ impl<H: Host> Leader<H> {
             self.liveness.pardon_all(now);
             return;
         }
+        self.chatter.forget_paid(now);
         while let Some(node) = self.liveness.pop_lost(now, self.rules.node_timeout) {
             self.lose(node);
         }

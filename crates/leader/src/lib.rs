@@ -5,6 +5,7 @@
 //! connections only through its [`Host`], so the server and the simulation run the same rules.
 
 mod agents;
+mod chatter;
 mod host;
 mod leader;
 mod links;

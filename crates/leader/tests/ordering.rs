@@ -5,9 +5,9 @@ use std::{collections::VecDeque, ops::Deref};
 use muster_leader::{CHORES_INTERVAL, Host, Leader, LinkId, Outcome, Rules};
 use muster_ledger::{Command, Guest, Ledger, Reply, Retention};
 use muster_model::{
-    Digest, Environment, Span, Timestamp, UserId,
+    AttemptState, Digest, Ending, Environment, Span, Ticket, Timestamp, UserId, Wishes,
     api::Problem,
-    wire::{Hello, Refusal, Report, ToAgent, ToLeader, Uptime},
+    wire::{Finished, Hello, Refusal, Report, ToAgent, ToLeader, Uptime},
 };
 
 const TOKEN: Digest = Digest([1; 16]);
@@ -158,4 +158,33 @@ fn a_node_gets_no_pong_once_its_loss_is_logged() {
     pass_time(&mut leader, TIMEOUT);
     leader.on_message(leader.host.link.unwrap(), ToLeader::Ping(Uptime(0)));
     assert_eq!(apply(&mut leader), []);
+}
+
+#[test]
+fn a_volunteer_cannot_fill_the_log() {
+    let (mut leader, pass, token) = (leader(), Digest([4; 16]), Digest([5; 16]));
+    let guest = Guest::Volunteer("ada".into());
+    leader.commit(&Command::Invite { issuer: UserId(0), pass, guest, lifetime: TIMEOUT }, ());
+    leader.commit(&Command::Redeem { pass, token }, ());
+    let wishes = Some(Wishes { volunteer: true, ..Wishes::default() }.into());
+    let hello = Hello { name: "host".into(), journal: 1, wishes, ..Hello::default() };
+    leader.on_hello(token, hello.clone(), ());
+    apply(&mut leader);
+
+    let result =
+        Finished { ticket: Ticket(1), started: Uptime(0), ending: Ending::bare(AttemptState::Failed) };
+    for number in 1..5_000 {
+        let report = Report { number, sent: Uptime(0), finished: vec![result.clone()], returned: Vec::new() };
+        leader.on_message(leader.host.link.unwrap(), ToLeader::Report(report));
+    }
+    let (last, reports) = leader.host.unapplied.make_contiguous().split_last().unwrap();
+    assert!(matches!(last, Command::Disconnect(_)) && reports.len() == 1_200);
+    assert!(reports.iter().all(|it| matches!(it, Command::Report { finished, .. } if finished.is_empty())));
+    apply(&mut leader);
+
+    leader.on_hello(token, hello.clone(), ());
+    assert!(matches!(apply(&mut leader)[..], [ToAgent::Refused(Refusal { permanent: false, .. })]));
+    pass_time(&mut leader, Span(0));
+    leader.on_hello(token, hello, ());
+    assert!(matches!(apply(&mut leader)[..], [ToAgent::Welcome(_), ..]));
 }
