@@ -29,7 +29,7 @@ pub enum ClusterEvent {
     Commit(TermId),
     CatchUp(usize),
     Restart(usize),
-    Term(TermId, TermEvent),
+    Term(TermId, Box<TermEvent>),
 }
 
 pub struct Cluster {
@@ -68,7 +68,7 @@ impl Cluster {
             ClusterEvent::Commit(term) => self.log.commit_next(term, world),
             ClusterEvent::CatchUp(number) => self.catch_up(number, world),
             ClusterEvent::Restart(number) => self.restart(number, world),
-            ClusterEvent::Term(id, event) => self.pass_to_term(id, event, world),
+            ClusterEvent::Term(id, event) => self.pass_to_term(id, *event, world),
         }
         self.plan_catch_ups(world);
     }

@@ -65,7 +65,7 @@ pub struct Term {
 
 impl TermId {
     pub fn event(self, event: TermEvent) -> Event {
-        Event::Cluster(ClusterEvent::Term(self, event))
+        Event::Cluster(ClusterEvent::Term(self, event.into()))
     }
 }
 
