@@ -209,7 +209,7 @@ enum Command {
     /// Publish, list, show or remove apps, of which each node runs the version that suits it best
     #[command(subcommand, after_help = examples![
         "muster app publish fold -- ./fold",
-        "muster submit --app fold --volunteers --quorum 2 --count 1000",
+        "muster submit --app fold --volunteers --count 1000",
     ])]
     App(apps::AppCommand),
     /// Show, drain, resume or remove a node

@@ -114,11 +114,11 @@ pub struct GroupFlags {
     /// Let volunteers' hosts take the tasks
     #[arg(long)]
     volunteers: bool,
-    /// Accept a result only once this many agree, each from another volunteer or node
+    /// Accept a result only once this many agree, each from another volunteer or node [default with --volunteers or --adaptive: 2]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     quorum: Option<u16>,
     /// Only spot-check the hosts that have earned trust
-    #[arg(long, requires = "quorum")]
+    #[arg(long)]
     adaptive: bool,
     /// How long a task takes on a typical core
     #[arg(long, value_name = "DURATION")]
@@ -265,9 +265,8 @@ impl GroupFlags {
             app: self.app,
             args,
             volunteers: self.volunteers.then_some(true),
-            verify: self
-                .quorum
-                .map(|it| VerifySpec { quorum: Some(it), adaptive, ..VerifySpec::default() }.into()),
+            verify: (self.quorum.is_some() || self.adaptive)
+                .then(|| VerifySpec { quorum: self.quorum, adaptive, ..VerifySpec::default() }.into()),
             estimate: self.estimate,
             report_within: self.report_within,
             array,

@@ -41,15 +41,7 @@ pub struct JobArgs {
 impl JobArgs {
     /// The job, complete with the submitter's folder and environment.
     pub fn into_spec(self) -> Result<JobSpec, BadInput> {
-        let spec = self.into_spec_of(&Submitter::this_process())?;
-        if let Some((name, _)) =
-            spec.groups.0.iter().find(|(_, it)| it.is_for_volunteers() && it.verify.is_none())
-        {
-            crate::show::note(format_args!(
-                "warning: group {name} takes any one volunteer's word for a result; `verify` or --quorum checks it"
-            ));
-        }
-        Ok(spec)
+        self.into_spec_of(&Submitter::this_process())
     }
 
     /// The same for a `submitter` that may be another process.

@@ -57,7 +57,6 @@ fn one_host_lies_and_one_vanishes_through_a_failover() {
         outputs = ["square"]
         volunteers = true
         report_within = "8s"
-        verify = {}
         "#,
     );
     until("the liar has answered", || verdicts_on("liar", &job.attempts()).len() == 4);
@@ -82,18 +81,31 @@ fn a_host_gets_only_marked_work_and_nothing_of_the_submitter() {
     let mut cluster = Cluster::without_nodes("");
     cluster.add_host("ada", "");
     let unmarked = cluster.submit("", "true");
-    let submit = cluster.muster("submit --volunteers --env GIVEN=yes").env("PRIVATE", "secret");
+    let submit = cluster.muster("submit --volunteers --quorum 1 --env GIVEN=yes").env("PRIVATE", "secret");
     let job = cluster.job_from(submit.script("env"));
     let seen = job.succeeds().logs();
     assert_contains(&seen, "GIVEN=yes");
     assert!(!seen.contains("secret") && !seen.contains(cluster.path("").to_str().unwrap()), "{seen}");
-    assert_eq!((unmarked.state(), job.only_attempt().verdict), (State::Pending, None));
+    assert_eq!((unmarked.state(), job.only_attempt().verdict), (State::Pending, Some(Verdict::Trusted)));
 
-    let entered = cluster.submit("--volunteers", "sleep 600").muster("exec --wait");
+    let entered = cluster.submit("--volunteers --quorum 1", "sleep 600").muster("exec --wait");
     entered.script("true").fails(1, "takes no steps");
 
     let token = fs::read_to_string(cluster.agent("ada").data.join("muster.token")).unwrap();
     cluster.muster("jobs").env("MUSTER_TOKEN", token.trim()).fails(1, "only a user may");
+}
+
+#[test]
+fn by_default_no_volunteer_is_taken_at_their_word() {
+    let mut cluster = Cluster::without_nodes("");
+    cluster.add_host("ada", "");
+    let jobs = ["--volunteers", "--volunteers --adaptive"].map(|flags| cluster.submit(flags, "echo yes"));
+    until("one has answered", || jobs[0].attempts().iter().any(|attempt| attempt.exit_code == Some(0)));
+    assert_contains(&jobs[0].why().reason, "a quorum needs results from 2 different owners");
+    cluster.add_host("bo", "");
+    for job in &jobs {
+        assert_eq!(verdicts_on("ada", &job.succeeds().attempts()), [Verdict::Valid]);
+    }
 }
 
 #[test]
@@ -106,7 +118,7 @@ fn a_host_works_through_its_buffer_while_the_cluster_is_away() {
     let (place, count) = (meeting.path().display(), || fs::read_dir(&meeting).unwrap().count());
     let script =
         format!("touch {place}/$MUSTER_TASK; until [ -e {place}/go ]; do sleep 0.1; done; echo done");
-    let job = cluster.submit("--volunteers --count 3 --estimate 1m", &script);
+    let job = cluster.submit("--volunteers --quorum 1 --count 3 --estimate 1m", &script);
     until("it holds all three, and runs one", || cluster.host("ada").tasks == 3 && count() == 1);
     let data = cluster.agent("ada").data.clone();
     let is_laid_out =
@@ -135,7 +147,9 @@ fn each_host_runs_its_version_of_the_apps_that_its_owner_chose_or_is_told_why_no
     cluster.muster("submit --app unknown").fails(2, "there is no app");
 
     cluster.add_host("choosy", "--app other");
-    let submit = |cluster: &Cluster| cluster.job_from(cluster.muster("submit --volunteers --app fold -- 7"));
+    let submit = |cluster: &Cluster| {
+        cluster.job_from(cluster.muster("submit --volunteers --quorum 1 --app fold -- 7"))
+    };
     let first = submit(&cluster);
     assert_contains(&cluster.muster("why --node choosy").json::<NodeWhy>().reason, "not chosen the app fold");
     until("its log says so", || cluster.agent("choosy").log().contains("not chosen the app fold"));

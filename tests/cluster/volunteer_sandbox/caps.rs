@@ -46,7 +46,7 @@ fn no_task_fills_more_than_the_disk_that_it_was_given() {
         "exec 3> a 4> b; rm a b; head -c 6M /dev/zero >&3; head -c 6M /dev/zero >&4; sleep 600",
     ] {
         let Some((cluster, _agent)) = with_volunteer("--disk 10M") else { return };
-        let attempt = first_ending(&cluster.submit("--volunteers", script));
+        let attempt = first_ending(&cluster.submit("--volunteers --quorum 1", script));
         assert_eq!(attempt.state, AttemptState::Failed, "{script}");
         assert_contains(&attempt.message.unwrap(), "out of disk");
     }
@@ -69,11 +69,11 @@ fn inputs_and_their_cache_keep_to_the_disk_that_was_lent() {
     let Some((cluster, agent)) = with_volunteer("--disk 1M") else { return };
     for byte in 0..4 {
         cluster.write("in", vec![byte; 400_000]);
-        cluster.submit("--volunteers --input in", "true").succeeds();
+        cluster.submit("--volunteers --quorum 1 --input in", "true").succeeds();
     }
     assert!((400_000..1 << 20).contains(&bytes_under(&agent.data.join("cache"))));
 
     cluster.write("in", vec![0; 2 << 20]);
-    let attempt = first_ending(&cluster.submit("--volunteers --input in", "true"));
+    let attempt = first_ending(&cluster.submit("--volunteers --quorum 1 --input in", "true"));
     assert_contains(&attempt.message.unwrap(), "they hold more than the 1 MiB of disk");
 }

@@ -69,7 +69,10 @@ fn once_connected(mut agent: Daemon) -> Option<Daemon> {
 
 fn python(cluster: &Cluster, flags: &str, program: &str, argument: &str) -> Job {
     cluster.job_from(
-        cluster.muster("submit --volunteers").words(flags).args(["--", PYTHON, "-c", program, argument]),
+        cluster
+            .muster("submit --volunteers --quorum 1")
+            .words(flags)
+            .args(["--", PYTHON, "-c", program, argument]),
     )
 }
 
@@ -102,7 +105,7 @@ fn reached(flags: &str) -> Option<Vec<String>> {
         unprivileged(cluster.sandbox.launcher().program(cluster.sandbox.copy_binary())).under(leaky);
     let flags = format!("--cpus 2 --resource widget=[{}] {flags}", device.display());
     let mut agent = once_connected(volunteer(&cluster, launcher, &data, &flags))?;
-    cluster.submit("--volunteers", "touch work; sleep 600");
+    cluster.submit("--volunteers --quorum 1", "touch work; sleep 600");
     let things = json!({
         "tcp": tcp.local_addr().unwrap().port(), "udp": udp.local_addr().unwrap().port(), "unix": unix,
         "datagram": datagram, "letter": letter, "device": device, "terminal": terminal, "sibling": folder_with(&cluster, "work"),
@@ -111,7 +114,8 @@ fn reached(flags: &str) -> Option<Vec<String>> {
     let job = python(&cluster, "", include_str!("reach.py"), &things.to_string());
     let reached = job.succeeds().logs().lines().map(String::from).collect();
 
-    let granted = cluster.submit("--volunteers --resource widget=1", "cat $MUSTER_RESOURCE_WIDGET");
+    let granted =
+        cluster.submit("--volunteers --quorum 1 --resource widget=1", "cat $MUSTER_RESOURCE_WIDGET");
     assert_eq!(granted.succeeds().logs(), "private");
     Some(reached)
 }
@@ -132,10 +136,11 @@ fn ordinary_programs_work_each_in_a_new_runner_and_never_as_root() {
     let job = python(&cluster, "", include_str!("ordinary.py"), "");
     job.muster("wait").succeeds();
     assert_eq!(job.logs(), "fine\n");
-    let runners = cluster.submit("--volunteers --count 3", "echo $PPID").succeeds().logs();
+    let runners = cluster.submit("--volunteers --quorum 1 --count 3", "echo $PPID").succeeds().logs();
     assert_eq!(std::collections::BTreeSet::from_iter(runners.lines()).len(), 3);
 
-    let missing = cluster.job_from(cluster.muster("submit --volunteers -- /usr/bin/no-such-program"));
+    let missing =
+        cluster.job_from(cluster.muster("submit --volunteers --quorum 1 -- /usr/bin/no-such-program"));
     until("it has failed", || missing.attempts().first().is_some_and(|it| it.exit_code == Some(127)));
 }
 
@@ -154,7 +159,8 @@ fn a_data_folder_among_the_systems_files_stays_out_of_sight() {
     let Some(_agent) = once_connected(volunteer(&cluster, launcher, "/opt/muster".as_ref(), "")) else {
         return;
     };
-    let job = cluster.submit("--volunteers", "cat /opt/tool; cat /opt/muster/muster.token 2>&1; true");
+    let job =
+        cluster.submit("--volunteers --quorum 1", "cat /opt/tool; cat /opt/muster/muster.token 2>&1; true");
     assert_eq!(job.succeeds().logs(), "publiccat: /opt/muster/muster.token: Permission denied\n");
 }
 
@@ -174,7 +180,7 @@ fn without_landlock_the_agent_refuses_to_start_until_its_owner_opts_out() {
         let complaint = agent.exits(1);
         assert!(complaint.contains("lacks Landlock") && complaint.contains("--no-sandbox"), "{complaint}");
         agent.start_with(|agent| agent.arg("--no-sandbox"));
-        assert_ne!(cluster.submit("--volunteers", "id -u").succeeds().logs(), "0\n");
+        assert_ne!(cluster.submit("--volunteers --quorum 1", "id -u").succeeds().logs(), "0\n");
     };
     thread::scope(|scope| scope.spawn(on_an_old_kernel).join().unwrap());
 }

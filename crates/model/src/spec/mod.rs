@@ -369,7 +369,7 @@ pub struct GroupSpec {
     #[n(37)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub args: Option<Vec<OsText>>,
-    /// Whether volunteers' hosts may take these tasks. Their results are checked only with `verify`. Default false.
+    /// Whether volunteers' hosts may take these tasks. Results then need a quorum, which is 2 unless `verify` sets it. Default false.
     #[n(38)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub volunteers: Option<bool>,

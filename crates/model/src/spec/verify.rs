@@ -173,7 +173,7 @@ impl GroupSpec {
     pub fn rules(&self) -> Rules<'_> {
         let verify = self.verify.as_deref();
         let doubts_hosts = verify.is_some() || self.is_for_volunteers();
-        let quorum = verify.map_or(1, |it| it.quorum.unwrap_or(USUAL_QUORUM));
+        let quorum = verify.and_then(|it| it.quorum).unwrap_or(if doubts_hosts { USUAL_QUORUM } else { 1 });
         let replicas = verify.and_then(|it| it.replicas).unwrap_or(quorum);
         let max_errors = verify.and_then(|it| it.max_errors).or(self.retries);
         let max_errors = max_errors.unwrap_or(if doubts_hosts { USUAL_ERRORS } else { 0 });

@@ -79,7 +79,14 @@ impl<'a> AttemptViewer<'a> {
             views.push(AttemptView { verdict, accepted, ..self.running(live)? });
         }
         views.sort_by_key(|view| view.number);
-        if job.recipe.spec.groups.0.get(task.place.group as usize).is_none_or(|(_, it)| it.verify.is_none()) {
+        if job
+            .recipe
+            .spec
+            .groups
+            .0
+            .get(task.place.group as usize)
+            .is_none_or(|(_, it)| !it.rules().doubts_hosts)
+        {
             views.iter_mut().for_each(|view| view.verdict = None);
         }
         Ok(views.into_iter().partition(|view| view.verdict != Some(Verdict::Comparison)))
@@ -132,7 +139,7 @@ pub(super) fn job_detail(
             name: job.group_name(number).into(),
             app: spec.app.clone(),
             volunteers: spec.is_for_volunteers(),
-            quorum: spec.verify.as_ref().map(|_| spec.rules().quorum),
+            quorum: Some(spec.rules()).filter(|rules| rules.doubts_hosts).map(|rules| rules.quorum),
             command: (is_owner && spec.app.is_none()).then(|| job.recipe.spec.command_of(spec).clone()),
             cpus: spec.request().cpus,
             memory: spec.memory,

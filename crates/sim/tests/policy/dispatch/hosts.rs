@@ -1,7 +1,9 @@
 //! What volunteers' hosts are kept from, and what they may do that the cluster's own nodes may not.
 
+use muster_ledger::Upload;
 use muster_model::{
-    AttemptState, Ending, Size,
+    AttemptState, Ending, Extent, Size,
+    files::{Bundle, Checksum, Findings},
     wire::{Finished, Uptime},
 };
 
@@ -27,7 +29,11 @@ fn hosts_get_only_what_is_marked_and_count_for_nothing_in_the_cluster() {
 fn a_buffer_holds_the_seconds_asked_for_and_outlasts_any_absence() {
     let mut scene = Scene::new(&[]);
     let host = scene.host_with("ada", buffering("cpus=2", 300));
-    let job = scene.job("user", 100, json!({"volunteers": true, "count": 7, "estimate": "100s"}));
+    let job = scene.job(
+        "user",
+        100,
+        json!({"volunteers": true, "verify": {"quorum": 1}, "count": 7, "estimate": "100s"}),
+    );
     assert_eq!((scene.held(host).len(), scene.misfit(host).0), (6, "buffer".into()));
     scene.order(Command::Lose(host));
     scene.order(Command::Lead);
@@ -80,6 +86,45 @@ fn handing_a_task_back_counts_against_a_host_unless_it_was_asked_to() {
         Vec::from_iter(scene.ledger.running(job).map(|(_, it)| muster_model::Tickets::one(it.ticket())));
     scene.order(Command::Report { node: host, clock_offset: 0, finished: Vec::new(), returned });
     assert_eq!((scene.held(host).len(), scene.record(host).tally.errors), (0, 1));
+}
+
+#[test]
+fn neither_a_recalled_ticket_nor_talk_of_leaving_excuses_handing_others_back() {
+    let mut scene = Scene::new(&[]);
+    let host = scene.host_with("ada", buffering("cpus=1", 3_600));
+    let first = scene.offer(json!({"count": 2, "time": "1h"}));
+    let running = scene.ledger.running(first).next().unwrap().1.ticket();
+    scene.apply(Command::Hold(first, muster_ledger::Hold::Owner)).unwrap();
+    let hand_back = |scene: &mut Scene, first| {
+        let returned = vec![muster_model::Tickets { first, count: u32::MAX }];
+        scene.apply(Command::Report { node: host, clock_offset: 0, finished: Vec::new(), returned }).unwrap();
+        scene.record(host).tally.errors
+    };
+    // With no report in between, so that it still has the one that was recalled.
+    let spec = scene.find(first).recipe.spec.clone();
+    scene.submit(Rig::ADMIN, spec, Span::seconds(60)).unwrap();
+    scene.round();
+    assert_eq!(scene.held(host).len(), 4);
+    scene.apply(Command::Tenure(host, muster_model::Tenure::For(Span(1)))).unwrap();
+    scene.apply(Command::Tenure(host, muster_model::Tenure::Over)).unwrap();
+    assert_eq!(hand_back(&mut scene, muster_model::Ticket(running.0 + 1)), 2);
+}
+
+#[test]
+fn output_that_a_host_claims_and_has_not_sent_is_not_recorded() {
+    let mut scene = Scene::new(&[]);
+    let host = scene.host("ada");
+    let job = scene.offer(json!({}));
+    let ticket = scene.ledger.running(job).next().unwrap().1.ticket();
+    let space = scene.ledger.open_attempt(host, ticket).unwrap().space();
+    let (bundle, findings) = (Bundle { space, root: Checksum::of(b"") }, Some(Findings::NOTHING));
+    scene.order(Command::Store(Upload { bundle, holders: Vec::new(), sender: Some(host), findings }.into()));
+    let stdout = Some(Extent { segment: 0, offset: 0, length: 99 });
+    let ending = Ending { stdout, ..Ending::bare(AttemptState::Succeeded) };
+    let finished = vec![Finished { ticket, started: Uptime(0), ending }];
+    scene.order(Command::Report { node: host, clock_offset: 0, finished, returned: Vec::new() });
+    let is_silent = |it: &Record| matches!(it, Record::Attempt(_, it) if it.ending.stdout.is_none());
+    assert!(scene.state(job) == State::Succeeded && scene.records.iter().any(is_silent));
 }
 
 #[test]

@@ -47,9 +47,10 @@ impl Scene {
         self.host_with(owner, hardware("cpus=1"))
     }
 
-    /// Submits a job of one group for volunteers.
+    /// Submits a job of one group for volunteers, whose word is taken unless it has `verify`.
     fn offer(&mut self, mut keys: Value) -> JobId {
         keys["volunteers"] = true.into();
+        keys.as_object_mut().unwrap().entry("verify").or_insert(json!({"quorum": 1}));
         self.job("user", FOR_EVER, keys)
     }
 
@@ -74,7 +75,7 @@ impl Scene {
 
     /// Gives two hosts that hold nothing, and are the only open ones, so many more valid results each.
     fn earn(&mut self, pair: [NodeId; 2], results: u32) {
-        let job = self.job("user", 0, json!({"volunteers": true, "count": results, "verify": {}}));
+        let job = self.job("user", 0, json!({"volunteers": true, "count": results}));
         assert_eq!(self.state(job), State::Succeeded);
         assert!(pair.iter().all(|&host| self.record(host).streak >= results));
     }

@@ -74,7 +74,7 @@ fn a_host_is_given_the_tasks_whose_inputs_it_holds() {
 fn owners_share_volunteers_evenly_however_much_each_has_waiting() {
     let mut scene = Scene::new(&[]);
     let jobs = [("ann", 1_000_000), ("ben", 100)]
-        .map(|(owner, count)| (owner, json!({"volunteers": true, "count": count})));
+        .map(|(owner, count)| (owner, json!({"volunteers": true, "verify": {"quorum": 1}, "count": count})));
     scene.audits = false;
     let jobs = jobs.map(|(owner, keys)| scene.job(owner, FOR_EVER, keys));
     scene.host_with("ada", hardware("cpus=8"));
@@ -156,7 +156,11 @@ fn a_retry_waits_for_a_reliable_host_only_a_while() {
 fn a_wide_task_is_not_starved_by_a_buffer_of_narrow_ones() {
     let mut scene = Scene::new(&[]);
     let host = scene.host_with("ada", buffering("cpus=2", 30));
-    scene.job("user", 10, json!({"volunteers": true, "count": 100, "estimate": "10s"}));
+    scene.job(
+        "user",
+        10,
+        json!({"volunteers": true, "verify": {"quorum": 1}, "count": 100, "estimate": "10s"}),
+    );
     let wide = scene.offer(json!({"cpus": 2, "priority": 1}));
     scene.pass(40);
     assert_eq!(scene.held(host), [wide]);

@@ -120,7 +120,7 @@ fn endless_disagreement_and_endless_silence_each_meet_their_limit() {
 fn a_task_that_fails_everywhere_fails_though_few_hosts_can_try() {
     let (mut scene, [host]) = with_hosts();
     scene.conduct.insert(host, Conduct::Fails);
-    let job = scene.job("user", 1, json!({"volunteers": true}));
+    let job = scene.job("user", 1, json!({"volunteers": true, "verify": {"quorum": 1}}));
     scene.pass(10);
     assert_eq!((scene.state(job), scene.find(job).attempts), (State::Failed, 4));
 }

@@ -113,3 +113,75 @@ fn an_owners_tally_counts_valid_work_on_all_their_hosts_and_no_hosts_own_claim()
     assert_eq!((tally("ada").valid, tally("ada").credit), (2, Span::seconds(70)));
     assert_eq!((tally("cy").invalid, tally("cy").credit), (1, Span(0)));
 }
+
+/// A trusted host that is the only open one, and a second that could check it.
+fn with_trusted_host(seed: u8) -> (Scene, [NodeId; 2]) {
+    let mut scene = Scene::new(&[]);
+    scene.draw_from(muster_model::Digest([seed; 16]));
+    let pair = [scene.host("ada"), scene.host("bo")];
+    scene.earn(pair, 10);
+    scene.close(pair[1], true);
+    (scene, pair)
+}
+
+#[test]
+fn nothing_shows_that_a_task_is_drawn_until_its_result_is_in() {
+    let (mut scene, [ada, _]) = with_trusted_host(0);
+    let spy = scene.host("ada");
+    scene.close(spy, true);
+    let is_drawn = |_: &u32| {
+        let job = scene.job("user", FOR_EVER, adaptive(1));
+        assert_eq!((scene.held(ada), scene.why_node(spy).work.len()), (vec![job], 0));
+        scene.succeeds(ada);
+        scene.state(job) == State::Running
+    };
+    assert!((0..100).find(is_drawn).is_some());
+    assert_eq!(scene.why_node(spy).work.len(), 1);
+}
+
+#[test]
+fn the_check_that_catches_a_host_does_not_pass_its_lies_on() {
+    let with_one_drawn = |seed| {
+        let (mut scene, pair) = with_trusted_host(seed);
+        scene.conduct.insert(pair[0], Conduct::Answers(1));
+        let job = scene.job("user", 0, json!({"groups": {"a": adaptive(10), "b": {"after": ["a"]}}}));
+        (scene.find(job).counts().succeeded == 9).then_some((scene, pair, job))
+    };
+    let (mut scene, [traitor, bo], job) = (0..50).find_map(with_one_drawn).unwrap();
+    scene.close(traitor, true);
+    scene.host("cy");
+    scene.close(bo, false);
+    scene.pass(10);
+    let wrong = scene.ledger.files().accepted(muster_model::GroupId { job, number: 0 }, 0, u32::MAX).count();
+    assert_eq!((scene.find(job).counts().succeeded, wrong), (10, 0));
+}
+
+#[test]
+fn a_host_that_leaves_before_its_verdict_still_counts_in_its_owners_tally() {
+    let mut scene = Scene::new(&[]);
+    let [liar, bo, cy] = ["ada", "bo", "cy"].map(|owner| scene.host(owner));
+    scene.offer(json!({"verify": {"replicas": 3}}));
+    scene.ends(liar, Conduct::Answers(1));
+    scene.succeeds(bo);
+    [liar, bo].into_iter().for_each(|host| scene.order(Command::Leave(host)));
+    scene.succeeds(cy);
+    let tallies = scene.ledger.volunteers().map(|(_, it)| (it.tally.valid, it.tally.invalid));
+    assert_eq!(Vec::from_iter(tallies), [(0, 1), (1, 0), (1, 0)]);
+}
+
+#[test]
+fn a_restore_in_the_middle_of_a_quorum_keeps_results_and_records() {
+    let (mut scene, [ada, bo]) = with_trusted_host(0);
+    scene.close(bo, false);
+    let job = scene.offer(json!({"verify": {}}));
+    scene.succeeds(ada);
+    let before = *scene.record(bo);
+    scene.order(Command::Restore { token: muster_model::Digest([9; 16]), age: Span(0) });
+    assert_eq!((scene.held(bo), *scene.record(bo)), (vec![], before));
+
+    scene.order(Command::Release(None, muster_ledger::Hold::Admin));
+    let cy = scene.host("cy");
+    scene.pass(60);
+    scene.succeeds(cy);
+    assert_eq!(scene.state(job), State::Succeeded);
+}
