@@ -27,9 +27,10 @@ impl Trial {
         match self.random.u8(..100) {
             0..4 => self.replicated_job(),
             4..10 => self.host_registration(),
-            10..50 => self.dispatch(),
-            50..56 => self.upload(),
-            56..89 => self.report_of_one(),
+            10..46 => self.dispatch(),
+            46..50 => self.comparison(),
+            50..62 => self.upload(),
+            62..89 => self.report_of_one(),
             89..94 => Command::Expire,
             94 => Command::Lose(self.any_node()),
             95 => Command::Withdraw("app".into(), self.sometimes(2, |random| random.u32(..4))),
@@ -65,10 +66,11 @@ impl Trial {
         let Command::Submit(mut submission) = self.submission() else { unreachable!() };
         for (_, group) in &mut submission.spec.groups.0 {
             let verify = VerifySpec {
+                quorum: self.sometimes(3, |_| 1),
                 replicas: self.sometimes(3, |_| 3),
                 same: Vec::from_iter(self.sometimes(8, |_| "kind".into())),
                 differ: Vec::from_iter(self.sometimes(8, |_| "kind".into())),
-                compare: self.sometimes(3, |_| muster_model::Command::Shell("cmp".into())),
+                compare: self.sometimes(2, |_| muster_model::Command::Shell("cmp".into())),
                 adaptive: self.sometimes(2, |_| true),
                 max_errors: self.sometimes(2, |random| random.u16(..2)),
                 max_total: self.sometimes(2, |_| 6),
@@ -113,6 +115,17 @@ impl Trial {
             _ => Pick::Comparisons(positions),
         };
         Command::Dispatch(Dispatch { node: self.any_node(), group, pick, draw: Some(self.random.u64(..)) })
+    }
+
+    /// One that is wanted, if any is. Chance alone seldom finds it.
+    fn comparison(&mut self) -> Command {
+        let wants_one = |it: &GroupId| self.ledger.job(it.job).unwrap().wanting(it.number)[1] > 0;
+        let groups = Vec::from_iter(self.ledger.waiting().groups().filter(wants_one));
+        let nodes = Vec::from_iter(self.ledger.nodes().filter(|(_, node)| node.is_open()).map(|(id, _)| id));
+        let Some((group, node)) = self.random.choice(groups).zip(self.random.choice(nodes)) else {
+            return self.dispatch();
+        };
+        Command::Dispatch(Dispatch { node, group, pick: Pick::Comparisons((0..7).collect()), draw: None })
     }
 
     /// A ticket that is open, or else one that was.
