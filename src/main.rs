@@ -7,6 +7,8 @@ mod exit;
 mod invite;
 mod job;
 mod logging;
+#[cfg(test)]
+mod manual;
 mod moment;
 mod process;
 mod proxy;

@@ -1,7 +1,7 @@
 //! From what the user typed, a job file or flags and a command, to a checked [`JobSpec`].
 
 mod allocation;
-mod file;
+pub mod file;
 mod flags;
 pub mod input;
 mod locate;

@@ -1,6 +1,6 @@
 //! From what the user typed, a reservation file or flags or both, to a checked [`ReservationSpec`].
 
-mod file;
+pub mod file;
 
 use std::path::PathBuf;
 

@@ -19,7 +19,8 @@ use crate::harness::*;
 
 /// Longer than any outage but the one that is meant to lose a node.
 const NODE_TIMEOUT: Duration = Duration::from_secs(12);
-const AGENTS: [&str; 4] = ["a", "b", "c", "d"];
+/// The cluster's own, and from `v` on volunteers'.
+const AGENTS: [&str; 6] = ["a", "b", "c", "d", "v", "w"];
 
 /// The cluster, with the levers of its faults.
 struct Site {
@@ -43,20 +44,26 @@ impl Drop for Closing<'_> {
 impl Site {
     fn build() -> Option<Self> {
         // Retention is short, so that history turns over many times.
-        let flags =
-            format!("--node-timeout {} --keep-jobs 2000 --quarantine-time 2s", NODE_TIMEOUT.as_secs());
+        let flags = format!(
+            "--node-timeout {} --keep-jobs 1000 --keep-unused 2m --quarantine-time 2s",
+            NODE_TIMEOUT.as_secs()
+        );
         let (mut cluster, mut network, servers) = Network::with_three_servers(&flags)?;
         let (mut hosts, mut disks) = (Vec::from(servers), Vec::new());
         for server in &mut cluster.servers {
             server.stop();
-            let disk = SmallDisk::over(&cluster.sandbox, &server.data, "512m")?;
+            let disk = SmallDisk::over(&cluster.sandbox, &server.data, "1g")?;
             server.start_with(|server| disk.runs(server));
             disks.push(disk);
         }
         cluster.muster("queue set default --notice 0s").succeeds();
         for name in AGENTS {
-            let (host, invite) = (network.add_host(), cluster.invite("agent"));
-            cluster.add_node_by(host.runs(cluster.sandbox.launcher()), &invite, name, "--cpus 4 --memory 4G");
+            let (invite, flags) = match name < "v" {
+                true => (cluster.invite("agent"), "--cpus 4 --memory 4G --cache 8M"),
+                false => (cluster.invite(&format!("volunteer {name}")), "--cpus 1 --buffer 5s --no-sandbox"),
+            };
+            let host = network.add_host();
+            cluster.add_node_by(host.runs(cluster.sandbox.launcher()), &invite, name, flags);
             hosts.push(host);
         }
         Some(Self { cluster, network, hosts, disks })

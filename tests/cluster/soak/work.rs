@@ -30,6 +30,9 @@ pub const KINDS: &[Kind] = &[
     Kind { name: "cancellations", round: cancellation, pause: Duration::from_secs(1) },
     Kind { name: "gangs", round: gang, pause: Duration::from_secs(1) },
     Kind { name: "services", round: service, pause: Duration::from_secs(2) },
+    Kind { name: "staged jobs", round: staged, pause: Duration::from_secs(1) },
+    Kind { name: "verified jobs", round: verified, pause: Duration::from_secs(1) },
+    Kind { name: "steps", round: step, pause: Duration::from_secs(2) },
     Kind { name: "bookings", round: booking, pause: Duration::from_secs(2) },
 ];
 
@@ -195,6 +198,43 @@ fn service(round: &Round) {
         round.insist(&job.muster("scale").arg(format!("web={count}")), &[]);
         round.until(&job, "reached its size", || job.muster("peers").json::<Vec<PeerView>>().len() == count);
     }
+    round.cancel(&job);
+}
+
+fn staged(round: &Round) {
+    let (name, contents) = (&round.key, format!("{}\n", round.key).repeat(10_000));
+    round.user.write(name, &contents);
+    let job = round.submit(&format!(
+        "[groups.up]\ncount = 2\ninputs = ['{name}']\noutputs = ['big']\ncommand = 'tr a-z A-Z < {name} > big'\n\
+         [groups.sum]\nafter = ['up']\noutputs = ['both']\ncommand = 'cat up/*/big > both'"
+    ));
+    round.finish(&job, State::Succeeded);
+    fs::remove_file(round.user.path(name)).unwrap();
+    round.insist(&job.muster(&format!("fetch --group sum --to {name}")), &[]);
+    let fetched = fs::read_to_string(round.user.path(name).join("sum/0/both")).unwrap();
+    assert!(fetched == contents.to_uppercase().repeat(2), "{name}: the output differs");
+    fs::remove_dir_all(round.user.path(name)).unwrap();
+}
+
+/// One of the volunteers is wrong now and then.
+fn verified(round: &Round) {
+    let job = round.submit(
+        "[groups.all]\ncount = 6\nvolunteers = true\nverify = {}\nreport_within = '30s'\n\
+         command = '[ $MUSTER_NODE$MUSTER_TASK = v1 ] && echo wrong; echo $MUSTER_TASK'",
+    );
+    round.finish(&job, State::Succeeded);
+    assert_eq!(round.logs(&job, ""), numbers(6));
+}
+
+/// A step outlasts a change of leader, but not its node's agent or the task that it runs in.
+fn step(round: &Round) {
+    let job = round.submit("groups.host.command = 'exec sleep 600'");
+    round.until(&job, "ran a step to its end", || {
+        let mut step = job.muster("exec").script("sleep 1; cat").input(numbers(50_000)).spawn();
+        let is_success = step.is_success();
+        assert!(!is_success || step.output().text() == numbers(50_000), "{}: the output differs", round.key);
+        is_success
+    });
     round.cancel(&job);
 }
 
