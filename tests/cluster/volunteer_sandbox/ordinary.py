@@ -21,7 +21,8 @@ with tempfile.TemporaryDirectory() as folder:
 
 SCRIPT = """
     mkdir a && echo 'echo ran' > a/run && chmod +x a/run && touch -d 2001-02-03 a/run && ln -s run a/link
-    tar cf - a | gzip | (mkdir b && tar xzf - -C b) && mv b/a b/c && b/c/link && date -r b/c/run +%F > /dev/stdout
+    tar cf - a | gzip | (mkdir b && tar xzf - -C b) && mv b/a b/c && b/c/link &&
+        date -r b/c/run +%F > /dev/stdout
     sleep 60 & kill $!; ls -l b > /dev/null; rm -r a b
 """
 done = subprocess.run(["sh", "-ec", SCRIPT], capture_output=True, text=True)

@@ -40,14 +40,16 @@ tries: dict[str, Callable[[], object]] = {
     "io_uring": lambda: checked(libc.syscall(IO_URING_SETUP, 1, ctypes.create_string_buffer(120))),
     "home": lambda: read(it["letter"]),
     "listing": lambda: os.listdir(os.path.dirname(it["letter"])),
-    "writing": lambda: open(it["letter"] + ".new", "w"),
+    "writing": lambda: os.open(it["letter"] + ".new", os.O_WRONLY | os.O_CREAT),
     "truncating": lambda: os.truncate(it["letter"], 1),
     "linking": lambda: os.link(it["letter"], "hard"),
     "symlink": lambda: (os.symlink(it["letter"], "soft"), read("soft")),
     "mode": lambda: os.chmod(it["letter"], 0o640),
     "mode by symlink": lambda: os.chmod("soft", 0o640),
     "times": lambda: os.utime(it["letter"], (1, 1)),
-    "watching": lambda: checked(libc.inotify_add_watch(checked(libc.inotify_init()), it["letter"].encode(), IN_CREATE)),
+    "watching": lambda: checked(
+        libc.inotify_add_watch(checked(libc.inotify_init()), it["letter"].encode(), IN_CREATE)
+    ),
     "token": lambda: read(it["token"]),
     "token by proc": lambda: read(f"/proc/{it['agent']}/root{it['token']}"),
     "command line": lambda: read(f"/proc/{it['agent']}/cmdline"),
