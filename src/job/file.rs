@@ -112,7 +112,7 @@ mod tests {
             ("resources = { gpus = 1 }", 3, "is called `gpu`"),
             ("requires = { arch = '' }", 3, "the label arch"),
             ("whole-node = true", 3, "did you mean `whole_node`?"),
-            ("signal = 'STOP'", 3, "not a signal to stop with"),
+            ("signal = 'STOP'", 3, "cannot act on STOP"),
             ("min_count = 1", 3, "only a gang"),
             ("time = 90s", 3, ""),
             ("count = 2\neach_line = 'x'", 4, "only one of"),

@@ -7,6 +7,7 @@
 use std::{
     collections::BTreeMap,
     env, fs,
+    iter::repeat,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -59,7 +60,11 @@ fn assert_keeps(now: &Value, then: &Value, place: &str) {
             }
         }
         Value::Array(items) => {
-            (0..).zip(items).for_each(|(at, item)| assert_keeps(&now[at], item, &format!("{place}[{at}]")))
+            // A server's own token goes with its address, and a restore replaces it.
+            let [now, then] = [now.as_array().unwrap(), items].map(|it| it.iter().filter(|it| it["role"] != "server"));
+            for (at, (now, then)) in now.chain(repeat(&Value::Null)).zip(then).enumerate() {
+                assert_keeps(now, then, &format!("{place}[{at}]"));
+            }
         }
         _ => assert_eq!(now, then, "{place}"),
     }
