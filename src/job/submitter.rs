@@ -34,6 +34,7 @@ impl Submitter {
             true => inherit(&mut spec.env, drop_fleeting(variables)),
             false => inherit(&mut spec.env, variables),
         }
+        muster_client::inherit_umask(&mut spec.env);
         spec.check().map(|()| spec)
     }
 }

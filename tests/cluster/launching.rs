@@ -71,3 +71,11 @@ fn replacing_the_agents_binary_breaks_no_launch() {
     gate.open();
     assert_eq!(job.succeeds().attempt_states(), [AttemptState::Succeeded; 4]);
 }
+
+#[test]
+fn a_tasks_files_are_as_private_as_its_submitters() {
+    let cluster = Cluster::with_node("");
+    let submit = cluster.muster("submit --stdout out").under(["sh", "-c", r#"umask 077; exec "$0" "$@""#]);
+    cluster.job_from(submit.script("touch made; stat --format %a made out")).succeeds();
+    assert_eq!(cluster.lines("out"), ["600", "600"]);
+}

@@ -61,7 +61,9 @@ fn workers_learn_their_tasks_and_follow_their_peers_through_scaling() {
     until("each worker's output is listed once", || job.logs() == "up\nup\n");
     assert_eq!(job.muster("logs --task 1").succeeds(), "up\n");
     let page = cluster.muster("node show a").succeeds();
-    ["2 of 3", "2 of a", "2 cpus and 3.6", "1 slot"].iter().for_each(|part| assert_contains(&page, part));
+    ["2 of 3", "2 of a", "2 cpus, 3.6 GiB of memory", "1 slot"]
+        .iter()
+        .for_each(|part| assert_contains(&page, part));
 
     job.muster("scale").arg("a=6").succeeds();
     until("the file has the newcomers", || read()["peers"].as_array().unwrap().len() == 6);

@@ -61,7 +61,8 @@ fn assert_keeps(now: &Value, then: &Value, place: &str) {
         }
         Value::Array(items) => {
             // A server's own token goes with its address, and a restore replaces it.
-            let [now, then] = [now.as_array().unwrap(), items].map(|it| it.iter().filter(|it| it["role"] != "server"));
+            let [now, then] =
+                [now.as_array().unwrap(), items].map(|it| it.iter().filter(|it| it["role"] != "server"));
             for (at, (now, then)) in now.chain(repeat(&Value::Null)).zip(then).enumerate() {
                 assert_keeps(now, then, &format!("{place}[{at}]"));
             }

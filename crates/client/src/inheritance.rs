@@ -1,17 +1,19 @@
 //! The variables that a job inherits from whoever submits it.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, sync::LazyLock};
 
 use muster_model::{Environment, OsText, gang::VARIABLES_VARIABLE, holds_secret};
+use rustix::{fs::Mode, process::umask};
 
-use crate::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE};
+use crate::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE, UMASK_VARIABLE};
 
 /// How the submitter reaches the cluster, and which task it is if it is one. A task gets its own.
-const NOT_INHERITED: [&str; 13] = [
+const NOT_INHERITED: [&str; 14] = [
     TOKEN_VARIABLE,
     CLUSTER_FILE_VARIABLE,
     SOCKET_VARIABLE,
     VARIABLES_VARIABLE,
+    UMASK_VARIABLE,
     "MUSTER_JOB",
     "MUSTER_GROUP",
     "MUSTER_TASK",
@@ -36,6 +38,17 @@ pub fn inherit(env: &mut Environment, variables: impl Iterator<Item = (OsString,
             env.0.entry(name.into()).or_insert(value);
         }
     }
+}
+
+/// Gives a job this process's umask, unless it names one, so that its files are as private as its submitter's.
+pub fn inherit_umask(env: &mut Environment) {
+    // It can be read only by setting it, so it is read once, and is at its strictest meanwhile.
+    static OWN: LazyLock<Mode> = LazyLock::new(|| {
+        let own = umask(Mode::RWXG | Mode::RWXO);
+        umask(own);
+        own
+    });
+    env.0.entry(UMASK_VARIABLE.into()).or_insert_with(|| format!("{:03o}", OWN.bits()).as_str().into());
 }
 
 #[cfg(test)]

@@ -36,7 +36,7 @@ pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
 pub use data_folder::DataFolder;
 pub use error::Error;
 pub use forward::Forwarded;
-pub use inheritance::inherit;
+pub use inheritance::{inherit, inherit_umask};
 pub use member::Member;
 pub use splice::splice;
 

@@ -65,7 +65,7 @@ pub(crate) fn pieces(
         let _ = sender.send(Ok(Vec::new())).await;
         if !lacking.is_empty() {
             let note = format!("\0{}", Vec::from_iter(lacking).join(", "));
-            let note = note[..note.floor_char_boundary(limits::BACKUP_NOTE_BYTES)].as_bytes().to_vec();
+            let note = note.as_bytes()[..note.floor_char_boundary(limits::BACKUP_NOTE_BYTES)].to_vec();
             let _ = sender.send(Ok(note)).await;
         }
     });

@@ -7,9 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use muster_client::UMASK_VARIABLE;
 use muster_model::{Environment, GPU, OsText, Size, api::DEFAULT_QUEUE};
-use rustix::{fs::Mode, process::umask};
 
 use super::{
     Request,
@@ -61,13 +59,6 @@ fn bare_path() -> OsString {
     env::join_paths(own.into_iter().chain(env::split_paths(STANDARD_PATH))).unwrap_or_default()
 }
 
-/// It can be read only by setting it.
-fn own_umask() -> Mode {
-    let mask = umask(Mode::RWXG | Mode::RWXO);
-    umask(mask);
-    mask
-}
-
 /// Those of the caller's `variables` that `--export` lets through, with any that it sets.
 pub fn exported(given: &Given, variables: impl Iterator<Item = (OsString, OsString)>) -> Result<Environment> {
     let mut env = Environment::default();
@@ -93,7 +84,7 @@ impl Request {
     pub(super) fn export(&mut self, given: &Given) -> Result<()> {
         self.job.env = exported(given, submitters())?;
         self.job.env.0.entry("PATH".into()).or_insert_with(|| bare_path().into());
-        self.set(UMASK_VARIABLE, format!("{:03o}", own_umask().bits()));
+        muster_client::inherit_umask(&mut self.job.env);
         self.describe_job(given);
         self.describe_size(given);
         Ok(())
