@@ -54,7 +54,7 @@ pub async fn dashboard() -> Result<Vec<Row>> {
         eprintln!("  left out: it needs Node.js, Chromium and `npm ci`");
         return Ok(vec![Row::absolute("dashboard", &Series::new("Muster", Seconds), AtMost(1.0))]);
     }
-    let cluster = Cluster::start(1).await?;
+    let cluster = Cluster::start(Fleet::SERVERS).await?;
     let mut fleet = Fleet::join(&cluster, NODES, CPUS_EACH).await?;
     fleet.during(measure(&cluster)).await
 }

@@ -54,7 +54,7 @@ pub async fn dispatch() -> Result<Vec<Row>> {
 
 /// Counts only the two replicas of each task that has succeeded, and none that is still out.
 async fn rate() -> Result<Series> {
-    let cluster = Cluster::start(1).await?;
+    let cluster = Cluster::start(Fleet::SERVERS).await?;
     let mut fleet = Fleet::of_volunteers(&cluster, HOSTS, CPUS_EACH).await?;
     let measure = async {
         let start = Instant::now();

@@ -23,6 +23,9 @@ const AGENTS_PER_CREW: usize = 2_500;
 pub struct Fleet(Vec<Crew>);
 
 impl Fleet {
+    /// For thousands of agents. Each takes two open files on a lone server, and one on each of several.
+    pub const SERVERS: usize = 3;
+
     /// Returns once the leader has welcomed them all.
     pub async fn join(cluster: &Cluster, agents: usize, cpus_each: u32) -> Result<Self> {
         Self::join_as(cluster, |_| "agent".into(), agents, cpus_each).await

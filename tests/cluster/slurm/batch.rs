@@ -169,6 +169,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         ("-C fast", "no node has fast"),
         ("-G h100:1", "model h100"),
         ("-N2 -a 1-2", "--array with several nodes"),
+        ("--array=", "--array was given no indices"),
         ("-i file", "--input=file"),
     ] {
         site.slurm("sbatch --wrap true").words(options).fails(1, cause);

@@ -101,6 +101,7 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     let mut request = Request::new(&given, &work.name, &client).await?;
     (request.group.command, request.group.script) = (work.command, work.script);
     describe_script(&given, &mut request)?;
+    ensure!(given.has("array") == given.bytes("array").is_some(), "--array was given no indices");
     if let Some((array, cap)) = given.value("array", read_array)? {
         make_array(&mut request, array, cap)?;
     }
