@@ -21,6 +21,16 @@ pub struct Effects {
     pub(crate) notes: Vec<Note>,
 }
 
+impl Effects {
+    /// Hands an attempt to history, without the tail of its standard error: its job has kept that if it wants it.
+    pub(crate) fn record_attempt(&mut self, group: GroupId, mut attempt: Attempt) {
+        if let Some(detail) = &mut attempt.ending.detail {
+            detail.stderr_tail = Vec::new();
+        }
+        self.records.push(Record::Attempt(group, attempt));
+    }
+}
+
 /// A change to the history, which holds what the ledger no longer needs.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Record {

@@ -1,7 +1,7 @@
 //! Users, invites and tokens coming and going.
 
 use muster_model::{
-    CredentialId, Digest, Span, UserId,
+    CredentialId, Digest, Resources, Span, UserId,
     api::{Problem, ProblemCode},
 };
 
@@ -17,7 +17,7 @@ impl Ledger {
     ) -> Result<CredentialId, Problem> {
         let holder = match guest {
             Guest::User { name, account, admin } => Holder::User(match self.access().user_named(&name) {
-                Ok(user) => self.change_user(user, admin.then_some(true), account).map(|()| user)?,
+                Ok(user) => self.change_standing(user, admin.then_some(true), account).map(|()| user)?,
                 Err(_) => {
                     let account = account.unwrap_or_else(|| name.clone());
                     self.state.access.add_user(name, account, admin)
@@ -104,6 +104,24 @@ impl Ledger {
         id: UserId,
         admin: Option<bool>,
         account: Option<String>,
+        guarantee: Option<Resources>,
+    ) -> Result<(), Problem> {
+        guarantee
+            .iter()
+            .try_for_each(Resources::check)
+            .map_err(|fault| ProblemCode::Invalid.because(fault))?;
+        self.change_standing(id, admin, account)?;
+        if let Some(guarantee) = guarantee {
+            self.state.access.users[id.0 as usize].guarantee = guarantee;
+        }
+        Ok(())
+    }
+
+    fn change_standing(
+        &mut self,
+        id: UserId,
+        admin: Option<bool>,
+        account: Option<String>,
     ) -> Result<(), Problem> {
         let user = self.access().present_user(id)?;
         if account.as_ref().is_some_and(|account| *account != user.account) && self.live_jobs_of(id) > 0 {
@@ -124,7 +142,7 @@ impl Ledger {
     }
 
     pub(super) fn remove_user(&mut self, id: UserId, effects: &mut Effects) -> Result<(), Problem> {
-        self.change_user(id, Some(false), None)?;
+        self.change_standing(id, Some(false), None)?;
         self.state.access.users[id.0 as usize].removed = true;
         self.state.access.credentials.retain(|_, credential| credential.holder != Holder::User(id));
         self.unbook_all_of(id, effects)?;

@@ -1,23 +1,12 @@
 //! Giving a node replicas, after checking the scheduler's proposal again.
 
-use muster_model::{Binding, GroupId, LaneId, Ticket, Tickets};
+use muster_model::Ticket;
 
-use super::tickets::NodeChange;
+use super::tickets::Replica;
 use crate::{
-    Class, Dispatch, Draft, Effects, Intake, Job, Lane, Ledger, Party, Pick, Placement, TaskId, Want,
-    account::Shift,
-    lane::Held,
+    Class, Dispatch, Draft, Effects, Intake, Job, Ledger, Party, Pick, Placement, TaskId, Want,
     trial::{Run, Stage},
 };
-
-/// One replica that fits.
-struct Order {
-    /// Its task's position, unless it is to be the group's next.
-    position: Option<u32>,
-    class: Class,
-    is_buffered: bool,
-    run: Run,
-}
 
 /// A number as good as random, for one task, from the draw of its command.
 fn lot(draw: u64, position: u32) -> u64 {
@@ -30,21 +19,23 @@ impl Ledger {
     /// Grants those of the replicas that are still wanted and still fit.
     pub(super) fn give_out(&mut self, proposal: Dispatch, effects: &mut Effects) {
         let Dispatch { node, group, draw, .. } = proposal;
-        let Some(orders) = self.check_dispatch(&proposal).filter(|orders| !orders.is_empty()) else { return };
+        let Some(replicas) = self.check_dispatch(&proposal).filter(|replicas| !replicas.is_empty()) else {
+            return;
+        };
         let one_in = self.track_record(node).checked_one_in();
         let draw = draw.filter(|_| one_in > 1 && self.state.jobs[&group.job].may_trust(group.number));
         if !node.is_host() {
-            self.note_service(&orders[0].class, group);
+            self.note_service(&replicas[0].class, group);
         }
         self.change_node(node, effects, |change| {
-            for order in orders {
+            for replica in replicas {
                 let is_drawn = |position| Some(lot(draw?, position).is_multiple_of(one_in.into()));
-                change.grant_replica(group, order, is_drawn);
+                change.grant_replica(group, replica, is_drawn);
             }
         });
     }
 
-    fn check_dispatch(&self, Dispatch { node: id, group, pick, .. }: &Dispatch) -> Option<Vec<Order>> {
+    fn check_dispatch(&self, Dispatch { node: id, group, pick, .. }: &Dispatch) -> Option<Vec<Replica>> {
         let job = self.job(group.job).filter(|job| (group.number as usize) < job.groups.len())?;
         let node = self.node(*id).filter(|_| job.dispatches(group.number) && job.held.is_none())?;
         let (class, wanted) = wanted(job, group.number, pick);
@@ -52,7 +43,7 @@ impl Ledger {
         let labels = class.terms.iter().flat_map(|terms| &terms.labels);
         let labels = Vec::from_iter(labels.map(|key| node.label(key).cloned().unwrap_or_default()));
 
-        let mut orders = Vec::new();
+        let mut replicas = Vec::new();
         for (position, want, compares) in &wanted {
             let Ok(place) = intake.fit(*group, &class, want) else { continue };
             let class = Class { shape: place.shape.clone(), ..class.clone() };
@@ -74,9 +65,9 @@ impl Ledger {
                 version: place.version.map(|version| version.number),
                 compares: *compares,
             };
-            orders.push(Order { position: *position, class, is_buffered: place.is_buffered, run });
+            replicas.push(Replica { position: *position, class, is_buffered: place.is_buffered, run });
         }
-        Some(orders)
+        Some(replicas)
     }
 }
 
@@ -109,59 +100,5 @@ fn wanted(job: &Job, group: u32, pick: &Pick) -> (Class, Vec<Wanted>) {
                 pairs.map(|(at, it)| (Some(at), Want::ANY.clone(), Some(it))).collect(),
             )
         }
-    }
-}
-
-impl NodeChange<'_> {
-    /// If the node is trusted, `is_drawn` says whether a task is checked all the same.
-    fn grant_replica(&mut self, group: GroupId, order: Order, is_drawn: impl Fn(u32) -> Option<bool>) {
-        let Order { position, class, is_buffered, run } = order;
-        let (task, earlier) = match position {
-            Some(position) => (TaskId { group: group.number, position }, None),
-            None => {
-                let (task, earlier) = self.job(group.job).open_trial(group.number).expect("it was rechecked");
-                (task, Some(earlier))
-            }
-        };
-        let (account, ticket) = (class.account, Ticket(*self.tickets_made + 1));
-        let lane = self.lane_for(class, is_buffered);
-        self.job(group.job);
-        let job = self.jobs.get_mut(&group.job).expect("it was rechecked");
-        let attempt = job.revise_trial(task, &mut self.indexes.stock, |trial, _| {
-            let is_drawn = earlier.and_then(|_| is_drawn(task.position));
-            (trial.is_alone, trial.is_drawn) = (is_drawn.is_some(), is_drawn == Some(true));
-            trial.numbered = earlier.unwrap_or(trial.numbered).saturating_add(1);
-            trial.runs.push(Run { number: trial.numbered, ticket, ..run });
-            trial.numbered
-        });
-        let allocations = u32::from(!is_buffered);
-        self.hand_over(
-            lane,
-            Held { tickets: Tickets::one(ticket), group, position: task.position, attempt },
-            allocations,
-        );
-        self.widen(lane, group, 1, allocations);
-        if self.id.is_host() {
-            let donated = &mut self.accounts.entry(account).or_default().donated;
-            donated.shift(Shift::Gain(&self.node.lanes[&lane].each, 1), self.now);
-        }
-    }
-
-    /// A host's lanes are shared by all tasks of one size, and a buffered one joins the shortest queue.
-    fn lane_for(&mut self, class: Class, is_buffered: bool) -> LaneId {
-        let is_mixed = self.id.is_host() && class.shape.request.cpus.0 > 0;
-        let is_shared = |lane: &Lane| {
-            let is_alike = if is_mixed { lane.each == class.shape.request } else { lane.class == class };
-            is_alike && (is_buffered || lane.binding.is_empty())
-        };
-        let shared = self.node.lanes.iter().filter(|(_, lane)| is_shared(lane));
-        if let Some((&id, _)) = shared.min_by_key(|(_, lane)| lane.queued()) {
-            return id;
-        }
-        let binding = match self.node.binds(&class.shape) {
-            true => self.node.take(&class.shape, 1, &mut self.node.room_with(Lane::width)).remove(0),
-            false => Binding::default(),
-        };
-        self.open_lane(class, binding)
     }
 }

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use muster_model::{AttemptState, Ending, GroupId, JobId, Span, Tickets};
+use muster_model::{GroupId, JobId, Span};
 
-use super::tickets::NodeChange;
 use crate::{
     Effects, Halt, Intake, Ledger, Need, Presence, TaskAt, TaskId, Want,
-    job::Blame,
-    lane::Taken,
     trial::{Outcome, Retry, Stage, Trial},
     trust::Deed,
 };
@@ -101,44 +98,5 @@ impl Ledger {
             dismissed.extend(self.revise((GroupId { job, number }, position), None, effects, change));
         }
         self.stop_replicas(dismissed, effects);
-    }
-}
-
-impl NodeChange<'_> {
-    /// Whether a host had cause to give back the next open ticket among `tickets`. That it is leaving is
-    /// none, as it has only its own word for that.
-    pub fn was_asked_for(&self, tickets: Tickets) -> bool {
-        let next = self.node.lanes.values().find_map(|lane| Some((lane, lane.find(tickets)?)));
-        next.is_some_and(|(lane, held)| {
-            let trial = self.jobs[&held.group.job].trial(held.task());
-            lane.has_recalled(held.tickets.first) || trial.is_some_and(|trial| trial.outcome.is_some())
-        })
-    }
-
-    /// A host has given a ticket back unasked. If that were free, cheats could pick the tasks that they share.
-    pub fn abandon(&mut self, taken: Taken) {
-        let ending = Ending::bare(AttemptState::Lost).because("its host gave it back unasked");
-        self.conclude(taken, self.now, ending, Blame::Node, None);
-    }
-
-    /// Closes tickets whose trials have dismissed them.
-    pub fn close_unwanted(&mut self, tickets: &[Tickets]) {
-        // Newest first, so that none of them is promoted on the way out.
-        for &tickets in tickets.iter().rev() {
-            match self.take(tickets) {
-                None => {}
-                Some(taken @ Taken::Queued(_)) => self.give_back(taken),
-                Some(taken @ Taken::Running(running)) => {
-                    let held = taken.held();
-                    let run = self.jobs[&held.group.job].run(held.task(), held.attempt);
-                    let (state, why) = match run.and_then(|run| run.due).is_some_and(|due| due <= self.now) {
-                        true => (AttemptState::Lost, "it was not reported in time"),
-                        false => (AttemptState::Cancelled, "its result was no longer wanted"),
-                    };
-                    let ending = Ending { ran: self.now - running.since, ..Ending::bare(state) };
-                    self.conclude(taken, running.since, ending.because(why), Blame::Nobody, None);
-                }
-            }
-        }
     }
 }

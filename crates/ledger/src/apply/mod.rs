@@ -25,7 +25,7 @@ mod trials;
 mod verdicts;
 
 use muster_model::{
-    Resources, Timestamp,
+    Timestamp,
     api::{Problem, ProblemCode},
 };
 
@@ -45,7 +45,7 @@ impl Ledger {
             command => (None, command),
         };
         let (is_upheaval, deed) = (command.is_upheaval(), self.deed(&command));
-        let reply = self.dispatch(command, effects)?;
+        let reply = self.carry_out(command, effects)?;
         if let Some(deed) = deed.filter(|_| reply != Reply::Outdated) {
             effects.notes.insert(0, deed);
         }
@@ -55,7 +55,8 @@ impl Ledger {
         Ok(reply)
     }
 
-    fn dispatch(&mut self, command: Command, effects: &mut Effects) -> Result<Reply, Problem> {
+    /// One arm for each command, so that the compiler sees to it that none is missing.
+    fn carry_out(&mut self, command: Command, effects: &mut Effects) -> Result<Reply, Problem> {
         match command {
             Command::Found { admin, account, token, lineage } => {
                 self.found(admin, account, token, lineage)?
@@ -114,14 +115,7 @@ impl Ledger {
             Command::AdmitScraper(token, name) => self.admit_scraper(token, name)?,
             Command::Revoke(id) => self.revoke(id, effects)?,
             Command::ChangeUser { user, admin, account, guarantee } => {
-                guarantee
-                    .iter()
-                    .try_for_each(Resources::check)
-                    .map_err(|fault| ProblemCode::Invalid.because(fault))?;
-                self.change_user(user, admin, account)?;
-                if let Some(guarantee) = guarantee {
-                    self.state.access.users[user.0 as usize].guarantee = guarantee;
-                }
+                self.change_user(user, admin, account, guarantee)?
             }
             Command::RemoveUser(user) => self.remove_user(user, effects)?,
 

@@ -7,10 +7,9 @@ use muster_model::{
     wire::{Hello, Refusal},
 };
 
-use super::tickets::assignment;
-use crate::app::errand;
 use crate::{
     Credential, Effects, Holder, Lane, Ledger, Node, Note, Presence, Quarantine, Record, Registration,
+    app::errand,
 };
 
 fn dismissal(why: &str, permanent: bool) -> Order {
@@ -138,14 +137,7 @@ impl Ledger {
             for held in lane.open() {
                 let job = &self.state.jobs[&held.group.job];
                 let errand = errand(&self.state.apps, id, job, held);
-                registration.open.push(assignment(
-                    (lane_id, lane),
-                    lane.width(),
-                    held,
-                    job,
-                    errand,
-                    self.time(),
-                ));
+                registration.open.push(job.assignment(held, lane_id, lane, errand, self.time()));
                 registration
                     .stop
                     .extend(job.has_dismissed(held).then_some((held.tickets, StopReason::Cancelled)));

@@ -5,8 +5,9 @@ use muster_model::{
     Timestamp, Verdict,
 };
 
+use super::tickets::{Closed, Ended};
 use crate::{
-    Attempt, Effects, Judgement, Ledger, Record, TaskAt, TaskId,
+    Attempt, Effects, Judgement, Ledger, TaskAt, TaskId,
     fit::expected,
     job::Blame,
     lane::{Held, Taken},
@@ -17,14 +18,6 @@ use crate::{
 /// A retry is kept for better hosts at least this long.
 const LEAST_PATIENCE: Span = Span::seconds(1);
 
-/// A ticket of a trial that a change to a node has closed.
-#[derive(Debug)]
-pub(super) struct Closed {
-    pub taken: Taken,
-    /// Its attempt, unless it was given back, with who answers for that and the digest of its result.
-    pub ended: Option<(Attempt, Blame, Option<Digest>)>,
-}
-
 impl Ledger {
     /// Enters a closed ticket into its trial.
     pub(super) fn hear_of_replica(&mut self, Closed { taken, ended }: Closed, effects: &mut Effects) {
@@ -32,7 +25,7 @@ impl Ledger {
         let Some(run) = self.job(group.job).and_then(|job| job.run(held.task(), number)).cloned() else {
             return;
         };
-        let Some((mut attempt, blame, digest)) = ended else {
+        let Some(Ended { mut attempt, blame, digest }) = ended else {
             let forget = |trial: &mut Trial, _: &Rules<'_>| trial.runs.retain(|run| run.number != number);
             return self.try_task((group, position), None, effects, forget);
         };
@@ -60,10 +53,7 @@ impl Ledger {
                 None => trial.runs.retain(|run| run.number != number),
             }
         });
-        if let Some(detail) = &mut attempt.ending.detail {
-            detail.stderr_tail = Vec::new();
-        }
-        effects.records.push(Record::Attempt(group, attempt));
+        effects.record_attempt(group, attempt);
     }
 
     /// Holds a volunteer's figures to what the ledger knows to be possible.
@@ -202,15 +192,7 @@ fn stage_after(run: &Run, ending: &Ending, blame: Blame, digest: Option<Digest>)
 fn overdue_attempt(position: u32, run: &Run, now: Timestamp) -> Attempt {
     let ending = Ending { ran: now - run.sent, ..Ending::bare(AttemptState::Lost) };
     let ending = ending.because("it was not reported in time");
-    Attempt {
-        position,
-        number: run.number,
-        node: run.node,
-        started: run.sent,
-        ending,
-        packed: None,
-        judgement: None,
-    }
+    Attempt::new(position, run.number, run.node, run.sent, ending)
 }
 
 fn add_reason(ending: &mut Ending, reason: Option<String>) {

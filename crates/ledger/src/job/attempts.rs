@@ -2,13 +2,58 @@
 
 use std::ops::Range;
 
-use muster_model::{AttemptState, NodeId, Span, Timestamp, limits};
+use minicbor::{Decode, Encode};
+use muster_model::{AttemptState, Ending, NodeId, Span, Timestamp, limits};
 
-use super::{Attempt, Halt, Job, Phase};
-use crate::lane::Held;
+use super::{Halt, Job, Phase};
+use crate::{Packed, lane::Held};
 
 /// Nodes that one job keeps off at a time.
 const SHUNNED_KEPT: usize = 16;
+
+/// An attempt that has ended.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Attempt {
+    /// Its task's position in the group.
+    #[n(0)]
+    pub position: u32,
+    /// Its number, from 1.
+    #[n(1)]
+    pub number: u32,
+    /// Where it ran.
+    #[n(2)]
+    pub node: NodeId,
+    /// When it started.
+    #[n(3)]
+    pub started: Timestamp,
+    /// How it ended.
+    #[n(4)]
+    pub ending: Ending,
+    /// Where in a worker it ran, if it was packed into one.
+    #[n(5)]
+    pub packed: Option<Packed>,
+    /// Present if it is a replica, or compared two.
+    #[n(6)]
+    pub judgement: Option<Judgement>,
+}
+
+/// What has been made of a replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Judgement {
+    /// Its verdict.
+    #[n(0)]
+    pub verdict: muster_model::Verdict,
+    /// Whether its result is its task's one result.
+    #[n(1)]
+    pub is_accepted: bool,
+}
+
+impl Attempt {
+    /// One that was not packed, and has not been judged.
+    pub(crate) fn new(position: u32, number: u32, node: NodeId, started: Timestamp, ending: Ending) -> Self {
+        Self { position, number, node, started, ending, packed: None, judgement: None }
+    }
+}
 
 /// Who answers for an attempt, should it have gone wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

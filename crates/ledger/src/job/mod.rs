@@ -15,12 +15,13 @@ use std::{collections::BTreeSet, ops::Range};
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Dependencies, Digest, Ending, Feed, GroupSpec, JobId, NodeId, QueueId, Recipe, ReservationId, Size, Span,
+    Dependencies, Digest, Feed, GroupSpec, JobId, NodeId, QueueId, Recipe, ReservationId, Size, Span,
     Timestamp, UserId,
     api::{State, TaskCounts},
     codec::Shared,
 };
 
+pub use self::attempts::{Attempt, Judgement};
 pub(crate) use self::attempts::{Blame, blend};
 pub use self::gang::{Berth, Downfall, Gang};
 pub use self::halts::{Chosen, Halt};
@@ -28,7 +29,7 @@ pub use self::service::Service;
 pub use self::table::{Cause, Phase, TaskState};
 use self::table::{Tally, TaskTable};
 pub(crate) use self::trials::Listing;
-use crate::{Packed, Queue};
+use crate::Queue;
 
 /// A job. It is in the ledger until it finishes, and in history after that.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -161,43 +162,6 @@ pub struct Group {
     /// How long its recent attempts took.
     #[n(3)]
     pub typical: Option<Span>,
-}
-
-/// An attempt that has ended.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Attempt {
-    /// Its task's position in the group.
-    #[n(0)]
-    pub position: u32,
-    /// Its number, from 1.
-    #[n(1)]
-    pub number: u32,
-    /// Where it ran.
-    #[n(2)]
-    pub node: NodeId,
-    /// When it started.
-    #[n(3)]
-    pub started: Timestamp,
-    /// How it ended.
-    #[n(4)]
-    pub ending: Ending,
-    /// Where in a worker it ran, if it was packed into one.
-    #[n(5)]
-    pub packed: Option<Packed>,
-    /// Present if it is a replica, or compared two.
-    #[n(6)]
-    pub judgement: Option<Judgement>,
-}
-
-/// What has been made of a replica.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Judgement {
-    /// Its verdict.
-    #[n(0)]
-    pub verdict: muster_model::Verdict,
-    /// Whether its result is its task's one result.
-    #[n(1)]
-    pub is_accepted: bool,
 }
 
 /// What the ledger keeps of a finished job until it is purged.

@@ -8,8 +8,8 @@ use muster_model::{
 };
 
 use crate::{
-    Class, Lane, Process, Record, TaskId, Tenancy,
-    apply::tickets::{NodeChange, assignment},
+    Class, Lane, Process, TaskId, Tenancy,
+    apply::tickets::NodeChange,
     lane::{Held, Taken},
     service::{Charge, Fate},
 };
@@ -83,12 +83,11 @@ impl NodeChange<'_> {
         lane.tenancy = Some(Tenancy { slot, is_endless: limit.is_none() });
         lane.enqueue(held);
         lane.promote(since);
-        self.effects
-            .orders
-            .push((node, Order::Run(assignment((lane_id, &lane), 1, held, &self.jobs[&id], None, now))));
+        let order = self.jobs[&id].assignment(held, lane_id, &lane, None, now);
+        self.effects.orders.push((node, Order::Run(order)));
         self.node.lanes.insert(lane_id, lane);
         self.indexes.tickets_held.add((id, node), 1);
-        self.charge(lane_id, Some(1));
+        self.charge(lane_id);
     }
 
     /// Adds a task that has been found to fit to a worker, which is restarted to learn of it.
@@ -124,9 +123,8 @@ impl NodeChange<'_> {
         else {
             return;
         };
-        for (number, mut attempt) in attempts {
-            attempt.ending.detail.iter_mut().for_each(|detail| detail.stderr_tail = Vec::new());
-            self.effects.records.push(Record::Attempt(GroupId { job: id, number }, attempt));
+        for (number, attempt) in attempts {
+            self.effects.record_attempt(GroupId { job: id, number }, attempt);
         }
         process.pays_for.into_iter().for_each(|region| self.bequeath(id, region));
         if self.indexes.tickets_held.get(&(id, self.id)) == 0 {
@@ -155,11 +153,9 @@ impl NodeChange<'_> {
             process.pays_for.extend(charge.regions);
             process.members.extend(member);
         }
-        self.charge(LaneId(ticket.0), None);
-        if let Some(lane) = self.node.lanes.get_mut(&LaneId(ticket.0)) {
+        self.resize(LaneId(ticket.0), |lane| {
             lane.each.add(&charge.amount, 1);
             lane.binding.merge(charge.binding);
-        }
-        self.charge(LaneId(ticket.0), Some(1));
+        });
     }
 }
