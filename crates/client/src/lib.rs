@@ -5,7 +5,6 @@ pub mod frames;
 pub mod staging;
 pub mod step;
 pub mod tls;
-mod volunteers;
 
 mod backoff;
 mod call;
@@ -17,14 +16,10 @@ mod credential;
 mod data_folder;
 mod discovery;
 mod error;
-mod events;
 mod forward;
-mod halts;
 mod inheritance;
 mod member;
-mod reservations;
 mod route;
-mod runs;
 mod splice;
 
 pub use backoff::Backoff;

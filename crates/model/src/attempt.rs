@@ -196,7 +196,13 @@ impl Ending {
         }
     }
 
-    /// The same, with its cause in words.
+    /// The ending of an attempt for which no process could be started, with the cause in words.
+    pub fn unstarted(state: AttemptState, message: String) -> Self {
+        let detail = Detail { message, unstarted: true, ..Detail::default() };
+        Self { detail: Some(detail.into()), ..Self::bare(state) }
+    }
+
+    /// The same ending, with its cause in words.
     pub fn because(mut self, message: impl Into<String>) -> Self {
         self.detail.get_or_insert_default().message = message.into();
         self

@@ -4,7 +4,7 @@ use std::io;
 
 use muster_link::agent::{AgentLink, Backlog};
 use muster_model::{
-    AttemptState, Detail, Ending, LaneId,
+    AttemptState, Ending, LaneId,
     wire::{Finished, Uptime},
 };
 
@@ -56,8 +56,7 @@ impl Pool {
         let now = clock::now();
         let backlog = link.backlogs(now).find(|backlog| backlog.lane == lane);
         if let Some(task) = backlog.and_then(|backlog| backlog.tasks(0).next()) {
-            let detail = Some(Detail { message, unstarted: true, ..Detail::default() }.into());
-            let ending = Ending { detail, ..Ending::bare(AttemptState::Lost) };
+            let ending = Ending::unstarted(AttemptState::Lost, message);
             link.started(lane, task.ticket, task.job());
             link.finished(Finished { ticket: task.ticket, started: now, ending });
         }

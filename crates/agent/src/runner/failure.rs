@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, io, path::Path};
 
-use muster_model::{AttemptState, Detail, Ending, limits, printable};
+use muster_model::{AttemptState, Ending, limits, printable};
 use rustix::io::Errno;
 
 use crate::protocol::shelf::Obstacle;
@@ -51,8 +51,7 @@ impl Failure {
 
     pub fn ending(&self, node: &str) -> Ending {
         let state = if self.exit_code.is_some() { AttemptState::Failed } else { AttemptState::Lost };
-        let detail = Detail { message: self.message(node), unstarted: true, ..Detail::default() };
-        Ending { exit_code: self.exit_code, detail: Some(detail.into()), ..Ending::bare(state) }
+        Ending { exit_code: self.exit_code, ..Ending::unstarted(state, self.message(node)) }
     }
 }
 

@@ -4,18 +4,21 @@
 //! frames: a four-byte big-endian length and one CBOR message. It says [`Hello`] and, apart from
 //! pings, nothing more until it is welcomed.
 
+mod hello;
+mod launch;
+
 use minicbor::{Decode, Encode};
 
+pub use self::{
+    hello::Hello,
+    launch::{Grant, Launch},
+};
 use crate::{
-    Bare, Binding, Device, Digest, Ending, Environment, Extent, GroupId, JobId, Labels, LaneId, OsText,
-    ParseError, Recipients, Resources, Signal, Span, StopReason, Stream, Tenure, Ticket, Tickets, Timestamp,
-    check_labels, check_name, check_resource_name,
+    Device, Digest, Ending, Environment, Extent, GroupId, JobId, OsText, Recipients, Signal, Span,
+    StopReason, Stream, Tenure, Ticket, Tickets, Timestamp,
     codec::Shared,
-    files::Staging,
     gang::{Deed, GangAttempt, News, Summons},
-    limits,
     service::{Brief, PeerNews, Sign},
-    textual::refuse,
 };
 
 /// The version of this protocol and of the API. Peers that differ refuse each other by name.
@@ -124,111 +127,6 @@ pub enum ToAgent {
     Call(#[n(0)] StepCall),
 }
 
-/// A node as its agent describes it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
-pub struct Hello {
-    /// Its name, unique in the cluster.
-    #[n(0)]
-    pub name: String,
-    /// What it offers, apart from devices.
-    #[n(1)]
-    pub capacity: Resources,
-    /// Names the agent's journal. It changes when the journal can no longer tell what was started,
-    /// as after a reboot, and then every open ticket counts as lost.
-    #[n(2)]
-    pub journal: u64,
-    /// Whether the agent is root, and so can run each task as its owner.
-    #[n(3)]
-    pub switches_accounts: bool,
-    /// Whether cgroups back up the watch on memory limits.
-    #[n(4)]
-    pub memory_cgroups: bool,
-    /// The agent's release.
-    #[n(5)]
-    pub version: String,
-    /// What it is, its rack included.
-    #[n(6)]
-    pub labels: Labels,
-    /// Its devices.
-    #[n(7)]
-    pub devices: Vec<Device>,
-    /// The cores that tasks may be pinned to, by NUMA node.
-    #[n(8)]
-    pub cores: Vec<Vec<u32>>,
-    /// How many workers of services it may run.
-    #[n(9)]
-    pub slots: u32,
-    /// What its owner has chosen, if anything.
-    #[n(11)]
-    pub wishes: Option<Box<crate::Wishes>>,
-    /// Present if its agent leaves by itself.
-    #[n(44)]
-    pub tenure: Option<Tenure>,
-}
-
-impl Hello {
-    /// All that it offers, devices included.
-    pub fn offered(&self) -> Resources {
-        let mut offered = self.capacity.map(|_, amount| amount);
-        for device in &self.devices {
-            offered.named.entry(device.resource.clone()).or_default().0 += crate::Amount::ONE.0;
-        }
-        offered
-    }
-
-    /// What its owner has chosen.
-    pub fn wishes(&self) -> &crate::Wishes {
-        self.wishes.as_deref().unwrap_or(crate::Wishes::NONE)
-    }
-
-    /// Checks the names and the limits. The agent does so to tell its admin, and the leader again.
-    pub fn check(&self) -> Result<(), ParseError> {
-        check_name("node", &self.name)?;
-        let cores: usize = self.cores.iter().map(|cores| cores.len().max(1)).sum();
-        if self.capacity.cpus.max(crate::Cpus(cores as u64 * crate::Cpus::ONE.0)) > limits::CPUS_PER_NODE {
-            refuse!("a node may offer {} cpus at most", limits::CPUS_PER_NODE);
-        }
-        if self.capacity.memory > limits::MEMORY_PER_NODE {
-            refuse!("a node may offer {} of memory at most", limits::MEMORY_PER_NODE);
-        }
-        if self.capacity.disk > limits::DISK_PER_NODE {
-            refuse!("a node may offer {} of disk at most", limits::DISK_PER_NODE);
-        }
-        if self.slots > limits::SLOTS_PER_NODE {
-            refuse!("a node may have {} slots at most", limits::SLOTS_PER_NODE);
-        }
-        let mut seen = std::collections::BTreeSet::new();
-        if !self.cores.iter().flatten().all(|core| seen.insert(core)) {
-            refuse!("a core is listed twice");
-        }
-        self.wishes().check()?;
-        self.capacity.check()?;
-        check_labels(&self.labels)?;
-        self.check_devices(&self.devices)
-    }
-
-    /// Checks devices that are to stand beside the rest of this.
-    pub fn check_devices(&self, devices: &[Device]) -> Result<(), ParseError> {
-        if devices.len() > limits::DEVICES_PER_NODE {
-            refuse!("a node may have {} devices at most", limits::DEVICES_PER_NODE);
-        }
-        for (at, Device { resource, id, .. }) in devices.iter().enumerate() {
-            check_resource_name(resource)?;
-            if id.is_empty()
-                || id.len() > limits::NAME_BYTES
-                || id.contains(|c: char| c.is_control() || c == ',')
-            {
-                refuse!("{id:?} cannot be the id of a device");
-            }
-            let is_twin = |other: &Device| other.resource == *resource && other.id == *id;
-            if self.capacity.named.contains_key(resource) || devices[..at].iter().any(is_twin) {
-                refuse!("the {resource} {id:?} is given twice");
-            }
-        }
-        Ok(())
-    }
-}
-
 /// The ledger's view of a node at the moment that it connected.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Welcome {
@@ -259,118 +157,6 @@ pub struct Refusal {
     /// Whether the node is out for good, so that the agent should stop its tasks and exit.
     #[n(1)]
     pub permanent: bool,
-}
-
-/// Everything that the tasks of one group have in common.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Launch {
-    /// The group.
-    #[n(0)]
-    pub group: GroupId,
-    /// Its name.
-    #[n(1)]
-    pub group_name: String,
-    /// The owner's Unix account.
-    #[n(2)]
-    pub account: String,
-    /// The program and its arguments.
-    #[n(3)]
-    pub argv: Vec<OsText>,
-    /// The job's environment.
-    #[n(4)]
-    pub environment: Digest,
-    /// The group's variables, which override the job's.
-    #[n(5)]
-    pub variables: Environment,
-    /// The folder to start in. Absent or relative, it is taken from the account's home.
-    #[n(6)]
-    pub cwd: Option<OsText>,
-    /// What each task holds. Memory, unless zero, is also its limit.
-    #[n(7)]
-    pub request: Resources,
-    /// The time limit.
-    #[n(8)]
-    pub time: Option<Span>,
-    /// The time between the signal and SIGKILL.
-    #[n(9)]
-    pub grace: Span,
-    /// Whether a task must be dead before the leader can declare the node lost.
-    #[n(10)]
-    pub fence: bool,
-    /// The pattern of [`crate::GroupSpec::stdout`].
-    #[n(11)]
-    pub stdout: Option<OsText>,
-    /// The pattern of [`crate::GroupSpec::stderr`].
-    #[n(12)]
-    pub stderr: Option<OsText>,
-    /// The signal that asks a task to stop.
-    #[n(13)]
-    pub signal: Signal,
-    /// How long before its time limit a task gets the signal as a warning.
-    #[n(14)]
-    pub warn: Option<Span>,
-    /// Whether each task holds all that the node has, in place of its request.
-    #[n(15)]
-    pub whole_node: bool,
-    /// The container image to run in.
-    #[n(44)]
-    pub image: Option<String>,
-    /// Present if the tasks have no command.
-    #[n(47)]
-    pub bare: Option<Bare>,
-    /// The warning's own signal and who gets it, if it has one.
-    #[n(48)]
-    pub warning: Option<(Signal, Recipients)>,
-    /// Present if each task runs in a scratch folder, in place of `cwd`.
-    #[n(32)]
-    pub staging: Option<Box<Staging>>,
-    /// As [`crate::GroupSpec::script`].
-    #[n(51)]
-    pub script: Option<OsText>,
-    /// As [`crate::GroupSpec::append`].
-    #[n(52)]
-    pub append: Option<bool>,
-    /// As [`crate::GroupSpec::task_env`].
-    #[n(53)]
-    pub task_env: Option<Environment>,
-    /// As [`crate::GroupSpec::first_only`].
-    #[n(54)]
-    pub first_only: Option<bool>,
-}
-
-/// Consecutive tickets for evenly spaced tasks of one group, to join the back of a lane.
-///
-/// A lane's tickets start strictly in order, at most `width` at a time. The ledger relies on that
-/// to know which are running without being told. All tickets of a lane have one owner and one request.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Grant {
-    /// The lane.
-    #[n(0)]
-    pub lane: LaneId,
-    /// How many allocations the lane has from now on.
-    #[n(1)]
-    pub width: u32,
-    /// The tickets.
-    #[n(2)]
-    pub tickets: Tickets,
-    /// The tasks' group.
-    #[n(3)]
-    pub group: GroupId,
-    /// The index of the first ticket's task.
-    #[n(4)]
-    pub first_index: u32,
-    /// How much the index rises with each ticket.
-    #[n(5)]
-    pub index_step: u32,
-    /// The attempt's number, from 1, for each of them.
-    #[n(6)]
-    pub attempt: u32,
-    /// Each ticket's `MUSTER_ENTRY`, or nothing.
-    #[n(7)]
-    pub entries: Vec<OsText>,
-    /// The devices and cores of the lane, which then has one allocation. They never change.
-    #[n(8)]
-    pub binding: Binding,
 }
 
 /// What became of some tickets. Repeating any of it is harmless.

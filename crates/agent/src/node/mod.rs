@@ -1,49 +1,39 @@
 //! The agent's one loop, which joins the link to the pool.
 
+mod contact;
 mod leaving;
+mod start;
 
-use std::{
-    pin::pin,
-    time::{Duration, SystemTime},
-};
+use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, anyhow};
-use muster_client::{Client, DataFolder, Error};
-use muster_link::agent::{AgentLink, Duty};
+use muster_client::{Client, DataFolder};
+use muster_link::agent::AgentLink;
 use muster_model::{
-    Resources, Span, Timestamp,
-    api::ProblemCode,
-    printable,
-    wire::{Hello, Refusal, ToAgent, ToLeader, Uptime},
+    Resources, Span, printable,
+    wire::{Hello, Refusal, ToLeader, Uptime},
 };
-use tokio::{
-    sync::mpsc,
-    task::{JoinSet, spawn_blocking},
-    time::Instant,
-};
+use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 
 use crate::{
     calls::Calls,
-    confinement::{self, Confinement},
     departure::Departure,
-    gang::{Host, Members, Question},
+    gang::{Members, Question},
     gateway::{self, Inquiry},
-    inventory::{self, Gpus, Runtimes, Watch},
-    os::{clock, create_private_folder},
+    inventory::{self, Watch},
+    os::clock,
     output::OutputStore,
-    pool::{Pool, Site},
-    porter::{Porter, Space},
+    pool::Pool,
+    porter::Porter,
     reads::Reads,
-    service::{Assignments, Keeper},
-    settings::{self, Config, Settings},
+    service::Keeper,
+    settings,
     uplink::{self, Connection},
 };
 
 const TIDY_INTERVAL: Span = Span::seconds(1);
 /// Messages from the leader, or inquiries, that may wait for the loop.
 const INBOX: usize = 256;
-/// A clock that is further off is worth a warning, though nothing here depends on it.
-const TOLERATED_SKEW: Span = Span::seconds(60);
 
 /// One node of a cluster.
 #[derive(Debug)]
@@ -79,80 +69,6 @@ enum Fatal {
 }
 
 impl Agent {
-    /// Locks the data folder, joins the cluster if need be, and adopts the runners of an earlier
-    /// agent. It does not wait for a leader.
-    pub async fn start(config: Config) -> anyhow::Result<Self> {
-        let departure = Departure::plan(config.stay, clock::now());
-        let folder = DataFolder::open(&config.data, "agent")?;
-        let settings = Settings::resolve(&config, folder.path())?;
-        let (taken, mut settings) = spawn_blocking(move || (inventory::take(&settings), settings)).await?;
-        let (hello, gpus) = taken.map_err(|fault| Error::Setup(fault.0))?;
-        let client = settings::join(config.join.as_ref(), folder.path(), &mut settings).await?;
-        settings.remember(folder.path())?;
-        let shown = folder.path().display().to_string();
-        let assembled = spawn_blocking(move || Self::assemble(folder, settings, hello, gpus, client)).await?;
-        Ok(Self { departure, ..assembled.with_context(|| format!("cannot set up the agent in {shown}"))? })
-    }
-
-    fn assemble(
-        folder: DataFolder,
-        settings: Settings,
-        mut hello: Hello,
-        gpus: Gpus,
-        client: Client,
-    ) -> anyhow::Result<Self> {
-        let switches_accounts = rustix::process::geteuid().is_root();
-        let output = OutputStore(folder.path().join("output"));
-        create_private_folder(&output.0)?;
-        let mut link = AgentLink::default();
-        output.jobs().into_iter().for_each(|job| link.keep_output(job));
-        let space = Space::find(folder.path(), &settings, switches_accounts)?;
-        hello.capacity.disk = space.disk;
-        let confinement = Confinement::of(&settings, &mut hello, folder.path())?;
-        let runtimes = Runtimes::find(&settings, switches_accounts)?;
-        hello.labels.extend(runtimes.labels());
-        let site = Site {
-            node: settings.name.clone(),
-            folder: folder.path().join("runners"),
-            output: output.clone(),
-            output_limit: confinement
-                .iter()
-                .map(Confinement::output_limit)
-                .fold(settings.output_limit(), Ord::min),
-            switches_accounts,
-            runtimes,
-            confinement,
-        };
-        let porter = Porter::open(folder.path(), space, client.clone(), &site, &mut link)?;
-        let pool = Pool::open(site, &mut link)?;
-        let gpus = gpus.watch(&hello.devices)?;
-        let memory_cgroups = pool.has_memory_cgroups();
-        let wishes = Some(settings.wishes.clone().into());
-        let hello = Hello { journal: pool.journal(), switches_accounts, memory_cgroups, wishes, ..hello };
-        let keeper = Keeper::new(Assignments::open(folder.path(), switches_accounts)?);
-        let mut agent = Self {
-            hello,
-            client,
-            link,
-            pool,
-            members: Members::new(Host::new(settings.host)),
-            keeper,
-            porter,
-            gpus,
-            reads: Reads::new(output.clone(), switches_accounts),
-            output,
-            calls: Calls::default(),
-            connection: None,
-            last_refusal: None,
-            next_tidy: clock::after(clock::now(), TIDY_INTERVAL),
-            departure: None,
-            packing: JoinSet::new(),
-            folder,
-        };
-        agent.look_at_gpus();
-        Ok(agent)
-    }
-
     /// The node, as the leader is told of it.
     pub fn description(&self) -> &Hello {
         &self.hello
@@ -307,84 +223,6 @@ impl Agent {
         }
     }
 
-    fn on_uplink(&mut self, event: uplink::Event) -> Result<(), Fatal> {
-        match event {
-            uplink::Event::Opened(connection) => {
-                self.members.host.set_route(self.client.route_to_leader());
-                self.hello.tenure = self.departure.as_mut().map(|it| it.tenure(clock::now()));
-                connection.send(self.link.connected(self.hello.clone(), clock::now()));
-                self.connection = Some(connection);
-            }
-            uplink::Event::Message(message) if self.connection.is_some() => return self.on_message(message),
-            uplink::Event::Message(_) => {}
-            uplink::Event::Closed => self.hang_up(),
-            uplink::Event::Rejected(problem) if problem.code == ProblemCode::Incompatible => {
-                return Err(Fatal::Incompatible(problem.message));
-            }
-            uplink::Event::Rejected(problem) => return Err(Fatal::Expelled(problem.message)),
-        }
-        Ok(())
-    }
-
-    fn on_message(&mut self, mut message: ToAgent) -> Result<(), Fatal> {
-        if self.hello.wishes().volunteer && !confinement::impose(&mut message) {
-            return Ok(());
-        }
-        if let ToAgent::Welcome(welcome) = &message {
-            tracing::info!(event = "connected", node = self.hello.name, cpus = %self.hello.capacity.cpus, memory = self.hello.capacity.memory.0, "node {} is connected, with {}", self.hello.name, self.capacity());
-            self.last_refusal = None;
-            warn_of_skew(welcome.time);
-            self.departure.iter_mut().for_each(|departure| departure.note_work(clock::now()));
-            self.keeper.keep_only(|ticket| welcome.open.iter().any(|open| open.contains(ticket)));
-        }
-        if let ToAgent::Idle(reason) = &message {
-            tracing::info!(event = "no_work", "this host has no work: {}", printable(reason));
-        }
-        if matches!(message, ToAgent::Gang(..)) {
-            self.members.forget_the_departed(&mut self.link);
-        }
-        for lane in self.link.disturbed_by(&message) {
-            self.pool.withdraw(lane, &mut self.link);
-        }
-        match self.link.handle(message, clock::now()) {
-            None => {}
-            Some(Duty::Stop(tickets)) => {
-                self.pool.stop(&self.members.spare(tickets, &self.link, clock::now()), &self.link);
-            }
-            Some(Duty::Limit(tickets, group, limit)) => self.pool.limit(&tickets, group, limit),
-            Some(Duty::Read(read)) => self.reads.begin(read, &mut self.pool, &self.porter, &mut self.link),
-            Some(Duty::Delete(jobs)) => {
-                let output = self.output.clone();
-                spawn_blocking(move || output.delete(&jobs));
-            }
-            Some(Duty::Signal(tickets, signal, to)) => self.pool.signal(&tickets, signal, to, &mut self.link),
-            Some(Duty::Call(call)) => {
-                self.pool.catch_up_all(&mut self.link);
-                self.calls.answer(call, &self.client, clock::now());
-            }
-            Some(Duty::HangUp(refusal)) => return self.on_refusal(refusal),
-        }
-        Ok(())
-    }
-
-    fn on_refusal(&mut self, refusal: Refusal) -> Result<(), Fatal> {
-        self.hang_up();
-        if refusal.permanent {
-            return Err(Fatal::Expelled(refusal.reason));
-        }
-        if self.last_refusal.as_ref() != Some(&refusal) {
-            tracing::warn!(event = "refused", "{}; trying again", printable(&refusal.reason));
-        }
-        self.last_refusal = Some(refusal);
-        Ok(())
-    }
-
-    fn hang_up(&mut self) {
-        self.connection = None;
-        self.link.disconnected();
-        self.reads.forget();
-    }
-
     async fn stop_all_tasks(&mut self) {
         self.pool.withdraw_all(&mut self.link);
         self.pool.stop(&self.link.abandon(), &self.link);
@@ -392,16 +230,5 @@ impl Agent {
             let event = self.pool.next_event().await;
             self.pool.handle(event, &mut self.link);
         }
-    }
-}
-
-fn warn_of_skew(cluster_time: Timestamp) {
-    let skew = Span(Timestamp::from(SystemTime::now()).0.abs_diff(cluster_time.0));
-    if skew > TOLERATED_SKEW {
-        tracing::warn!(
-            event = "clock_skew",
-            seconds = Duration::from(skew).as_secs(),
-            "this machine's clock is {skew} off the cluster's; limits and leases are not affected"
-        );
     }
 }

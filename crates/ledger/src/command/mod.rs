@@ -1,19 +1,27 @@
 //! The entries of the log. A variant's or field's number is for ever.
 
+mod proposals;
+mod reply;
+mod requests;
+
 use std::collections::BTreeMap;
 
 use minicbor::{Decode, Encode};
 use muster_model::{
-    Address, Assignment, CredentialId, Device, Digest, Fingerprint, GroupId, JobId, JobSpec, LaneId, NodeId,
-    Order, OsText, ReservationId, ReservationSpec, Resources, Span, StopReason, Tenure, Tickets, Timestamp,
-    UserId,
+    CredentialId, Device, Digest, Fingerprint, JobId, LaneId, NodeId, ReservationId, ReservationSpec,
+    Resources, Span, Tenure, Tickets, UserId,
     api::{JobChange, QueueChange, TaskChoice},
-    files::{Bundle, Findings},
-    gang::{Deed, GangAttempt, News, Summons},
+    files::Bundle,
+    gang::{Deed, GangAttempt},
     service::Sign,
     wire::{Finished, Hello},
 };
 
+pub use self::{
+    proposals::{Dispatch, Eviction, Pick, Placement},
+    reply::{Registration, Reply},
+    requests::{Guest, Retention, Seat, Submission, Upload},
+};
 use crate::{Deployment, Hold, Job, Move, Note, Proposal, Quarantine, SlotChange, Victims};
 
 /// A change to the ledger. Whether its sender may make it is checked before it is logged.
@@ -319,180 +327,4 @@ pub enum Command {
     /// Forgets the users' bundles that nothing keeps, and that were uploaded longer ago than this.
     #[n(102)]
     CollectFiles(#[n(0)] Span),
-}
-
-/// A bundle that a server has checked.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Upload {
-    /// The bundle.
-    #[n(0)]
-    pub bundle: Bundle,
-    /// The servers that have synced all of it.
-    #[n(1)]
-    pub holders: Vec<u64>,
-    /// The node that sent it, if one did.
-    #[n(2)]
-    pub sender: Option<NodeId>,
-    /// What is in it, if it is an attempt's.
-    #[n(3)]
-    pub findings: Option<Findings>,
-}
-
-/// A job to accept.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Submission {
-    /// Whose it is.
-    #[n(0)]
-    pub owner: UserId,
-    /// Makes a repeat return the same id.
-    #[n(1)]
-    pub key: Option<Digest>,
-    /// The job, without its environment. It has passed [`JobSpec::check`].
-    #[n(2)]
-    pub spec: JobSpec,
-    /// The digest of the encoded environment.
-    #[n(3)]
-    pub environment: Digest,
-    /// The encoded environment, unless the ledger was seen to have it already.
-    #[n(4)]
-    pub environment_bytes: Option<OsText>,
-}
-
-/// The scheduler's proposal to give a node a group's next tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Placement {
-    /// The node.
-    #[n(0)]
-    pub node: NodeId,
-    /// The group.
-    #[n(1)]
-    pub group: GroupId,
-    /// How many tasks.
-    #[n(2)]
-    pub tasks: u32,
-}
-
-/// The scheduler's proposal to give a node replicas of a group's tasks.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Dispatch {
-    /// The node.
-    #[n(0)]
-    pub node: NodeId,
-    /// The group.
-    #[n(1)]
-    pub group: GroupId,
-    /// Which tasks.
-    #[n(2)]
-    pub pick: Pick,
-    /// A random number, which decides those of a trusted host's tasks that are checked. Without it all are.
-    #[n(3)]
-    pub draw: Option<u64>,
-}
-
-/// Some of a dispatched group's tasks.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum Pick {
-    /// So many that nobody has yet.
-    #[n(0)]
-    Fresh(#[n(0)] u32),
-    /// One more replica of those at these positions.
-    #[n(1)]
-    Replicas(#[n(0)] Vec<u32>),
-    /// The comparison that each of those waits for.
-    #[n(2)]
-    Comparisons(#[n(0)] Vec<u32>),
-}
-
-/// The scheduler's proposal to stop attempts, and to place tasks of one job once they have ended.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Eviction {
-    /// The attempts. One member of a gang stands for all.
-    #[n(0)]
-    pub victims: Victims,
-    /// What the room is for.
-    #[n(1)]
-    pub placements: Vec<Placement>,
-}
-
-/// Whom an invite admits.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub enum Guest {
-    /// One login of a user, who is created if new.
-    #[n(0)]
-    User {
-        /// The user's name.
-        #[n(0)]
-        name: String,
-        /// Their Unix account, unless it is to stay or to be the name.
-        #[n(1)]
-        account: Option<String>,
-        /// Whether to make them an admin.
-        #[n(2)]
-        admin: bool,
-    },
-    /// Any number of agents, which take only these users' jobs if any are named.
-    #[n(1)]
-    Agent(#[n(0)] Vec<String>),
-    /// Any number of servers, which may vote or not.
-    #[n(2)]
-    Server(#[n(0)] bool),
-    /// Any number of hosts of the volunteer of this name, who is entered if new.
-    #[n(36)]
-    Volunteer(#[n(0)] String),
-}
-
-/// A server's place in the cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Seat {
-    /// Where it is reached.
-    #[n(0)]
-    pub address: Address,
-    /// Whether it votes.
-    #[n(1)]
-    pub votes: bool,
-}
-
-/// How much history is kept. The oldest finished jobs go once any bound is passed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Retention {
-    /// How long after it finishes a job is kept.
-    #[n(0)]
-    pub age: Span,
-    /// How many finished jobs.
-    #[n(1)]
-    pub jobs: u32,
-    /// How many attempts they may have in all. The newest job is kept whatever its size.
-    #[n(2)]
-    pub attempts: u64,
-}
-
-/// What a command that was not rejected has to say.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reply {
-    /// Nothing more.
-    Done,
-    /// The id of the job submitted.
-    Job(JobId),
-    /// The command left out what has since left the ledger, or brought an outdated job from
-    /// history. Nothing changed; it must be made afresh.
-    Outdated,
-    /// The invite's id, and when it expires.
-    Invited(CredentialId, Timestamp),
-    /// What a node that has connected holds.
-    Registered(Registration),
-}
-
-/// What a node holds at the moment that it connects.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Registration {
-    /// The node.
-    pub node: NodeId,
-    /// Each lane's open tickets, in order.
-    pub open: Vec<Assignment>,
-    /// Those that are to be stopped.
-    pub stop: Vec<(Tickets, StopReason)>,
-    /// The gangs that it has members of, with all that has happened in each.
-    pub gangs: Vec<(Summons, Vec<News>)>,
-    /// The peers of the services that it has processes of.
-    pub peers: Vec<Order>,
 }
