@@ -1,19 +1,21 @@
 //! Commands about apps, volunteers and replicas.
 
-use muster_ledger::{Dispatch, Pick, Upload};
+use fastrand::Rng;
+use muster_ledger::{Command, Dispatch, Guest, Pick, Upload};
 use muster_model::{
-    Build, VerifySpec, Wishes,
+    Amount, AttemptState, Build, Ending, GroupId, NodeId, Span, Tickets, UserId, VerifySpec, Wishes,
     api::{Publication, TaskChoice},
     files::{Bundle, Checksum, Findings},
+    wire::{Finished, Hello, Uptime},
 };
 
-use super::*;
+use super::{Stream, secret};
 
 /// Two hosts of one volunteer, and one each of two more.
 const OWNERS: [&str; 4] = ["ada", "ada", "bo", "cy"];
 const FIRST_TOKEN: u8 = 50;
 
-impl Trial {
+impl Stream {
     pub fn invite_volunteers(&mut self) {
         for (host, owner) in (0..).zip(OWNERS) {
             let (pass, guest, lifetime) =

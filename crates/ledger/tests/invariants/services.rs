@@ -8,9 +8,9 @@ use muster_model::{
     service::{Endpoint, Sign, Stage},
 };
 
-use super::{Trial, secret};
+use super::{Stream, secret};
 
-impl Trial {
+impl Stream {
     pub(super) fn service_command(&mut self) -> Command {
         match self.random.u8(..20) {
             0..2 => Command::Submit(self.some_service()),
