@@ -70,7 +70,7 @@ impl SimulateArgs {
 }
 
 fn in_words(replay: &Replay) -> String {
-    let span = |seconds: f64| Span((seconds * 1e6) as u64);
+    let span = Span::from_seconds;
     let lines = [
         ("Jobs", format!("{} on {} cpus", replay.jobs, replay.processors)),
         ("Mean bounded slowdown", format!("{:.2}", replay.mean_bounded_slowdown)),

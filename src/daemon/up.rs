@@ -1,13 +1,11 @@
 //! `muster up`: a lasting cluster on this machine, which a second terminal can find.
 
-use std::{
-    env,
-    path::{self, Path, PathBuf},
-};
+use std::path::{self, Path, PathBuf};
 
 use clap::{Args, ValueHint};
 use muster_client::{
-    CLUSTER_FILE, CLUSTER_FILE_VARIABLE, Client, ClusterFile, TOKEN_FILE, configuration_folder, read_token,
+    CLUSTER_FILE, CLUSTER_FILE_VARIABLE, Client, ClusterFile, TOKEN_FILE, configuration_folder, files,
+    read_token,
 };
 
 use super::{
@@ -78,8 +76,7 @@ fn greet(machine: &Machine, cluster_file: Option<PathBuf>) {
 }
 
 fn default_folder() -> Option<PathBuf> {
-    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("muster"))
+    files::user_folder("XDG_DATA_HOME", ".local/share")
 }
 
 /// Makes the admin of the cluster in `data` the saved login, unless there is another.

@@ -4,10 +4,6 @@ use crate::harness::*;
 
 const ROOT: &str = "root, to switch accounts";
 
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
 #[test]
 fn a_root_agent_runs_each_task_as_its_owners_account_with_no_privilege_left() {
     if !is_root() {

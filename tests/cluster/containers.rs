@@ -33,7 +33,7 @@ impl Bench {
         let [home, state] = ["home-host", "r"].map(|name| cluster.sandbox.folder(name));
         fs::set_permissions(&state, fs::Permissions::from_mode(0o700)).unwrap();
         launcher = launcher.env("XDG_RUNTIME_DIR", &state);
-        if rustix::process::geteuid().is_root() {
+        if is_root() {
             for folder in [&home, &state] {
                 chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
             }

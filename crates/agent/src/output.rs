@@ -23,7 +23,7 @@ use rustix::{
     io::Errno,
 };
 
-use crate::os::create_private_folder;
+use crate::os::{create_private_folder, entries, open_folder};
 
 /// The one folder of an agent that runs every task as itself. No account can have this name.
 const OWN_FOLDER: &str = ".own";
@@ -75,7 +75,7 @@ impl OutputStore {
     ) -> io::Result<Vec<u8>> {
         let account_folder = open_folder(CWD, &self.folder_of(account)?)?;
         let owner = fstat(&account_folder)?.st_uid;
-        let job_folder = open_folder(&account_folder, job.to_string().as_ref())?;
+        let job_folder = open_folder(&account_folder, job.to_string())?;
         let mut bytes = Vec::new();
         for neighbours in extents.chunk_by(|one, next| one.segment == next.segment) {
             let mut file = open_segment(&job_folder, neighbours[0].segment, owner, OFlags::RDONLY)?;
@@ -142,7 +142,7 @@ impl OutputStore {
 
     fn open(&self, account: Option<&str>, job: JobId, segment: u64, access: OFlags) -> io::Result<File> {
         let account_folder = open_folder(CWD, &self.folder_of(account)?)?;
-        let job_folder = open_folder(&account_folder, job.to_string().as_ref())?;
+        let job_folder = open_folder(&account_folder, job.to_string())?;
         open_segment(job_folder, segment, fstat(&account_folder)?.st_uid, access)
     }
 
@@ -172,10 +172,6 @@ impl AccountOutput {
     }
 }
 
-fn open_folder(parent: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
-    Ok(openat(parent, path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
-}
-
 fn open_segment(folder: impl AsFd, segment: u64, owner: u32, access: OFlags) -> io::Result<File> {
     let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(openat(folder, segment.to_string(), flags, Mode::empty())?);
@@ -184,10 +180,6 @@ fn open_segment(folder: impl AsFd, segment: u64, owner: u32, access: OFlags) -> 
         return Err(io::Error::other("its file has been replaced by something else"));
     }
     Ok(file)
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 #[cfg(test)]

@@ -17,8 +17,7 @@ const SYSTEM_FOLDER: &str = "/etc/muster";
 
 /// Where `muster login` saves the cluster file and the token.
 pub fn configuration_folder() -> Option<PathBuf> {
-    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or_else(|| Some(env::home_dir()?.join(".config")))?.join("muster"))
+    files::user_folder("XDG_CONFIG_HOME", ".config")
 }
 
 /// A cluster file as it was read.

@@ -1,6 +1,7 @@
-//! Small files that must never be seen half written.
+//! Small files: where a user's are kept, and writing them so that none is ever seen half written.
 
 use std::{
+    env,
     fs::{self, File, Permissions},
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown},
@@ -66,6 +67,12 @@ impl Draft {
         };
         publish().map_err(Error::file("write", &path))
     }
+}
+
+/// Muster's folder of the kind that an XDG `variable` names, which is otherwise at `usual` in the home folder.
+pub fn user_folder(variable: &str, usual: &str) -> Option<PathBuf> {
+    let named = env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(usual)))?.join("muster"))
 }
 
 /// Durably replaces the file at `path`. A new file gets `mode`, and an old one keeps its owner and,

@@ -9,7 +9,7 @@ use minicbor::{Decode, Encode};
 use muster_model::{QueueId, Resources, Span, Timestamp, Usage, UserId};
 
 /// How long it takes past usage to count half.
-pub const HALF_LIFE: Span = Span::seconds(DAY.0 / 1_000_000);
+pub const HALF_LIFE: Span = DAY;
 const HOUR: Span = Span::seconds(3_600);
 const DAY: Span = Span::seconds(86_400);
 /// Usage is kept by the hour for this long,
@@ -148,7 +148,7 @@ impl Account {
         let past = self.periods.range(period.start..).take_while(|&(&start, _)| start < period.end);
         past.for_each(|(_, used)| usage.merge(used));
         let ongoing = period.end - period.start.max(self.holding.changed);
-        usage.accrue(&self.holding.held, ongoing.0 as f64 / 1e6);
+        usage.accrue(&self.holding.held, ongoing.as_seconds());
         usage
     }
 
@@ -182,7 +182,7 @@ impl Account {
         let mut from = self.holding.changed.max(oldest);
         while from < now {
             let (hour, until) = (start_of(HOUR, from), now.min(start_of(HOUR, from) + HOUR));
-            self.periods.entry(hour).or_default().accrue(&self.holding.held, (until - from).0 as f64 / 1e6);
+            self.periods.entry(hour).or_default().accrue(&self.holding.held, (until - from).as_seconds());
             from = until;
         }
         let (was_hourly, is_hourly) =

@@ -161,6 +161,21 @@ impl Span {
         Self(millis * 1_000)
     }
 
+    /// That many seconds, to the microsecond below.
+    pub fn from_seconds(seconds: f64) -> Self {
+        Self((seconds * 1e6) as u64)
+    }
+
+    /// Its seconds, with their fraction.
+    pub fn as_seconds(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+
+    /// Its whole seconds.
+    pub const fn whole_seconds(self) -> u64 {
+        self.0 / 1_000_000
+    }
+
     fn micros_of_clock(text: &str) -> Option<f64> {
         let parts = text.split(':').map(digits::<u32>).collect::<Option<Vec<_>>>()?;
         let [hours, minutes @ ..60, seconds @ ..60] = parts[..] else { return None };
@@ -198,7 +213,7 @@ impl FromStr for Span {
 /// Rounded for people: the two largest units at most.
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = self.0 / 1_000_000;
+        let seconds = self.whole_seconds();
         let (large, small) = match seconds {
             0 if self.0 > 0 => return write!(f, "{}ms", self.0.div_ceil(1_000)),
             0..60 => return write!(f, "{}s", (self.0 / 100_000) as f64 / 10.0),

@@ -25,10 +25,10 @@ pub(crate) fn length(ledger: &Ledger, job: &Job, group: u32) -> Span {
 fn from_record(ledger: &Ledger, job: &Job, limit: Option<Span>) -> Option<Span> {
     let scaled = |sample: &Sample| match limit {
         Some(limit) => {
-            let scale = sample.limit.map_or(1.0, |theirs| seconds(limit) / seconds(theirs));
-            seconds(limit).min(seconds(sample.ran) * scale)
+            let scale = sample.limit.map_or(1.0, |theirs| limit.as_seconds() / theirs.as_seconds());
+            limit.as_seconds().min(sample.ran.as_seconds() * scale)
         }
-        None => seconds(sample.ran),
+        None => sample.ran.as_seconds(),
     };
     let samples = ledger.account(job.account())?.samples.iter().rev().take(2);
     let (count, product) =
@@ -49,8 +49,4 @@ pub(crate) fn end(ledger: &Ledger, job: &Job, group: u32, since: Timestamp, now:
             since + Span(guess.saturating_mul((ran.0 / guess + 1).next_power_of_two()))
         }
     }
-}
-
-pub(crate) fn seconds(span: Span) -> f64 {
-    span.0 as f64 / 1e6
 }

@@ -5,7 +5,7 @@
 use muster_ledger::{AccountId, Draft, Job, Ledger};
 use muster_model::{Amount, GroupId, Resource, Resources, Span, Timestamp, UserId};
 
-use crate::{claim::Claim, estimate::seconds};
+use crate::claim::Claim;
 
 /// Usage below this part of the cluster counts as none.
 const NEGLIGIBLE_USAGE: f64 = 1e-6;
@@ -160,14 +160,15 @@ impl Standing {
             Policy::Easy => Rank::new(Tier::Entitled, 0.0, group),
             Policy::Fair if self.is_overdue(job, group) => Rank::new(Tier::Overdue, 0.0, group),
             Policy::Fair => {
-                let score = (seconds(expected) + 1.0).ln() - AGE_WEIGHT * (seconds(self.age(job)) + 1.0).ln();
+                let score =
+                    (expected.as_seconds() + 1.0).ln() - AGE_WEIGHT * (self.age(job).as_seconds() + 1.0).ln();
                 Rank::new(Tier::Entitled, score - self.gain_by_width(ledger, claim), group)
             }
         }
     }
 
     fn gain_by_width(&self, ledger: &Ledger, claim: &Claim<'_>) -> f64 {
-        let earned = (seconds(self.now - claim.job.submitted) / seconds(WIDE_PATIENCE)).min(1.0);
+        let earned = ((self.now - claim.job.submitted).as_seconds() / WIDE_PATIENCE.as_seconds()).min(1.0);
         if self.usage >= WIDE_USAGE * earned {
             return 0.0;
         }

@@ -65,6 +65,10 @@ pub fn on_path(program: &str) -> Option<std::path::PathBuf> {
 }
 
 /// Asserts that `text` contains `part`, and shows both if it does not.
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{text}");

@@ -65,7 +65,7 @@ fn disk_is_counted_like_memory() {
 
 #[test]
 fn a_root_agent_gives_the_folder_to_its_owner_and_sends_back_nothing_of_anothers() {
-    if !rustix::process::geteuid().is_root() {
+    if !is_root() {
         return skip("root, to switch accounts");
     }
     let cluster = Cluster::with_node("");

@@ -25,10 +25,6 @@ use crate::harness::*;
 const PYTHON: &str = "/usr/bin/python3";
 const AS_NOBODY: [&str; 4] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
-
 /// Gives a file to the account that volunteers' tasks have, so that only the sandbox can protect it.
 fn hand_over(path: &Path) {
     fs::set_permissions(path, fs::Permissions::from_mode(0o700)).unwrap();

@@ -1,6 +1,6 @@
 //! What the agent does as its connection opens and closes, and with each message that comes over it.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use muster_link::agent::Duty;
 use muster_model::{
@@ -102,7 +102,7 @@ fn warn_of_skew(cluster_time: Timestamp) {
     if skew > TOLERATED_SKEW {
         tracing::warn!(
             event = "clock_skew",
-            seconds = Duration::from(skew).as_secs(),
+            seconds = skew.whole_seconds(),
             "this machine's clock is {skew} off the cluster's; limits and leases are not affected"
         );
     }

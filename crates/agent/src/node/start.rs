@@ -1,6 +1,6 @@
 //! Putting an agent together, from its settings, its machine and what an earlier agent left.
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use muster_client::{Client, DataFolder, Error};
 use muster_link::agent::AgentLink;
 use muster_model::wire::Hello;

@@ -9,13 +9,28 @@ pub mod seccomp;
 use std::{
     fs::DirBuilder,
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::Path,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::{DirBuilderExt, MetadataExt},
+    },
+    path::{Path, PathBuf},
 };
+
+use rustix::fs::{Mode, OFlags, openat};
 
 /// Creates a folder that only this account may enter, unless it is there.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a folder, unless it is a link.
+pub fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
+    openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+}
+
+/// What is in a folder, as far as it can be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// The first number after `label` in a file of labelled lines, as `/proc` and cgroups have them.

@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::CString,
     fs, io,
-    os::fd::{AsFd, OwnedFd},
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
@@ -12,13 +12,13 @@ use anyhow::{Context, ensure};
 use muster_client::random;
 use muster_model::{Size, limits};
 use rustix::{
-    fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, fstat, openat, renameat, statvfs, unlinkat},
+    fs::{AtFlags, CWD, Dir, Mode, chmodat, fstat, renameat, statvfs, unlinkat},
     io::Errno,
     process::geteuid,
 };
 
 use crate::{
-    os::{create_private_folder, is_open_to_all},
+    os::{create_private_folder, is_open_to_all, open_folder},
     settings::Settings,
 };
 
@@ -84,7 +84,7 @@ impl Space {
 /// Removes a folder of this account's with all that is in it. It follows no link, and does not recurse,
 /// since a task may have nested folders to any depth: what is in each is moved to the top instead.
 pub fn remove(folder: &Path) -> io::Result<()> {
-    let top = match open(CWD, folder) {
+    let top = match open_folder(CWD, folder) {
         Err(Errno::NOENT) => return Ok(()),
         top => top?,
     };
@@ -105,7 +105,7 @@ fn dissolve(top: &OwnedFd, name: &CString) -> rustix::io::Result<()> {
     if unlink_file(top, name)? {
         return Ok(());
     }
-    let folder = open(top, name)?;
+    let folder = open_folder(top, name)?;
     for inner in names(&folder)? {
         if !unlink_file(&folder, &inner)? {
             renameat(&folder, &inner, top, format!("{:032x}", u128::from_be_bytes(random())))?;
@@ -126,10 +126,6 @@ fn unlink_file(parent: &OwnedFd, name: &CString) -> rustix::io::Result<bool> {
         Err(Errno::ISDIR) => chmodat(parent, name, Mode::RWXU, AtFlags::empty()).map(|()| false),
         Err(error) => Err(error),
     }
-}
-
-fn open(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
-    openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
 }
 
 fn names(folder: &OwnedFd) -> rustix::io::Result<Vec<CString>> {
@@ -155,8 +151,8 @@ mod tests {
         }
         fs::set_permissions(folder.join("a/closed"), fs::Permissions::from_mode(0o000)).unwrap();
         symlink(&outside, folder.join("a/link")).unwrap();
-        (0..3_000).fold(open(CWD, &folder).unwrap(), |parent, _| {
-            mkdirat(&parent, "deep", Mode::RWXU).and_then(|()| open(&parent, "deep")).unwrap()
+        (0..3_000).fold(open_folder(CWD, &folder).unwrap(), |parent, _| {
+            mkdirat(&parent, "deep", Mode::RWXU).and_then(|()| open_folder(&parent, "deep")).unwrap()
         });
         remove(&folder).unwrap();
         assert!(!folder.exists() && outside.join("file").exists());

@@ -1,7 +1,7 @@
 //! The two files in which a client keeps what it has found: its cluster file, and a cache.
 
 use std::{
-    env, fs,
+    fs,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -9,7 +9,7 @@ use std::{
 use muster_model::{ConnectionString, api::Directory};
 use serde::{Deserialize, Serialize};
 
-use crate::ClusterFile;
+use crate::{ClusterFile, files};
 
 /// How often a busy client looks whether its cluster file was edited.
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
@@ -89,9 +89,8 @@ pub(super) struct Cache(PathBuf);
 
 impl Cache {
     pub fn of(connection: &ConnectionString) -> Option<Self> {
-        let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let folder = named.or_else(|| Some(env::home_dir()?.join(".cache")))?;
-        Some(Self(folder.join(format!("muster/{}.json", connection.lineage()?.0))))
+        let folder = files::user_folder("XDG_CACHE_HOME", ".cache")?;
+        Some(Self(folder.join(format!("{}.json", connection.lineage()?.0))))
     }
 
     pub fn read(&self) -> Option<Cached> {

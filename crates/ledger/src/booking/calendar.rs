@@ -85,11 +85,6 @@ impl Booking {
     }
 }
 
-fn extent(slots: &[Slot]) -> Range<Timestamp> {
-    let times = slots.iter().map(|slot| slot.during.clone());
-    times.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or_default()
-}
-
 impl Calendar {
     /// Whether any booking holds, has held or will hold a part of `scope`.
     pub fn has(&self, scope: Scope) -> bool {
@@ -112,7 +107,7 @@ impl Calendar {
                 }
                 None => &mut sheet.once,
             };
-            timeline.rework(extent(&slots), |part| {
+            timeline.rework(super::cover(slots.iter().map(|slot| slot.during.clone())), |part| {
                 slots.iter().for_each(|slot| part.book(slot.during.clone(), &slot.each, slot.tasks));
             });
         }

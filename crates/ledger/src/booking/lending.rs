@@ -41,9 +41,7 @@ pub struct Occupant<'a> {
 impl Job {
     /// How long it takes to be sure that an evicted task of a group is gone.
     pub fn time_to_evict(&self, group: u32) -> Span {
-        let groups = if self.is_one_piece() { 0..self.groups.len() as u32 } else { group..group + 1 };
-        let grace = groups.map(|group| self.group_spec(group).grace_period()).max().unwrap_or_default();
-        Span(grace.min(limits::EVICTION_GRACE).0 + STOP_MARGIN.0)
+        Span(self.longest_grace(group).min(limits::EVICTION_GRACE).0 + STOP_MARGIN.0)
     }
 
     /// When a task of a group that starts at `since` is sure to be gone, if nobody stops it.

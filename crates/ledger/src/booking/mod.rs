@@ -134,6 +134,11 @@ pub(crate) struct Bookings {
     pub spent: BTreeMap<AccountId, Vec<(Range<Timestamp>, Resources)>>,
 }
 
+/// From the first start among `times` to the last end.
+fn cover(times: impl Iterator<Item = Range<Timestamp>>) -> Range<Timestamp> {
+    times.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or_default()
+}
+
 impl Booking {
     /// Whether it holds nothing because the cluster has shrunk.
     pub fn is_suspended(&self) -> bool {
@@ -147,8 +152,7 @@ impl Booking {
 
     /// From the start of the first slot to the end of the last, in an occurrence.
     pub fn extent(&self, occurrence: u64) -> Range<Timestamp> {
-        let times = self.slots_in(occurrence).map(|(during, _)| during);
-        times.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or_default()
+        cover(self.slots_in(occurrence).map(|(during, _)| during))
     }
 
     /// Each slot with its time in an occurrence.

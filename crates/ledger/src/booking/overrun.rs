@@ -15,8 +15,7 @@ impl Job {
 
     /// As [`Self::gone_by`], but for a gang when all of it is.
     pub fn all_gone_by(&self, group: u32, since: Timestamp) -> Timestamp {
-        let groups = if self.is_one_piece() { 0..self.groups.len() as u32 } else { group..group + 1 };
-        groups.map(|group| self.gone_by(group, since)).fold(since, Ord::max)
+        self.sharing_fate(group).map(|group| self.gone_by(group, since)).fold(since, Ord::max)
     }
 }
 

@@ -5,8 +5,6 @@ use muster_model::{
     gang::{News, Summons},
 };
 
-use crate::Job;
-
 /// What a command that was not rejected has to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {

@@ -1,5 +1,7 @@
 //! A job as the scheduler sees it: what it asks for, and how much of it may be placed.
 
+use std::ops::Range;
+
 use muster_model::{Digest, JobSpec, QueueId, Span, StopReason};
 
 use super::{Job, Phase, gang};
@@ -41,13 +43,21 @@ impl Job {
     /// The time limit with the grace that follows it. A task with no limit asks for no time if it may be
     /// evicted and run again; otherwise, and for a service, only a node that stays will do.
     fn stay(&self, group: u32) -> Span {
-        let groups = if self.is_one_piece() { 0..self.groups.len() as u32 } else { group..group + 1 };
-        let grace = groups.map(|group| self.group_spec(group).grace_period()).max().unwrap_or_default();
         match self.limit(group) {
-            Some(limit) => Span(limit.0.saturating_add(grace.0)),
+            Some(limit) => Span(limit.0.saturating_add(self.longest_grace(group).0)),
             None if self.service.is_none() && self.may_be_evicted(group) => Span(0),
             None => Span(u64::MAX),
         }
+    }
+
+    /// The groups that stop when a task of `group` does: all of a job that is one piece.
+    pub(crate) fn sharing_fate(&self, group: u32) -> Range<u32> {
+        if self.is_one_piece() { 0..self.groups.len() as u32 } else { group..group + 1 }
+    }
+
+    /// The longest grace among those groups.
+    pub(crate) fn longest_grace(&self, group: u32) -> Span {
+        self.sharing_fate(group).map(|group| self.group_spec(group).grace_period()).max().unwrap_or_default()
     }
 
     /// The longest that a group's tasks may run, or for a gang any member.

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
-    AttemptState, Binding, Detail, DeviceShare, OsText, Signal, Span, Timestamp, limits, wire::Report,
+    AttemptState, Binding, Detail, DeviceShare, OsText, Signal, Span, Tickets, Timestamp, limits,
+    wire::{Grant, Launch, Refusal, Report, ToAgent, Welcome},
 };
 use proptest::prelude::*;
 

@@ -28,6 +28,13 @@ pub(super) fn require(holds: bool, key: &'static str, fault: impl FnOnce() -> St
     if holds { Ok(()) } else { Err((key, fault())) }
 }
 
+/// Refuses the first of `keys` that is given, in a job that is not of that `kind`.
+pub(super) fn only_for<const KEYS: usize>(kind: &str, keys: [(&'static str, bool); KEYS]) -> Checked {
+    keys.into_iter().try_for_each(|(key, given)| {
+        require(!given, key, || format!("only a {kind} has `{key}`; set kind = \"{kind}\", or give --{kind}"))
+    })
+}
+
 fn check_strings<'a>(key: &'static str, texts: impl IntoIterator<Item = &'a OsText>) -> Checked {
     for text in texts {
         require(!text.0.contains(&0), key, || "a NUL byte cannot be passed to a program".into())?;

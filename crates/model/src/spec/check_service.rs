@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Command, GroupSpec, HealthCheck, JobSpec, Region, Scope, SpecError, WorkerSpec,
-    check::{Checked, check_command, require},
+    check::{Checked, check_command, only_for, require},
 };
 use crate::{NODE_LABEL, Size, Span, check_name, limits};
 
@@ -21,7 +21,7 @@ impl JobSpec {
         self.groups.0.iter().try_for_each(|(name, group)| {
             let checked = match self.is_service() {
                 true => self.check_component(group).and_then(|()| check_regions(group, &mut regions)),
-                false => only_for_services(group.service_keys()),
+                false => only_for("service", group.service_keys()),
             };
             checked.map_err(|(key, fault)| SpecError::at(&["groups", name, key], fault))
         })
@@ -29,14 +29,17 @@ impl JobSpec {
 
     fn check_service_keys(&self) -> Checked {
         if !self.is_service() {
-            return only_for_services([
-                ("worker", self.worker.is_some()),
-                ("prefer", self.prefer.is_some()),
-                ("avoid", self.avoid.is_some()),
-                ("search_budget", self.search_budget.is_some()),
-                ("steady", self.steady.is_some()),
-                ("update_batch", self.update_batch.is_some()),
-            ]);
+            return only_for(
+                "service",
+                [
+                    ("worker", self.worker.is_some()),
+                    ("prefer", self.prefer.is_some()),
+                    ("avoid", self.avoid.is_some()),
+                    ("search_budget", self.search_budget.is_some()),
+                    ("steady", self.steady.is_some()),
+                    ("update_batch", self.update_batch.is_some()),
+                ],
+            );
         }
         self.check_service_size().map_err(|fault| ("groups", fault))?;
         for (key, nodes) in [("prefer", &self.prefer), ("avoid", &self.avoid)] {
@@ -104,14 +107,6 @@ impl JobSpec {
         group.health.iter().try_for_each(|health| health.check())?;
         self.worker.iter().try_for_each(|worker| group.check_as_packed(worker, first_name, first))
     }
-}
-
-fn only_for_services<const KEYS: usize>(keys: [(&'static str, bool); KEYS]) -> Checked {
-    keys.into_iter().try_for_each(|(key, given)| {
-        require(!given, key, || {
-            format!("only a service has `{key}`; set kind = \"service\", or give --service")
-        })
-    })
 }
 
 /// Checks a group's regions, also against those `seen` in earlier groups.

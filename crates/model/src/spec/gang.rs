@@ -2,7 +2,7 @@
 
 use super::{
     GroupSpec, JobKind, JobSpec, SpecError,
-    check::{Checked, require},
+    check::{Checked, only_for, require},
 };
 use crate::{check_name, limits};
 
@@ -22,10 +22,10 @@ impl JobSpec {
 
     fn check_gang_keys(&self) -> Checked {
         if !self.is_gang() {
-            return only_for_gangs([
-                ("restarts", self.restarts.is_some()),
-                ("ends_with", self.ends_with.is_some()),
-            ]);
+            return only_for(
+                "gang",
+                [("restarts", self.restarts.is_some()), ("ends_with", self.ends_with.is_some())],
+            );
         }
         let members: u64 = self.groups.0.iter().map(|(_, group)| u64::from(group.tasks())).sum();
         require(members <= limits::GANG_MEMBERS.into(), "groups", || {
@@ -45,12 +45,6 @@ impl JobSpec {
     }
 }
 
-fn only_for_gangs<const KEYS: usize>(keys: [(&'static str, bool); KEYS]) -> Checked {
-    keys.into_iter().try_for_each(|(key, given)| {
-        require(!given, key, || format!("only a gang has `{key}`; set kind = \"gang\", or give --gang"))
-    })
-}
-
 impl GroupSpec {
     /// The fewest members with which a gang may start this group.
     pub fn fewest_members(&self) -> u32 {
@@ -58,12 +52,15 @@ impl GroupSpec {
     }
 
     fn check_as_batch(&self) -> Checked {
-        only_for_gangs([
-            ("roles", self.roles.is_some()),
-            ("min_count", self.min_count.is_some()),
-            ("per_node", self.per_node.is_some()),
-            ("first_only", self.first_only.is_some()),
-        ])
+        only_for(
+            "gang",
+            [
+                ("roles", self.roles.is_some()),
+                ("min_count", self.min_count.is_some()),
+                ("per_node", self.per_node.is_some()),
+                ("first_only", self.first_only.is_some()),
+            ],
+        )
     }
 
     fn check_as_members(&self) -> Checked {

@@ -10,7 +10,6 @@ use muster_model::{JobId, LaneId, NodeId, Resources, Shape, Ticket};
 use super::{may_be_cleared, rights::Rights};
 use crate::{
     claim::{Claim, Part},
-    estimate::seconds,
     round::Round,
 };
 
@@ -208,7 +207,7 @@ impl<'r, 'a> Search<'r, 'a> {
 
 fn cost(round: &Round<'_>, lane: &Lane, since: muster_model::Timestamp) -> u64 {
     // Even one that has only just started has a start to lose.
-    (lane.each.share_of(round.ledger.capacity()) * (seconds(round.now - since) + 1.0) * 1e9) as u64 + 1
+    (lane.each.share_of(round.ledger.capacity()) * ((round.now - since).as_seconds() + 1.0) * 1e9) as u64 + 1
 }
 
 fn cost_of_gang(round: &Round<'_>, gang: JobId) -> u64 {

@@ -91,7 +91,8 @@ pub fn replay(trace: &Trace, settings: Settings) -> Result<Replay> {
 
     replay.mean_bounded_slowdown /= replay.jobs as f64;
     replay.mean_wait /= replay.jobs as f64;
-    replay.utilization /= f64::from(processors) * seconds(rig.ledger.time() - Timestamp(first.0)).max(1e-6);
+    replay.utilization /=
+        f64::from(processors) * (rig.ledger.time() - Timestamp(first.0)).as_seconds().max(1e-6);
     Ok(Replay { skipped: trace.incomplete + trace.jobs.len() as u64 - replay.jobs, ..replay })
 }
 
@@ -120,17 +121,13 @@ fn gang(members: u32, time: Option<Span>) -> JobSpec {
     }
 }
 
-fn seconds(span: Span) -> f64 {
-    span.0 as f64 / 1e6
-}
-
 impl Replay {
     /// Adds the jobs that have finished to the sums.
     fn count(&mut self, rig: &mut Rig) {
         for record in rig.records.drain(..) {
             let Record::Archive(job, _) = record else { continue };
             let Some((started, finished)) = job.started.zip(job.finished) else { continue };
-            let (wait, run) = (seconds(started - job.submitted), seconds(finished - started));
+            let (wait, run) = ((started - job.submitted).as_seconds(), (finished - started).as_seconds());
             self.jobs += 1;
             self.mean_bounded_slowdown += ((wait + run) / run.max(SHORTEST)).max(1.0);
             self.mean_wait += wait;

@@ -88,7 +88,7 @@ fn row(line: &str) -> Result<Option<TracedJob>, String> {
         }
     };
     let positive = |number| field(number).map(|value| value.filter(|&value| value > 0.0));
-    let span = |seconds: f64| Span((seconds * 1e6) as u64);
+    let span = Span::from_seconds;
     let (submitted, ran, asked, user) =
         (field(SUBMITTED)?, field(RUN_TIME)?, positive(TIME_ASKED)?, field(USER)?);
     let processors = positive(PROCESSORS_ASKED)?.or(positive(PROCESSORS_GIVEN)?);

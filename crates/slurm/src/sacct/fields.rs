@@ -60,7 +60,7 @@ impl Line {
     }
 
     fn held_time(&self) -> Span {
-        Span::seconds(span::whole(job::elapsed(&self.run)) * job::whole_cpus(self.run.cpus))
+        Span::seconds(job::elapsed(&self.run).whole_seconds() * job::whole_cpus(self.run.cpus))
     }
 
     fn note(&self, name: &str) -> String {
@@ -81,9 +81,9 @@ pub const FIELDS: &[Field] = &[
     Field("Comment", 14, |line| line.of_job(|_| line.note(note::COMMENT))),
     Field("Constraints", 19, |line| line.of_job(job::features)),
     Field("CPUTime", 10, |line| span::full(line.held_time())),
-    Field("CPUTimeRAW", 10, |line| span::whole(line.held_time()).to_string()),
+    Field("CPUTimeRAW", 10, |line| line.held_time().whole_seconds().to_string()),
     Field("Elapsed", 10, |line| span::full(job::elapsed(&line.run))),
-    Field("ElapsedRaw", 10, |line| span::whole(job::elapsed(&line.run)).to_string()),
+    Field("ElapsedRaw", 10, |line| job::elapsed(&line.run).whole_seconds().to_string()),
     Field("Eligible", 19, |line| when(Some(job::eligible(&line.run)), NOT_KNOWN)),
     Field("End", 19, |line| when(job::finished(&line.run), NOT_KNOWN)),
     Field("ExitCode", 8, |line| job::exit_code(&line.run)),
@@ -111,7 +111,9 @@ pub const FIELDS: &[Field] = &[
     Field("Submit", 19, |line| when(Some(line.run.submitted), NOT_KNOWN)),
     Field("Timelimit", 10, |line| line.of_job(|run| run.time.map_or("UNLIMITED".into(), span::full))),
     Field("TimelimitRaw", 10, |line| {
-        line.of_job(|run| run.time.map_or("UNLIMITED".into(), |it| span::whole(it).div_ceil(60).to_string()))
+        line.of_job(|run| {
+            run.time.map_or("UNLIMITED".into(), |it| it.whole_seconds().div_ceil(60).to_string())
+        })
     }),
     Field("TotalCPU", 10, |line| {
         span::precise(line.run.attempt.as_ref().and_then(|it| it.cpu_time).unwrap_or_default())

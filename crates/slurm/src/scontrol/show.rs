@@ -87,10 +87,10 @@ fn hosts(entity: &str, list: &str) -> Result<String> {
 async fn config() -> Result<String> {
     let settings = [
         ("ClusterName", CLUSTER_NAME.into()),
-        ("KillWait", format!("{} sec", span::whole(GroupSpec::default().grace_period()))),
+        ("KillWait", format!("{} sec", GroupSpec::default().grace_period().whole_seconds())),
         ("MaxArraySize", limits::TASKS_PER_JOB.to_string()),
         ("MaxJobCount", limits::LIVE_JOBS_PER_USER.to_string()),
-        ("MinJobAge", format!("{} sec", span::whole(MIN_JOB_AGE))),
+        ("MinJobAge", format!("{} sec", MIN_JOB_AGE.whole_seconds())),
         ("SLURM_VERSION", format!("{FOLLOWS} (Muster {VERSION})")),
         ("SlurmctldHost[0]", Client::find(None)?.status().await?.leader.to_string()),
     ];

@@ -26,21 +26,16 @@ fn seconds(text: &str) -> Option<u64> {
     (parts.len() <= units.len() && sum <= u32::MAX.into()).then_some(sum)
 }
 
-/// Its whole seconds.
-pub fn whole(span: Span) -> u64 {
-    span.0 / Span::seconds(1).0
-}
-
 /// `[D-]HH:MM:SS`, as `sacct` and `scontrol` show it.
 pub fn full(span: Span) -> String {
-    let seconds = whole(span);
+    let seconds = span.whole_seconds();
     let clock = format!("{:02}:{:02}:{:02}", seconds % DAY / 3600, seconds % 3600 / 60, seconds % 60);
     if seconds < DAY { clock } else { format!("{}-{clock}", seconds / DAY) }
 }
 
 /// The same without leading zeros, as `squeue` and `sinfo` show it.
 pub fn brief(span: Span) -> String {
-    match whole(span) {
+    match span.whole_seconds() {
         seconds @ ..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
         seconds @ ..DAY => format!("{}:{:02}:{:02}", seconds / 3600, seconds % 3600 / 60, seconds % 60),
         _ => full(span),
@@ -49,7 +44,7 @@ pub fn brief(span: Span) -> String {
 
 /// Processor time, which under an hour is `MM:SS.fff`.
 pub fn precise(span: Span) -> String {
-    match whole(span) {
+    match span.whole_seconds() {
         seconds @ ..3600 if span.0 > 0 => {
             format!("{:02}:{:02}.{:03}", seconds / 60, seconds % 60, span.0 / 1000 % 1000)
         }

@@ -1,9 +1,6 @@
 //! The files that a confined task may use, and the Landlock rules that keep it to them.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use landlock::{
@@ -12,6 +9,8 @@ use landlock::{
 };
 use minicbor::{Decode, Encode};
 use muster_model::OsText;
+
+use crate::os::entries;
 
 /// The first that can keep a task from signalling the other processes of its account.
 const LANDLOCK: ABI = ABI::V6;
@@ -72,8 +71,10 @@ pub fn of_the_system(hidden: &[OsText], pid: i32, has_gpu: bool) -> Vec<Rule> {
             .is_some_and(|name| VERSIONED_SETTINGS.iter().any(|it| name.to_string_lossy().starts_with(it)))
     };
     let named = [PROGRAMS, SETTINGS, HARDWARE].into_iter().chain(has_gpu.then_some(FOR_GPUS));
-    let roots =
-        named.flat_map(str::split_whitespace).map(PathBuf::from).chain(entries("/etc").filter(is_versioned));
+    let roots = named
+        .flat_map(str::split_whitespace)
+        .map(PathBuf::from)
+        .chain(entries("/etc".as_ref()).filter(is_versioned));
     let readable = roots.filter_map(|root| root.canonicalize().ok()).flat_map(|root| around(root, &hidden));
     let own = |name| PathBuf::from(format!("/proc/{pid}/{name}"));
     let rules = readable
@@ -90,14 +91,10 @@ fn around(path: PathBuf, hidden: &[&Path]) -> Vec<PathBuf> {
     if path.is_symlink() || hidden.iter().any(|hidden| path.starts_with(hidden)) {
         Vec::new()
     } else if hidden.iter().any(|hidden| hidden.starts_with(&path)) {
-        entries(path).flat_map(|entry| around(entry, hidden)).collect()
+        entries(&path).flat_map(|entry| around(entry, hidden)).collect()
     } else {
         vec![path]
     }
-}
-
-fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Holds the files of `rules` that are in `/proc` or `/sys`. Otherwise the kernel may drop one and make it
