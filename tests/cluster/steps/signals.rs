@@ -30,6 +30,20 @@ fn a_signal_reaches_those_that_it_is_for_and_no_others() {
     assert_eq!(job.state(), State::Running);
 }
 
+/// The step leaves an orphan to its shepherd once the first signals have gone out, which is also how the
+/// runner sees a step that starts at that moment.
+#[test]
+fn a_process_that_a_step_gains_during_a_cancel_is_asked_to_stop() {
+    let cluster = Cluster::with_node("");
+    let step =
+        r#"trap 'trap - TERM; sleep 600 & exit' TERM; echo >> ready; while :; do sleep 600 & wait; done"#;
+    let job = cluster.submit("--grace 1h", "exec sleep 600");
+    let _caller = job.muster("exec --wait").script(step).spawn();
+    cluster.until_lines("ready", 1);
+    job.cancel();
+    job.ends(State::Cancelled);
+}
+
 #[test]
 fn only_the_chosen_tasks_are_signalled() {
     let cluster = Cluster::with_node("--cpus 3");

@@ -147,8 +147,8 @@ impl Supervisor<'_> {
         }
         if self.tree.deadline().is_some_and(|signals| now >= signals) {
             self.steps.announce_stop(self.verdict.map_or("finished", Verdict::word));
+            self.tree.send_signals(now, &self.steps.shepherds());
         }
-        self.tree.send_signals(now);
         if is_due(self.line.ring_by()) {
             self.line.ring();
         }

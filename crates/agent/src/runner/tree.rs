@@ -138,8 +138,8 @@ impl<'a> Tree<'a> {
         self.termination.as_ref().map(|termination| termination.next_search)
     }
 
-    /// Sends the signals that are due.
-    pub fn send_signals(&mut self, now: Uptime) {
+    /// Sends the signals that are due. The `shepherds` start and adopt processes for this one.
+    pub fn send_signals(&mut self, now: Uptime, shepherds: &BTreeSet<i32>) {
         let Some(termination) = self.termination.as_mut().filter(|it| now >= it.next_search) else { return };
         termination.next_search = clock::after(now, SEARCH_INTERVAL);
         let mut processes = members(self.is_contained);
@@ -154,17 +154,19 @@ impl<'a> Tree<'a> {
             processes.iter().for_each(|process| process.signal(Signal::KILL));
         } else {
             termination.next_search = termination.next_search.min(termination.kill_at);
-            termination.warn(&processes, self.request);
+            termination.warn(&processes, self.request, shepherds);
         }
     }
 }
 
 impl Termination {
     /// Each process is warned once. What a warned process starts in order to tidy up is left in
-    /// peace, for as long as its parent lives.
-    fn warn(&mut self, processes: &[Process], request: Signal) {
+    /// peace, for as long as its parent lives. A shepherd tidies nothing up: its children are a step's.
+    fn warn(&mut self, processes: &[Process], request: Signal, shepherds: &BTreeSet<i32>) {
+        let is_ours =
+            |process: &Process| process.parent == process::own_pid() || shepherds.contains(&process.parent);
         let is_first_warning = self.warned.is_empty();
-        for process in processes.iter().filter(|it| is_first_warning || it.parent == process::own_pid()) {
+        for process in processes.iter().filter(|it| is_first_warning || is_ours(it)) {
             if self.warned.insert(process.identity()) {
                 process.signal(request);
                 // A stopped process could not act on it.

@@ -9,6 +9,7 @@ mod pipes;
 mod processes;
 
 use std::{
+    collections::BTreeSet,
     io,
     os::fd::{AsFd, OwnedFd},
 };
@@ -110,7 +111,7 @@ impl Shepherd<'_> {
             self.stop(now);
         }
         self.reap(now);
-        self.tree.send_signals(now);
+        self.tree.send_signals(now, &BTreeSet::new());
         self.pipes.feed(&mut self.caller);
         let is_drained = self.pipes.drain(&mut self.caller);
         if self.stage == Stage::Draining && is_drained {

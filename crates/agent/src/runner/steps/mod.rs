@@ -193,11 +193,16 @@ impl<'a> Steps<'a> {
             Recipients::Main => tree.signal_main(native(signal)),
             Recipients::Steps => self.tell_all(&ToShepherd::Signal(signal)),
             Recipients::All => {
-                let shepherds = BTreeSet::from_iter(self.live.values().map(|shepherd| shepherd.pid));
+                let shepherds = self.shepherds();
                 let processes = members(tree.is_contained).into_iter();
                 processes.filter(|it| !shepherds.contains(&it.pid)).for_each(|it| it.signal(native(signal)));
             }
         }
+    }
+
+    /// The pids of the shepherds.
+    pub fn shepherds(&self) -> BTreeSet<i32> {
+        self.live.values().map(|shepherd| shepherd.pid).collect()
     }
 
     /// What is kept of the steps that have ended, if there are any.
