@@ -1,7 +1,7 @@
 //! A job's way in, and out to history.
 
 use muster_model::{
-    Dependencies, Digest, JobId, Order, Recipe, StopReason,
+    Dependencies, Digest, JobId, JobSpec, Order, Recipe, StopReason, UserId,
     api::{EventKind, Problem, ProblemCode, State, Subject},
     limits,
 };
@@ -29,6 +29,7 @@ impl Ledger {
         for other in spec.followed() {
             self.owner_of(other).map_err(|fault| ProblemCode::Invalid.because(format!("after: {fault}")))?;
         }
+        self.follow_namesakes(owner, &mut spec)?;
         let inputs = self.enter_staging(owner, &mut spec, &dependencies)?;
         self.check_apps(&spec)?;
         let awaits_booking = self.enter_booking(owner, &mut spec)?;
@@ -48,6 +49,27 @@ impl Ledger {
         effects.notes.push(Note::new(Subject::Job(id), EventKind::Submitted));
         self.admit(job, effects);
         Ok(Reply::Job(id))
+    }
+
+    /// Makes a singleton wait for its namesakes. Only here can two that are submitted together see each other.
+    fn follow_namesakes(&self, owner: UserId, spec: &mut JobSpec) -> Result<(), Problem> {
+        if spec.singleton != Some(true) {
+            return Ok(());
+        }
+        let title = spec.title();
+        let own =
+            self.jobs(..).rev().filter(|job| job.owner == owner).take(self.live_jobs_of(owner) as usize);
+        let mut namesakes =
+            Vec::from_iter(own.filter(|job| job.recipe.spec.title() == title).map(|job| job.id));
+        namesakes.reverse();
+        spec.after_any.get_or_insert_default().append(&mut namesakes);
+        let limit = limits::JOB_DEPENDENCIES;
+        if spec.followed().count() > limit {
+            return Err(ProblemCode::TooLarge.because(format!(
+                "singleton: too many unfinished jobs have this name; a job may wait for {limit} others at most"
+            )));
+        }
+        Ok(())
     }
 
     /// Puts a job into the ledger, and lets it go as far as the jobs that it follows allow.

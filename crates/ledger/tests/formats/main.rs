@@ -13,12 +13,12 @@ use std::fmt::Debug;
 
 use minicbor::{Decode, Encode};
 use muster_ledger::{Command, Effects, Ledger, Record};
-use muster_model::{JobId, Span, Timestamp, codec};
+use muster_model::{JobId, JobSpec, Span, Timestamp, codec};
 
 use crate::{
     files::pages,
     link::{news, to_agent, to_leader},
-    log::commands,
+    log::{commands, submit},
     replicas::replica_commands,
     samples::digest,
     services::service_commands,
@@ -84,6 +84,7 @@ fn stored_and_sent_bytes_stay_as_they_are() {
     news().iter().for_each(|news| lines.add("gang", news));
 
     step_frames(&mut lines);
+    lines.add("log", &submit(None, JobSpec { singleton: Some(true), ..JobSpec::default() }));
 
     let golden: Vec<_> = include_str!("../formats.golden").lines().collect();
     assert!(lines.0 == golden, "the formats have changed; they are now:\n{}\n", lines.0.join("\n"));

@@ -125,6 +125,11 @@ pub struct JobSpec {
     #[n(55)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_start: Option<Vec<JobId>>,
+    /// Whether it also waits for its owner's unfinished jobs of the same name, which are added to `after_any`
+    /// as it is accepted. Default false.
+    #[n(56)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub singleton: Option<bool>,
     /// The earliest time at which it may start.
     #[n(53)]
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -9,6 +9,18 @@ impl JobSpec {
         self.followed_to_the_end().chain(self.after_start.iter().flatten().copied())
     }
 
+    /// The same, but waiting for the jobs that `old` does. An update cannot change what a job follows.
+    pub fn following_as(self, old: &Self) -> Self {
+        Self {
+            after: old.after.clone(),
+            after_any: old.after_any.clone(),
+            after_failure: old.after_failure.clone(),
+            after_start: old.after_start.clone(),
+            singleton: old.singleton,
+            ..self
+        }
+    }
+
     /// Whether `other`, which this job follows, need only start.
     pub fn needs_only_the_start_of(&self, other: JobId) -> bool {
         self.after_start.is_some() && self.followed_to_the_end().all(|job| job != other)

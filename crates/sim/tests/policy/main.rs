@@ -2,6 +2,7 @@
 
 mod backfill;
 mod clearing;
+mod dependencies;
 mod dispatch;
 mod eviction;
 mod gangs;

@@ -1,34 +1,26 @@
 //! `--dependency`, as the jobs that a job follows.
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_client::Client;
-use muster_model::{JobSpec, api::RunsQuery};
+use muster_model::JobSpec;
 
 use crate::{options::Given, values::JobRef};
 
-pub async fn apply(given: &Given, job: &mut JobSpec, client: &Client) -> Result<()> {
+pub fn apply(given: &Given, job: &mut JobSpec) -> Result<()> {
     given.value("kill-on-invalid-dep", |answer| {
         ensure!(answer.eq_ignore_ascii_case("yes"), "Muster always cancels a job that can never start");
         Ok(())
     })?;
-    if given.value("dependency", |list| read(list, job))? == Some(true) {
-        let query = RunsQuery { mine: true, name: job.name.clone(), ..RunsQuery::default() };
-        let mut namesakes = Vec::from_iter(client.runs(query).await?.iter().map(|run| run.job));
-        namesakes.dedup();
-        job.after_any.get_or_insert_default().extend(namesakes);
-    }
-    Ok(())
+    given.value("dependency", |list| read(list, job)).map(drop)
 }
 
-/// Notes the jobs of `list` in `job`, and returns whether it also says `singleton`.
-fn read(list: &str, job: &mut JobSpec) -> Result<bool> {
+/// Notes the jobs of `list` in `job`.
+fn read(list: &str, job: &mut JobSpec) -> Result<()> {
     ensure!(!list.contains('?'), "alternatives with `?` are not supported by Muster");
-    let mut is_singleton = false;
     for term in list.to_lowercase().split(',') {
         let (kind, ids) = term.split_once(':').unwrap_or(("afterany", term));
         let followed = match kind {
             _ if term == "singleton" => {
-                is_singleton = true;
+                job.singleton = Some(true);
                 continue;
             }
             "after" if ids.contains('+') => bail!("a delay after the start is not supported by Muster"),
@@ -46,5 +38,5 @@ fn read(list: &str, job: &mut JobSpec) -> Result<bool> {
                 .push(other.context("a job can follow a whole array on Muster, and not one task of it")?.job);
         }
     }
-    Ok(is_singleton)
+    Ok(())
 }

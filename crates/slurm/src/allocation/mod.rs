@@ -144,7 +144,7 @@ impl Request {
             name: Some(name),
             ..JobSpec::default()
         };
-        dependency::apply(given, &mut job, client).await?;
+        dependency::apply(given, &mut job)?;
         let mut request = Self { job, group, layout };
         request.export(given)?;
         Ok(request)

@@ -88,7 +88,7 @@ impl Ledger {
             return Err(invalid("worker: an update cannot add or remove `worker`; submit a new service"));
         }
         let queue = spec.queue.clone().or_else(|| old.queue.clone());
-        let mut spec = JobSpec { queue, after: old.after.clone(), hold: old.hold, ..spec };
+        let mut spec = JobSpec { queue, hold: old.hold, ..spec.following_as(old) };
         if self.enter_queue(&mut spec)? != job.queue {
             return Err(invalid("queue: an update cannot move a service to another queue"));
         }
