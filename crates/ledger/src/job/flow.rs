@@ -9,7 +9,7 @@ use super::{Cause, Job, Phase, TaskState};
 impl Job {
     /// Makes every task ready that waits for nothing.
     pub(crate) fn release_all(&mut self) {
-        (0..self.groups.len() as u32).for_each(|group| self.release(group, self.all(group)));
+        (0..self.groups.len() as u32).for_each(|group| self.release(group, self.all(group), group));
     }
 
     /// Cancels every task that no node holds.
@@ -76,13 +76,13 @@ impl Job {
         let dependencies = self.dependencies.clone();
         for &next in &dependencies[group].before_each {
             for paired in self.paired(group, position..position + 1, next) {
-                self.release(next, paired);
+                self.release(next, paired, group);
             }
         }
         if complete {
             for &next in &dependencies[group].before {
                 self.groups[next as usize].unmet -= 1;
-                self.release(next, self.all(next));
+                self.release(next, self.all(next), group);
             }
         }
     }
@@ -106,13 +106,14 @@ impl Job {
         }
     }
 
-    /// Makes those of the blocked tasks at `positions` ready that wait for nothing more.
-    fn release(&mut self, group: u32, positions: Range<u32>) {
+    /// Makes those of the blocked tasks at `positions` ready that wait for nothing more. What they may
+    /// still wait for is looked for first around `mover`, the group that has got further.
+    fn release(&mut self, group: u32, positions: Range<u32>, mover: u32) {
         if !self.is_free() || self.groups[group as usize].unmet > 0 {
             return;
         }
         let mut free = vec![positions];
-        for &before in &self.dependencies[group].after_each {
+        for before in outwards(&self.dependencies[group].after_each, mover) {
             let earlier = &self.groups[before as usize];
             if earlier.count(Phase::Succeeded) == 0 {
                 return;
@@ -122,6 +123,9 @@ impl Job {
                 .flat_map(|theirs| earlier.runs(theirs))
                 .filter(|(_, task)| task.phase == Phase::Succeeded);
             free = done.flat_map(|(run, _)| self.paired(before, run, group)).collect();
+            if free.is_empty() {
+                return;
+            }
         }
         for positions in free {
             self.change(group, positions, |task| {
@@ -137,5 +141,52 @@ impl Job {
 
     fn all(&self, group: u32) -> Range<u32> {
         self.groups[group as usize].tasks.all()
+    }
+}
+
+/// The `sorted` groups, by turns on either side of `centre`. As n groups finish in any order, looking in
+/// this way from each for one that has not takes about n log n steps in all. From one end it would take n².
+fn outwards(sorted: &[u32], centre: u32) -> impl Iterator<Item = u32> {
+    let (below, above) = sorted.split_at(sorted.partition_point(|&group| group < centre));
+    let pair = move |step| [above.get(step), below.iter().nth_back(step)];
+    (0..above.len().max(below.len())).flat_map(pair).flatten().copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn looking_outwards_meets_every_group_once() {
+        let from = |centre| Vec::from_iter(outwards(&[1, 3, 5, 7, 9], centre));
+        assert_eq!([from(0), from(3), from(6)], [[1, 3, 5, 7, 9], [3, 1, 5, 7, 9], [7, 5, 9, 3, 1]]);
+        assert_eq!(from(10), [9, 7, 5, 3, 1]);
+        assert_eq!(outwards(&[], 0).count(), 0);
+    }
+
+    #[test]
+    fn an_unfinished_group_is_found_in_few_steps_whatever_the_order_of_finishing() {
+        const BITS: u32 = 12;
+        const GROUPS: u32 = 1 << BITS;
+        let groups = Vec::from_iter(0..GROUPS);
+        let orders: [fn(u32) -> u32; 4] = [
+            |turn| turn,
+            |turn| GROUPS - 1 - turn,
+            |turn| if turn.is_multiple_of(2) { turn / 2 } else { GROUPS - 1 - turn / 2 },
+            // Each joins two finished stretches of equal length, which is the worst there is.
+            |turn| {
+                let level = (GROUPS - turn).next_power_of_two();
+                (2 * (turn - (GROUPS - level)) + 1) * (GROUPS / level) - 1
+            },
+        ];
+        for order in orders {
+            let (mut finished, mut steps) = (vec![false; groups.len()], 0);
+            for group in (0..GROUPS).map(order) {
+                finished[group as usize] = true;
+                steps += outwards(&groups, group).take_while(|&it| finished[it as usize]).count();
+            }
+            assert!(finished.iter().all(|&it| it));
+            assert!(steps <= (2 * GROUPS * BITS) as usize, "{steps}");
+        }
     }
 }
