@@ -4,7 +4,7 @@ use std::{collections::HashMap, io, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use muster_leader::Outcome;
-use muster_ledger::{Command, Job, Ledger, Record, Tombstone};
+use muster_ledger::{Command, Job, Ledger, Record};
 use muster_model::{
     JobId, Timestamp, VERSION,
     api::{JobSummary, Problem, ProblemCode},
@@ -28,8 +28,6 @@ pub(crate) struct Replica {
     waiters: Mutex<HashMap<JobId, watch::Sender<()>>>,
     /// Told of new events.
     listeners: watch::Sender<()>,
-    /// The finished job read last, since its tasks and output are read a page at a time.
-    last_read: Mutex<Option<(Tombstone, Shared<Job>)>>,
 }
 
 /// The replica, for all who read it and the one who applies to it. No lock is held across a wait.
@@ -50,7 +48,6 @@ impl Replica {
             history: History::new(stored),
             waiters: Mutex::default(),
             listeners: watch::Sender::default(),
-            last_read: Mutex::default(),
         })
     }
 
@@ -103,17 +100,10 @@ impl Replica {
 
     /// A job, finished or not. Drop it with the lock, or the next change to the job must copy it.
     pub fn job(&self, id: JobId) -> Result<Shared<Job>, Problem> {
-        self.ledger.owner_of(id)?;
-        let Some((_, &tombstone)) = self.ledger.finished_jobs(id..=id).next() else {
-            return Ok(self.ledger.job(id).expect("it has an owner and has not finished").clone());
-        };
-        let mut last_read = self.last_read.lock();
-        last_read.take_if(|(old, job)| (job.id, *old) != (id, tombstone));
-        if let Some((_, job)) = &*last_read {
-            return Ok(job.clone());
+        match self.ledger.job(id) {
+            Some(job) => Ok(job.clone()),
+            None => self.ledger.owner_of(id).and_then(|_| self.history.job(id).map_err(internal)),
         }
-        let job = self.history.job(id).map_err(internal)?;
-        Ok(last_read.insert((tombstone, job.into())).1.clone())
     }
 
     /// A job's summary, finished or not.

@@ -1,7 +1,7 @@
 //! Submitting, listing, awaiting, cancelling and retrying jobs.
 
 use axum::{body::Body, http::HeaderMap};
-use muster_ledger::{Command, Reply, Submission};
+use muster_ledger::{Command, Job, Reply, Submission};
 use muster_model::{
     Digest, JobId, JobSpec, OsText, Span, UserId,
     api::{JobDetail, JobQuery, JobSummary, Problem, Submitted, WaitQuery},
@@ -141,14 +141,9 @@ pub(super) async fn retry(
         let archived = {
             let replica = context.replica.read();
             caller.must_own(&replica.ledger, id)?;
-            replica
-                .ledger
-                .job(id)
-                .is_none()
-                .then(|| replica.history.job(id).map(Box::new))
-                .transpose()
-                .map_err(internal)?
+            replica.ledger.job(id).is_none().then(|| replica.job(id)).transpose()?
         };
+        let archived = archived.map(|job| Job::clone(&job).into());
         if context.commit_for(caller.id, Command::Retry { job: id, key, archived }).await? != Reply::Outdated
         {
             return Ok(Json(context.replica.read().summary(id)?));

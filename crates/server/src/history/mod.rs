@@ -6,6 +6,7 @@
 mod file;
 mod key;
 mod layer;
+mod memo;
 pub(crate) mod transfer;
 
 use std::sync::Arc;
@@ -16,14 +17,14 @@ use muster_ledger::{Attempt, Job, Record, State};
 use muster_model::{
     Digest, Environment, GroupId, JobId, NodeId,
     api::{Event, JobSummary},
-    codec,
+    codec::{self, Shared},
 };
 
 pub(crate) use self::{
     file::{HistoryFile, Stored},
     key::TASKS_PER_BUCKET,
 };
-use self::{key::Key, layer::Layer};
+use self::{key::Key, layer::Layer, memo::Memo};
 use crate::raft::SnapshotMeta;
 
 /// The file's name in a data folder.
@@ -35,6 +36,7 @@ pub(crate) struct History {
     /// The checkpoint being written, if one is.
     writing: Option<Arc<Checkpoint>>,
     stored: Stored,
+    large_job: Memo<Shared<Job>>,
 }
 
 /// What the file lacks to stand at a later index.
@@ -46,10 +48,15 @@ pub(crate) struct Checkpoint {
 
 impl History {
     pub fn new(stored: Stored) -> Self {
-        Self { recent: Layer::default(), writing: None, stored }
+        Self { recent: Layer::default(), writing: None, stored, large_job: Memo::new() }
     }
 
     pub fn record(&mut self, record: Record) {
+        match &record {
+            Record::Archive(job, _) => self.large_job.forget(job.id),
+            Record::Purge(id) => self.large_job.forget(*id),
+            _ => {}
+        }
         self.recent.record(record);
     }
 
@@ -71,8 +78,9 @@ impl History {
     }
 
     /// A finished job.
-    pub fn job(&self, id: JobId) -> Result<Job> {
-        self.get(key::job(id)).with_context(|| format!("cannot read job {id} from history"))
+    pub fn job(&self, id: JobId) -> Result<Shared<Job>> {
+        let job = self.large_job.get(id, || self.required(key::job(id)), |bytes| Ok(codec::decode(bytes)?));
+        job.with_context(|| format!("cannot read job {id} from history"))
     }
 
     /// A finished job's summary.
@@ -111,7 +119,11 @@ impl History {
     }
 
     fn get<T: for<'b> Decode<'b, ()>>(&self, key: Key) -> Result<T> {
-        Ok(codec::decode(&self.bytes(key)?.context("it is missing")?)?)
+        Ok(codec::decode(&self.required(key)?)?)
+    }
+
+    fn required(&self, key: Key) -> Result<Vec<u8>> {
+        self.bytes(key)?.context("it is missing")
     }
 
     fn bytes(&self, key: Key) -> Result<Option<Vec<u8>>> {
