@@ -35,7 +35,7 @@ impl FetchArgs {
         let Self { id, to, group, task, format } = self;
         let client = target.client()?;
         // Asked first, so that a job which finishes meanwhile is not taken for all fetched.
-        let job = client.job(id).await?.summary;
+        let job = client.job_with(id, Some(0)).await?.summary;
         let tally = download(&client, id, &ListingQuery { group, task, cursor: None }, &to).await?;
         format.print(&tally, String::new)?;
         if job.state != State::Succeeded {

@@ -1,41 +1,34 @@
-//! Looking at jobs, and stopping and restarting them: `jobs`, `job`, `why`, `tasks`, `cancel` and `retry`.
+//! Looking at jobs, and stopping and restarting them: `job`, `why`, `tasks`, `cancel` and `retry`.
 
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use muster_client::{Client, Error};
+use futures_util::StreamExt;
+use muster_client::{Client, Error, several};
 use muster_model::{
     JobId,
-    api::{JobSummary, JobsQuery, State, TaskView, TasksQuery},
+    api::{JobSummary, State, TaskView, TasksQuery},
 };
 
-use super::Target;
+use super::{Target, limit::Limit};
 use crate::{
     exit::{self, DONE, Outcome},
     show::{self, Format},
 };
 
 #[derive(Args)]
-pub struct JobsArgs {
-    /// Include finished jobs
-    #[arg(short, long)]
-    all: bool,
-    /// Only jobs in this state, finished or not
-    #[arg(long, value_parser = state())]
-    state: Option<State>,
-    /// Only this user's jobs
-    #[arg(long, value_name = "NAME")]
-    user: Option<String>,
-    /// Only this queue's jobs
-    #[arg(long, value_name = "NAME")]
-    queue: Option<String>,
+pub struct JobArgs {
+    /// The job
+    id: JobId,
+    #[command(flatten)]
+    limit: Limit,
     #[command(flatten)]
     format: Format,
 }
 
 #[derive(Args)]
-pub struct OneJob {
+pub struct RetryArgs {
     /// The job
     id: JobId,
     #[command(flatten)]
@@ -80,31 +73,9 @@ pub struct ManyJobs {
     pub format: Format,
 }
 
-fn state() -> impl TypedValueParser<Value = State> {
+pub(super) fn state() -> impl TypedValueParser<Value = State> {
     let states = [State::Pending, State::Running, State::Succeeded, State::Failed, State::Cancelled];
     PossibleValuesParser::new(states.map(State::as_str)).try_map(|word| serde_json::from_value(word.into()))
-}
-
-impl JobsArgs {
-    pub async fn run(self, target: &Target) -> Outcome {
-        let client = target.client()?;
-        let mut query = JobsQuery {
-            all: self.all,
-            state: self.state,
-            owner: self.user,
-            queue: self.queue,
-            ..JobsQuery::default()
-        };
-        let fetch = async |last: Option<JobSummary>| {
-            query.after = last.map(|job| job.id);
-            client.jobs(&query).await
-        };
-        let sees_finished = self.all || self.state.is_some();
-        let if_empty =
-            if sees_finished { "no jobs" } else { "no unfinished jobs; --all lists finished ones too" };
-        self.format.list_pages(fetch, if_empty).await?;
-        DONE
-    }
 }
 
 impl WhyArgs {
@@ -121,14 +92,23 @@ impl WhyArgs {
     }
 }
 
-impl OneJob {
-    pub async fn show(self, target: &Target) -> Outcome {
-        let job = target.client()?.job(self.id).await?;
+impl JobArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
+        let rows = self.limit.rows(self.format);
+        let mut job = target.client()?.job_with(self.id, rows.map(|rows| rows.saturating_add(1))).await?;
+        let has_more = job.groups.len() > rows.unwrap_or(usize::MAX);
+        job.groups.truncate(rows.unwrap_or(usize::MAX));
         self.format.print(&job, || show::job::page(&job))?;
+        if has_more {
+            let shown = show::plural(job.groups.len() as u64, "group");
+            show::note(format_args!("all but the first {shown} left out: --limit all shows every group"));
+        }
         DONE
     }
+}
 
-    pub async fn retry(self, target: &Target) -> Outcome {
+impl RetryArgs {
+    pub async fn run(self, target: &Target) -> Outcome {
         let job = target.client()?.retry(self.id).await?;
         let tasks = show::plural(job.tasks.pending + job.tasks.running, "task");
         self.format.confirm(&job, format_args!("job {} has {tasks} to run", job.id))?;
@@ -165,8 +145,9 @@ impl ManyJobs {
         let client = target.client()?;
         let mut outcome = DONE;
         let mut jobs = Vec::new();
-        for id in self.ids {
-            match request(&client, id).await {
+        let mut answers = several(self.ids, |id| request(&client, id));
+        while let Some(answer) = answers.next().await {
+            match answer {
                 Ok(job) => jobs.push(job),
                 // One wrong id must not leave the other jobs as they were.
                 Err(refusal @ Error::Refused(_)) => outcome = Ok(exit::report(&refusal.into())),

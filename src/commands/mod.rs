@@ -10,6 +10,8 @@ mod events;
 mod fetch;
 mod halts;
 mod jobs;
+mod limit;
+mod listing;
 mod logs;
 mod member;
 mod queues;
@@ -96,11 +98,11 @@ enum Command {
     #[command(after_help = examples!["muster exec 12 -- nvidia-smi", "muster exec 12 --task 7 -- tar c results | tar x"])]
     Exec(steps::ExecArgs),
     /// List unfinished jobs, or all
-    #[command(after_help = examples!["muster jobs", "muster jobs --state failed --user ada --queue long --json"])]
-    Jobs(jobs::JobsArgs),
+    #[command(after_help = examples!["muster jobs", "muster jobs --all --limit 20", "muster jobs --state failed --user ada --queue long --json"])]
+    Jobs(listing::JobsArgs),
     /// Show a job, its groups and its first failures
     #[command(after_help = examples!["muster job 12", "muster job 12 --json"])]
-    Job(jobs::OneJob),
+    Job(jobs::JobArgs),
     /// Say what holds a job back, and when it should start
     #[command(after_help = examples!["muster why 12", "muster why 12 --json", "muster why --node n1"])]
     Why(jobs::WhyArgs),
@@ -127,7 +129,7 @@ enum Command {
     Requeue(halts::ChosenTasks),
     /// Run a job's failed and cancelled tasks again
     #[command(after_help = examples!["muster retry 12 && muster wait 12"])]
-    Retry(jobs::OneJob),
+    Retry(jobs::RetryArgs),
     /// Start no more of these jobs' tasks until they are released; running ones go on
     #[command(after_help = examples!["muster hold 12 13"])]
     Hold(jobs::ManyJobs),
@@ -266,7 +268,7 @@ impl Cli {
             Command::Shell(args) => as_client(|| args.run(target)),
             Command::Exec(args) => as_client(|| args.run(target)),
             Command::Jobs(args) => as_client(|| args.run(target)),
-            Command::Job(job) => as_client(|| job.show(target)),
+            Command::Job(args) => as_client(|| args.run(target)),
             Command::Why(args) => as_client(|| args.run(target)),
             Command::Tasks(args) => as_client(|| args.run(target)),
             Command::Logs(args) => as_client(|| args.run(target)),
@@ -275,7 +277,7 @@ impl Cli {
             Command::Cancel(jobs) => as_client(|| jobs.cancel(target)),
             Command::Signal(args) => as_client(|| args.run(target)),
             Command::Requeue(tasks) => as_client(|| tasks.requeue(target)),
-            Command::Retry(job) => as_client(|| job.retry(target)),
+            Command::Retry(args) => as_client(|| args.run(target)),
             Command::Hold(jobs) => as_client(|| changes::hold(target, jobs)),
             Command::Release(args) => as_client(|| args.run(target)),
             Command::Change(args) => as_client(|| args.run(target)),

@@ -91,7 +91,7 @@ impl Run {
         let ending =
             Foreground::new(client, with_output.then_some(self.layout)).attend(submit, &mut signals).await?;
         let Ending::Finished { id, unread } = ending else { return Ok(exit::FAILED.into()) };
-        let job = client.job(id).await?;
+        let job = client.job_with(id, with_output.then_some(0)).await?;
         if unread && job.summary.state == State::Cancelled {
             show::note(format_args!("job {id} is cancelled, since its output was no longer read"));
             return DONE;

@@ -6,7 +6,8 @@ use std::{
 };
 
 use clap::Args;
-use muster_client::{Client, Error};
+use futures_util::TryStreamExt;
+use muster_client::{Client, Error, several};
 use muster_model::{
     JobId, Span,
     api::{JobSummary, State},
@@ -40,12 +41,15 @@ impl WaitArgs {
         let deadline = self.timeout.map(|timeout| Instant::now() + Duration::from(timeout));
         let wait_for_all = async {
             // A mistyped id should not come to light only after the jobs before it have finished.
-            for &id in &self.ids[1..] {
-                client.wait(id, Duration::ZERO).await?;
-            }
-            let mut jobs = Vec::new();
-            for &id in &self.ids {
-                jobs.push(and_explain(&client, id, deadline).await?);
+            let others = several(self.ids[1..].into(), |id| client.wait(id, Duration::ZERO));
+            let others: Vec<_> = others.try_collect().await?;
+            let mut jobs = vec![and_explain(&client, self.ids[0], deadline).await?];
+            for job in others {
+                // One that had failed may have been retried since.
+                jobs.push(match job.state {
+                    State::Succeeded => explain(&client, job).await?,
+                    _ => and_explain(&client, job.id, deadline).await?,
+                });
             }
             Ok::<_, Error>(jobs)
         };
@@ -62,9 +66,12 @@ impl WaitArgs {
 
 /// Waits for a job until the `deadline`, and says on stderr how it went.
 pub async fn and_explain(client: &Client, id: JobId, deadline: Option<Instant>) -> Result<JobSummary, Error> {
-    let job = watch::until_finished(client, id, deadline).await?;
+    explain(client, watch::until_finished(client, id, deadline).await?).await
+}
+
+async fn explain(client: &Client, job: JobSummary) -> Result<JobSummary, Error> {
     if job.tasks.failed > 0 {
-        show::eprint(show::job::failures(&client.job(id).await?, Stderr::Quote));
+        show::eprint(show::job::failures(&client.job_with(job.id, Some(0)).await?, Stderr::Quote));
     }
     show::eprint(show::job::verdict(&job));
     Ok(job)

@@ -1,5 +1,7 @@
 //! Lists, as a table or a JSON array, written a page at a time so that none is ever held whole.
 
+use std::{borrow::Cow, iter};
+
 use console::{Style, measure_text_width};
 use muster_model::{limits, printable};
 use serde::Serialize;
@@ -66,6 +68,21 @@ pub struct Listing {
     is_empty: bool,
 }
 
+/// Escaped text, and the columns that it takes on a terminal.
+struct Cell {
+    text: String,
+    width: usize,
+}
+
+impl Cell {
+    fn of(mut text: String) -> Self {
+        if let Cow::Owned(escaped) = printable(&text) {
+            text = escaped;
+        }
+        Self { width: if text.is_ascii() { text.len() } else { measure_text_width(&text) }, text }
+    }
+}
+
 impl Listing {
     pub fn new(format: Format) -> Self {
         Self { format, widths: Vec::new(), is_empty: true }
@@ -92,28 +109,34 @@ impl Listing {
     }
 
     fn table_page(&mut self, headings: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
-        let escaped = |cells: Vec<String>| cells.iter().map(|cell| printable(cell).into_owned()).collect();
-        let (headings, rows): (Vec<String>, Vec<Vec<String>>) =
-            (escaped(headings), rows.map(escaped).collect());
+        let cells = |texts: Vec<String>| Vec::from_iter(texts.into_iter().map(Cell::of));
+        let (headings, rows) = (cells(headings), Vec::from_iter(rows.map(cells)));
         self.widths.resize(headings.len(), 0);
         for cells in rows.iter().chain([&headings]) {
             for (width, cell) in self.widths.iter_mut().zip(cells) {
-                *width = measure_text_width(cell).max(*width);
+                *width = cell.width.max(*width);
             }
         }
-        let state = headings.iter().position(|heading| heading == "STATE");
-        let style =
-            |column, cell: &str| if Some(column) == state { words::colour(cell) } else { Style::new() };
-        let head = self.is_empty.then(|| self.line(&headings, |_, _| Style::new().bold()));
-        head.into_iter().chain(rows.iter().map(|cells| self.line(cells, style))).collect()
+        let state = headings.iter().position(|heading| heading.text == "STATE");
+        let style = |column, cell: &str| (Some(column) == state).then(|| words::colour(cell));
+        let mut page = String::new();
+        if self.is_empty {
+            self.add_line(&mut page, &headings, |_, _| Some(Style::new().bold()));
+        }
+        rows.iter().for_each(|cells| self.add_line(&mut page, cells, style));
+        page
     }
 
-    fn line(&self, cells: &[String], style: impl Fn(usize, &str) -> Style) -> String {
-        let padded = |(column, cell): (usize, &String)| {
-            let gap = self.widths[column] - measure_text_width(cell) + 2;
-            format!("{}{:gap$}", style(column, cell).apply_to(cell), "")
-        };
-        format!("{}\n", cells.iter().enumerate().map(padded).collect::<String>().trim_end())
+    fn add_line(&self, page: &mut String, cells: &[Cell], style: impl Fn(usize, &str) -> Option<Style>) {
+        for (column, Cell { text, width }) in cells.iter().enumerate() {
+            match style(column, text) {
+                Some(style) => *page += &style.apply_to(text).to_string(),
+                None => *page += text,
+            }
+            page.extend(iter::repeat_n(' ', self.widths[column] - width + 2));
+        }
+        page.truncate(page.trim_end_matches(' ').len());
+        page.push('\n');
     }
 
     /// Ends the list. A table without any rows is replaced by the message `if_empty`.

@@ -1,5 +1,9 @@
 //! Searching and paging on the server, and the summaries that stand in for long lists.
 
+use muster_model::{
+    api::{JobDetail, JobSummary},
+    limits::TABLE_ROWS,
+};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -55,6 +59,66 @@ fn a_listing_misses_no_job_between_its_stretches() {
     assert_eq!(ids("all=true&newest_first=true"), Value::from_iter((1..=1_100).rev()));
     assert_eq!(ids("state=cancelled"), Value::from_iter((2..=1_100).step_by(2)));
     assert_eq!(ids("all=true&newest_first=true&search=7"), json!([7]));
+}
+
+#[test]
+fn a_long_table_shows_the_newest_jobs_and_says_so_while_json_has_them_all() {
+    let cluster = Cluster::without_nodes("");
+    let count = TABLE_ROWS as u64 + 3;
+    let spec = r#"{"groups": {"main": {"command": "true"}}}"#;
+    cluster.admin_at(0).repeat("POST /v1/jobs", spec, count as usize);
+    let listed = |flags: &str| {
+        let output = cluster.muster(&format!("jobs {flags}")).exits(0);
+        let id = |line: &str| line.split(' ').next().unwrap().parse::<u64>().unwrap();
+        (Vec::from_iter(output.text().lines().skip(1).map(id)), output.stderr)
+    };
+    let (ids, note) = listed("--state pending");
+    assert_eq!(ids, Vec::from_iter(4..=count));
+    assert!(note.starts_with("3 older jobs left out: --limit all "), "{note}");
+    for limit in ["all".into(), count.to_string(), usize::MAX.to_string()] {
+        assert_eq!(listed(&format!("--limit {limit}")), (Vec::from_iter(1..=count), String::new()));
+    }
+    assert_eq!(cluster.muster("jobs").json::<Vec<JobSummary>>().len() as u64, count);
+    assert_contains(&cluster.muster("jobs --json --limit 2").exits(0).stderr, "older jobs left out");
+    cluster.muster("jobs --limit 0").fails(2, "a number from 1, or `all`");
+
+    // So many are asked for together. Each is reported in its turn, and a wrong one stops none.
+    let ids = Vec::from_iter((1..=40).rev().map(|id| id.to_string()));
+    let cancelled = cluster.muster("cancel 9999").args(&ids).exits(1).stderr;
+    let expected: String = ids.iter().map(|id| format!("job {id} is cancelled\n")).collect();
+    assert!(cancelled.contains("9999") && cancelled.ends_with(&expected), "{cancelled}");
+    let waited = cluster.muster("wait").args(&ids).exits(1).stderr;
+    assert_eq!(Vec::from_iter(waited.lines().map(|line| line.split(' ').nth(1).unwrap())), ids);
+
+    let (ids, note) = listed("--state cancelled --limit 2");
+    assert_eq!(ids, [39, 40]);
+    assert!(note.starts_with("older jobs left out"), "{note}");
+}
+
+#[test]
+fn a_long_pipeline_shows_its_first_groups_and_is_read_anew_after_a_retry() {
+    let cluster = Cluster::without_nodes("");
+    let groups = (0..=TABLE_ROWS).map(|number| format!("[groups.g{number}]\ncommand = 'true'\n"));
+    let job = cluster.submit_file(&groups.collect::<String>());
+    let shown = |flags: &str| {
+        let output = cluster.muster(&format!("job 1 {flags}")).exits(0);
+        (
+            output.text().lines().filter(|line| line.starts_with('g') && line.ends_with("true")).count(),
+            output.stderr,
+        )
+    };
+    assert_eq!(shown("--limit all"), (TABLE_ROWS + 1, String::new()));
+    let (rows, note) = shown("--");
+    assert_eq!(rows, TABLE_ROWS);
+    assert_contains(&note, "--limit all shows every group");
+    assert_eq!(cluster.muster("job 1").json::<JobDetail>().groups.len(), TABLE_ROWS + 1);
+
+    job.cancel();
+    assert_eq!(job.detail().summary.name, "true");
+    for words in ["retry 1", "change 1 --name again", "cancel 1"] {
+        cluster.muster(words).succeeds();
+    }
+    assert_eq!(job.detail().summary.name, "again");
 }
 
 #[test]

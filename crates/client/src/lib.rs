@@ -20,6 +20,7 @@ mod forward;
 mod inheritance;
 mod member;
 mod route;
+mod several;
 mod splice;
 
 pub use backoff::Backoff;
@@ -33,6 +34,7 @@ pub use error::Error;
 pub use forward::Forwarded;
 pub use inheritance::{inherit, inherit_umask};
 pub use member::Member;
+pub use several::several;
 pub use splice::splice;
 
 /// Names the agent's socket inside a job: a path, or `@NAME` for an abstract socket.

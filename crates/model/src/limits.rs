@@ -51,6 +51,8 @@ pub const OUTPUT_READ_BYTES: u64 = 1 << 20;
 pub const JOBS_PER_SWEEP: usize = 4_096;
 /// Jobs or tasks in one page of a listing.
 pub const PAGE_ROWS: usize = 10_000;
+/// Jobs, or groups of one, that a table shows unless more are asked for.
+pub const TABLE_ROWS: usize = 500;
 /// Jobs that a job's view names as waiting for it.
 pub const FOLLOWERS_SHOWN: usize = 100;
 /// Points in the record of use over time, at each length of step.

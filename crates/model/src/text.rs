@@ -102,7 +102,8 @@ impl utoipa::ToSchema for OsText {}
 /// `text` with everything escaped that could steer a terminal or reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
+    // Most text is plain, which shows without decoding it.
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(steers) {
         return text.into();
     }
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() }).collect()

@@ -3,8 +3,8 @@
 use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, stream};
-use muster_client::{Client, Error};
+use futures_util::StreamExt;
+use muster_client::{Client, Error, several};
 use muster_model::{
     JobId, Recipients, Signal,
     api::{ProblemCode, SignalRequest, TaskChoice},
@@ -41,8 +41,6 @@ const OPTIONS: Options = Options {
 
 const FILTERS: [&str; 8] =
     ["user", "me", "name", "partition", "states", "account", "reservation", "nodelist"];
-/// Requests under way at once, which then share the log's syncs.
-const AT_ONCE: usize = 16;
 
 pub async fn run(words: Vec<OsString>) -> Outcome {
     let given = Syntax::new("[OPTIONS] [JOB[_INDEX]...]", &[&OPTIONS]).parse(words, Operands::Anywhere)?;
@@ -56,9 +54,8 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     // To Slurm, KILL is how a job is cancelled.
     let signal = given.value("signal", signal)?.filter(|&it| it != Signal::Kill).map(|signal| (signal, to));
     let client = &Client::find(None)?;
-    let requests = stream::iter(targets(&given, client).await?)
-        .map(|(job, choice)| async move { (job, act(client, job, choice, signal).await) });
-    let (mut answers, mut status) = (requests.buffer_unordered(AT_ONCE), ExitCode::SUCCESS);
+    let request = |(job, choice)| async move { (job, act(client, job, choice, signal).await) };
+    let (mut answers, mut status) = (several(targets(&given, client).await?, request), ExitCode::SUCCESS);
     while let Some((job, answer)) = answers.next().await {
         match answer {
             Ok(()) => {}

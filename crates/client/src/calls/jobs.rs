@@ -7,8 +7,8 @@ use http::Method;
 use muster_model::{
     JobId, JobSpec,
     api::{
-        JobChange, JobDetail, JobSummary, JobsQuery, LogsQuery, PeerView, ReleaseRequest, ScaleRequest,
-        Submitted, TaskView, TasksQuery, WaitQuery, Why, logs_header,
+        JobChange, JobDetail, JobQuery, JobSummary, JobsQuery, LogsQuery, PeerView, ReleaseRequest,
+        ScaleRequest, Submitted, TaskView, TasksQuery, WaitQuery, Why, logs_header,
     },
 };
 
@@ -47,7 +47,12 @@ impl Client {
 
     /// A job in full.
     pub async fn job(&self, id: JobId) -> Result<JobDetail, Error> {
-        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}"))).await
+        self.job_with(id, None).await
+    }
+
+    /// The same with only so many of its `groups`, of which a pipeline may have very many.
+    pub async fn job_with(&self, id: JobId, groups: Option<usize>) -> Result<JobDetail, Error> {
+        self.fetch(Call::new(Method::GET, format!("/v1/jobs/{id}")).query(&JobQuery { groups })).await
     }
 
     /// A job as soon as it finishes, or as it is after `timeout`.

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_client::Client;
+use futures_util::StreamExt;
+use muster_client::{Client, several};
 use muster_model::{
     JobId, Span,
     api::{JobChange, TaskChoice},
@@ -29,8 +30,9 @@ pub async fn each_job(verb: &str, words: &[String], client: &Client) -> Outcome 
         verb.starts_with("requeue") && std::env::var_os(muster_client::SOCKET_VARIABLE).is_some();
     let _survives = is_at_risk.then(muster_client::step::Interrupts::catch);
     let mut status = ExitCode::SUCCESS;
-    for job in jobs {
-        if let Err(error) = one_job(verb, &job, client).await {
+    let mut answers = several(jobs, |job| async move { (one_job(verb, &job, client).await, job) });
+    while let Some((answer, job)) = answers.next().await {
+        if let Err(error) = answer {
             notice(format_args!("error: {verb} {job}: {error:#}"));
             status = ExitCode::FAILURE;
         }
