@@ -16,6 +16,7 @@ impl Unit {
         const MIB: f64 = (1 << 20) as f64;
         match self {
             Self::PerSecond => format!("{value:.0}/s"),
+            Self::Seconds if value < 1e-4 => format!("{:.1} µs", value * 1e6),
             Self::Seconds if value < 1.0 => format!("{:.2} ms", value * 1e3),
             Self::Seconds => format!("{value:.2} s"),
             Self::Bytes if value.abs() < 1024.0 => format!("{value:.1} B"),

@@ -32,9 +32,11 @@ struct Cost {
 
 pub async fn fleet() -> Result<Vec<Row>> {
     let mut cluster = Cluster::start(SERVERS).await?;
+    let alone = time_status(&cluster, "no agents").await?;
     let start = Instant::now();
     let mut fleet = Fleet::join(&cluster, AGENTS, CPUS_EACH).await?;
     Series::new("all have joined", Seconds).record(start.elapsed().as_secs_f64());
+    let status = fleet.during(time_status(&cluster, "status")).await?;
 
     let mut leader = cluster.take_leader().await?;
     let first = fleet.during(rest("first leader", &leader, REST_BEFORE)).await?;
@@ -56,7 +58,17 @@ pub async fn fleet() -> Result<Vec<Row>> {
         Row::absolute(format!("{AGENTS} agents: an idle leader's cpu"), &cpu, AtMost(0.1)),
         Row::absolute(format!("{AGENTS} agents: leader killed, to all back"), &back, AtMost(15.0)),
         Row::absolute(format!("{AGENTS} agents: declared lost"), &lost, AtMost(0.0)),
+        Row::compared(format!("{AGENTS} agents: status"), &status, &alone),
     ])
+}
+
+/// `muster status` sums up every node, and every client of every server.
+async fn time_status(cluster: &Cluster, name: &str) -> Result<Series> {
+    let mut series = Series::new(name, Seconds);
+    for _ in 0..super::ROUNDS {
+        series.record(cluster.run(&["status"]).await?.seconds);
+    }
+    Ok(series)
 }
 
 /// Leaves the cluster alone for a `time`.

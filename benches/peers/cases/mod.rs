@@ -11,6 +11,7 @@ mod fleet;
 mod gangs;
 mod one_server;
 mod policy;
+mod scale;
 mod services;
 mod slurm;
 mod staging;
@@ -38,6 +39,7 @@ const USUAL: &[Case] = &[
     Case::new("array", |_| one_server::array().boxed_local()),
     Case::new("history", |_| one_server::history().boxed_local()),
     Case::new("everyday", |_| everyday::everyday().boxed_local()),
+    Case::new("scale", |_| scale::scale().boxed_local()),
     Case::new("gang", |peers| gangs::native(peers).boxed_local()),
     Case::new("large-gang", |_| gangs::hollow().boxed_local()),
     Case::new("executor", |peers| executor::executor(peers).boxed_local()),

@@ -42,8 +42,13 @@ impl Cluster {
 
     /// The seconds to submit and wait for tasks that each depend on the one before.
     pub async fn run_chain(&self, tasks: u32) -> Result<f64> {
-        fs::write(self.path("chain.toml"), (0..tasks).map(chained_group).collect::<String>())?;
+        self.write_chain(tasks)?;
         Ok(self.run(&["submit", "--wait", "chain.toml"]).await?.seconds)
+    }
+
+    /// Writes such a job as `chain.toml`.
+    pub fn write_chain(&self, tasks: u32) -> Result<()> {
+        Ok(fs::write(self.path("chain.toml"), (0..tasks).map(chained_group).collect::<String>())?)
     }
 
     /// Separate jobs accepted a second. The cluster must be new, and have no agent.
