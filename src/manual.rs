@@ -27,7 +27,8 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 /// Checks each call of `muster` in a script, and says how many there were.
 fn check_calls(script: &str) -> usize {
-    let is_end = |word: &&String| ["|", "&&", "&", ">", ">>", "<", ";"].contains(&word.as_str());
+    let is_end =
+        |word: &&String| ["|", "||", "&&", "&", ">", ">>", "2>&1", "<", ";"].contains(&word.as_str());
     let script = script.replace("\\\n", " ");
     let lines = script.lines().filter_map(shlex::split);
     let calls = lines.filter_map(|words| {
