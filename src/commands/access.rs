@@ -5,7 +5,7 @@ use std::fs;
 use clap::{ArgGroup, Args, Subcommand};
 use muster_client::{Client, Error, configuration_folder};
 use muster_model::{
-    CredentialId, Resources, Span,
+    Address, CredentialId, Resources, Span,
     api::{Guest, InviteRequest, Role, UserChange},
 };
 
@@ -39,7 +39,7 @@ pub enum InviteCommand {
         #[command(flatten)]
         terms: Terms,
     },
-    /// Invite any number of servers
+    /// Invite any number of servers; guard this invite, since a server holds the cluster's keys
     #[command(after_help = examples![
         "muster invite server | ssh s2 muster server --data muster-data --listen s2:7700 --join -",
     ])]
@@ -98,7 +98,7 @@ pub enum UserCommand {
     Set {
         /// The user
         name: String,
-        /// What the user's jobs may evict others' to hold, as in cpus=8,memory=32G,gpu=1
+        /// What the user is promised, even if that takes evicting others, as in cpus=8,memory=32G,gpu=1
         #[arg(long, value_name = "RESOURCES|none", group = "change")]
         guarantee: Option<Resources>,
         /// Whether the user is an admin
@@ -157,6 +157,13 @@ impl InviteCommand {
         };
         let invited = target.client()?.invite(&InviteRequest { guest, expires_in: terms.expires }).await?;
         terms.format.print(&invited, || format!("{}\n", invited.invite))?;
+        let is_loopback = |address: &Address| matches!(address, Address::Ip(it) if it.ip().is_loopback());
+        if invited.invite.connection.addresses().iter().all(is_loopback) {
+            show::note(
+                "this invite works only on this machine, since the cluster's address is loopback; \
+                 for others, restart the server with --listen 0.0.0.0:7700 and invite again",
+            );
+        }
         DONE
     }
 }

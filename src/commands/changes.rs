@@ -55,10 +55,10 @@ pub struct ChangeArgs {
     /// Cpus for each task, while none of the group's runs
     #[arg(long, value_name = "N", group = "change", allow_negative_numbers = true)]
     cpus: Option<Cpus>,
-    /// Memory for each task, likewise
+    /// Memory for each task, while none of the group's runs
     #[arg(long, value_name = "SIZE", group = "change")]
     memory: Option<Size>,
-    /// A named resource for each task, likewise; 0 takes it away
+    /// A named resource for each task, while none of the group's runs; 0 takes it away
     #[arg(long = "resource", value_name = "NAME=AMOUNT", group = "change")]
     #[arg(value_delimiter = ',', value_parser = job::resource)]
     resources: Vec<(String, Amount)>,

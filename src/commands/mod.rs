@@ -64,7 +64,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Run a job, show its output and wait for it; with no cluster, run it on this machine
+    /// Run a job, show its output and wait for it; with no cluster file, run it on this machine
     #[command(
         override_usage = "muster run [OPTIONS] JOBFILE\n       muster run [OPTIONS] -- COMMAND...",
         after_help = examples![
@@ -220,7 +220,7 @@ enum Command {
     /// Check the cluster file, remove a server, take a backup or replace the certificate authority
     #[command(subcommand, after_help = examples!["muster cluster check"])]
     Cluster(cluster::ClusterCommand),
-    /// Print an invite for a user, a volunteer, agents or for servers
+    /// Print an invite for a user, a volunteer, agents or servers
     #[command(subcommand, after_help = examples!["muster invite user ada", "muster invite agent"])]
     Invite(access::InviteCommand),
     /// Exchange an invite for a token, and save it with the cluster file

@@ -54,7 +54,7 @@ pub struct SetArgs {
     /// Let its jobs evict those in it of lower priority
     #[arg(long, conflicts_with = "no_evict")]
     evict: bool,
-    /// Stop that
+    /// Have priority evict nothing in it, which is the default
     #[arg(long)]
     no_evict: bool,
     #[command(flatten)]

@@ -28,7 +28,7 @@ pub struct RunArgs {
     /// Print the finished job as JSON, in place of its output
     #[arg(long)]
     json: bool,
-    /// Fetch the outputs into this folder [default: on an embedded cluster this one, and otherwise not]
+    /// Fetch the outputs into this folder; an embedded cluster always fetches them, by default to here
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     to: Option<PathBuf>,
     #[command(flatten)]

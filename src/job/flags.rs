@@ -147,7 +147,7 @@ pub struct GroupFlags {
     /// Warn with this signal instead, and also ahead of an eviction
     #[arg(long, value_name = "NAME")]
     warn_signal: Option<Signal>,
-    /// Which processes get that: all, the task's first, or those of its steps [default: all]
+    /// Which processes get the warning: all, the task's first, or those of its steps [default: all]
     #[arg(long, value_name = "WHOM", value_parser = crate::commands::recipients())]
     warn_to: Option<Recipients>,
     /// The time between the signal and SIGKILL [default: 10s]

@@ -34,6 +34,12 @@ fn an_expired_revoked_or_cut_off_invite_is_refused() {
 }
 
 #[test]
+fn an_invite_says_that_other_machines_cannot_reach_a_cluster_on_loopback() {
+    let cluster = Cluster::without_nodes("");
+    assert_contains(&cluster.muster("invite agent").exits(0).stderr, "works only on this machine");
+}
+
+#[test]
 fn an_invite_of_the_wrong_kind_is_refused_and_not_spent() {
     let cluster = Cluster::without_nodes("");
     let login = cluster.sandbox.terminal("ada").muster("login");

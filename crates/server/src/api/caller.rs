@@ -158,7 +158,7 @@ macro_rules! admits {
 }
 
 admits!(Member, Caller::Member(member) => member, "only a user may do this");
-admits!(Admin, Caller::Member(Member { id, admin: true, .. }) => Admin(id), "only an admin may do this (which a call from inside a job never is)");
+admits!(Admin, Caller::Member(Member { id, admin: true, .. }) => Admin(id), "only an admin may do this, and not from inside a job");
 admits!(Agent, Caller::Agent(agent) => agent, "only an agent may do this");
 admits!(Server, Caller::Server(server) => server, "only a server may do this");
 admits!(Guest, Caller::Guest(guest) => guest, "this takes an invite, not a token");
