@@ -14,7 +14,7 @@ use std::{
 use minicbor::{Decode, Encode};
 use muster_model::{Digest, GroupId, Shape, Span};
 
-use crate::AccountId;
+use crate::{AccountId, Job};
 
 /// Tasks that any node and any limit would take or refuse alike.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -91,6 +91,15 @@ impl Line {
         members.rest.range((Bound::Excluded(group), Bound::Unbounded)).next().copied()
     }
 
+    /// How many stand ahead of a group, and its class.
+    pub fn find(&self, group: GroupId) -> Option<(u64, &Arc<Class>)> {
+        let ahead = self.classes.values().filter(|members| members.head < group);
+        let ahead: usize = ahead.map(|members| 1 + members.rest.range(..group).count()).sum();
+        let ((_, class), _) =
+            self.classes.iter().find(|(_, it)| it.head == group || it.rest.contains(&group))?;
+        Some((ahead as u64, class))
+    }
+
     fn add(&mut self, class: Class, group: GroupId) {
         let is_new = match self.classes.entry((hash(&class), class.into())) {
             Entry::Vacant(class) => {
@@ -138,6 +147,17 @@ impl Waiting {
     /// Each account's lines, the highest priority first.
     pub fn accounts(&self) -> impl Iterator<Item = (AccountId, &BTreeMap<LineKey, Line>)> {
         self.0.iter().map(|(&account, lines)| (account, lines))
+    }
+
+    /// How many groups wait.
+    pub fn length(&self) -> u64 {
+        self.0.values().flat_map(BTreeMap::values).map(Line::groups).sum()
+    }
+
+    /// The line in which a group of `job` stands when it waits.
+    pub fn line_of(&self, job: &Job, group: u32) -> Option<&Line> {
+        let key = LineKey { priority: Reverse(job.recipe.spec.priority), limit: job.limit(group) };
+        self.0.get(&job.account())?.get(&key)
     }
 
     /// Every waiting group, in order of submission.

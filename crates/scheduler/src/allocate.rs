@@ -52,7 +52,7 @@ pub(crate) fn in_turn<'a>(
         let placed = match is_allowed {
             false => None,
             true if turn.claim.is_service() => crate::service::start(round, vacancies, &turn),
-            true if turn.claim.is_gang() => start_gang(round, vacancies, &turn),
+            true if turn.claim.is_one_piece() => start_gang(round, vacancies, &turn),
             true => start_tasks(round, vacancies, &turn),
         };
         match placed.or_else(|| is_allowed.then(|| evict::make_room(round, vacancies, &turn)).flatten()) {
@@ -158,7 +158,7 @@ pub(crate) fn shunned<'a>(round: &Round<'_>, vacancies: &Vacancies, claim: &Clai
         let parts = Part::all_of(claim.job, claim.group.number);
         gang::could_ever_start(round.ledger, vacancies, &parts, |id| !shunned.contains(&id))
     };
-    let choices = if claim.is_gang() { shunned.len() } else { shunned.len().min(1) };
+    let choices = if claim.is_one_piece() { shunned.len() } else { shunned.len().min(1) };
     (0..choices).map(|forgiven| &shunned[forgiven..]).find(has_others).unwrap_or_default()
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_ledger::{Class, Group, Job, Ledger, Line, Phase, Placement};
+use muster_ledger::{Class, Job, Ledger, Line, Phase, Placement};
 use muster_model::{GroupId, NodeId, Resources, Span};
 
 use crate::estimate;
@@ -46,8 +46,8 @@ impl<'a> Claim<'a> {
         })
     }
 
-    /// Whether it starts whole or not at all, as a service does too.
-    pub fn is_gang(&self) -> bool {
+    /// Whether it starts whole or not at all, as gangs and services do.
+    pub fn is_one_piece(&self) -> bool {
         self.class.gang.is_some()
     }
 
@@ -62,21 +62,10 @@ impl<'a> Claim<'a> {
 
     /// What must be free for it to start at all.
     pub fn least(&self) -> Resources {
-        if self.is_service() {
-            return Part::least(&Part::all_of(self.job, 0));
+        match self.is_one_piece() {
+            true => least(self.job, 0),
+            false => self.class.shape.request.clone(),
         }
-        if !self.is_gang() {
-            return self.class.shape.request.clone();
-        }
-        let mut least = Resources::default();
-        self.job
-            .recipe
-            .spec
-            .groups
-            .0
-            .iter()
-            .for_each(|(_, group)| least.add(&group.request(), group.fewest_members()));
-        least
     }
 
     /// Whether order of submission or priority puts it before `other` among their owner's work.
@@ -89,40 +78,14 @@ impl<'a> Claim<'a> {
 impl Part {
     /// What starts together when `group` gets its turn.
     pub fn all_of(job: &Job, group: u32) -> Vec<Self> {
-        if job.service.is_some() {
-            return Self::of_service(job);
-        }
-        let part = |number| {
-            let spec = job.group_spec(number);
-            let (fewest, most) =
-                if job.gang.is_some() { (spec.fewest_members(), spec.tasks()) } else { (1, 1) };
-            let group = GroupId { job: job.id, number };
-            Self { group, class: job.class(number), fewest, most, per_node: spec.per_node }
+        let part = |(number, fewest, most)| Self {
+            group: GroupId { job: job.id, number },
+            class: job.class(number),
+            fewest,
+            most,
+            per_node: job.group_spec(number).per_node.filter(|_| job.service.is_none()),
         };
-        let groups = if job.gang.is_some() { 0..job.groups.len() as u32 } else { group..group + 1 };
-        groups.map(part).collect()
-    }
-
-    /// A service's waiting tasks. They need at least this, before workers, regions and constraints.
-    fn of_service(job: &Job) -> Vec<Self> {
-        let part = |(number, progress): (u32, &Group)| {
-            let (group, tasks) = (GroupId { job: job.id, number }, progress.count(Phase::Ready));
-            (tasks > 0).then(|| Self {
-                group,
-                class: job.class(number),
-                fewest: tasks,
-                most: tasks,
-                per_node: None,
-            })
-        };
-        (0..).zip(&job.groups).filter_map(part).collect()
-    }
-
-    /// What must be free for `parts` to start at all.
-    pub fn least(parts: &[Self]) -> Resources {
-        let mut least = Resources::default();
-        parts.iter().for_each(|part| least.add(&part.class.shape.request, part.fewest));
-        least
+        together(job, group).map(part).collect()
     }
 
     /// What placements of `parts` hold, which on whole nodes is more than they ask for.
@@ -140,4 +103,24 @@ impl Part {
     pub fn on(&self, node: NodeId, tasks: u32) -> Placement {
         Placement { node, group: self.group, tasks }
     }
+}
+
+/// What must be free for `group` to start at all. A service's workers, regions and constraints may need more.
+pub(crate) fn least(job: &Job, group: u32) -> Resources {
+    let mut least = Resources::default();
+    together(job, group).for_each(|(number, fewest, _)| least.add(&job.group_spec(number).request(), fewest));
+    least
+}
+
+/// The groups that start at the turn of `group`, each with its fewest and its most tasks.
+fn together(job: &Job, group: u32) -> impl Iterator<Item = (u32, u32, u32)> {
+    let groups = if job.is_one_piece() { 0..job.groups.len() as u32 } else { group..group + 1 };
+    groups.filter_map(|number| {
+        let spec = job.group_spec(number);
+        if job.service.is_some() {
+            let waiting = job.groups[number as usize].count(Phase::Ready);
+            return (waiting > 0).then_some((number, waiting, waiting));
+        }
+        Some(if job.gang.is_some() { (number, spec.fewest_members(), spec.tasks()) } else { (number, 1, 1) })
+    })
 }

@@ -36,7 +36,8 @@ pub(crate) fn top_up(round: &mut Round<'_>, vacancies: &mut Vacancies, changed: 
         for (&lane_id, lane) in &node.lanes {
             if lane.class.queueable && !is_stalled(round, lane) && !is_being_cleared(round, id, lane) {
                 let sources = sources.get_or_insert_with(|| {
-                    let gangs = round.blocked.iter().map(|turn| &turn.claim).filter(|claim| claim.is_gang());
+                    let gangs =
+                        round.blocked.iter().map(|turn| &turn.claim).filter(|claim| claim.is_one_piece());
                     let hopeless = gangs.filter(|gang| round.is_hopeless(vacancies, gang));
                     round.hopeless = hopeless.map(|gang| gang.group).collect();
                     let blocked = round.blocked.iter().rev();

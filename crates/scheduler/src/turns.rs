@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use muster_ledger::{Class, Draft, Ledger, Line, LineKey};
+use muster_ledger::{AccountId, Class, Draft, Ledger, Line, LineKey};
 use muster_model::{GroupId, Timestamp};
 
 use crate::{
@@ -80,9 +80,7 @@ impl<'a> Turns<'a> {
         let accounts = ledger.waiting().accounts().map(|(id, lines)| AccountLines {
             standing: Standing::of(ledger, id, lines.values().map(Line::groups).sum(), policy, now),
             unopened: lines.iter().peekable(),
-            eldest: (lines.len() > LINES_AT_ONCE)
-                .then(|| line_of(ledger, lines, ledger.waiting().oldest(id)?))
-                .flatten(),
+            eldest: (lines.len() > LINES_AT_ONCE).then(|| eldest_line(ledger, id)).flatten(),
             cursors: Vec::with_capacity(lines.len().min(LINES_AT_ONCE)),
             fronts: BinaryHeap::with_capacity(lines.len().min(LINES_AT_ONCE)),
         });
@@ -161,9 +159,9 @@ impl<'a> Turns<'a> {
     }
 }
 
-fn line_of<'a>(ledger: &Ledger, lines: &'a BTreeMap<LineKey, Line>, group: GroupId) -> Option<&'a Line> {
-    let job = ledger.job(group.job)?;
-    lines.get(&LineKey { priority: Reverse(job.recipe.spec.priority), limit: job.limit(group.number) })
+fn eldest_line(ledger: &Ledger, account: AccountId) -> Option<&Line> {
+    let group = ledger.waiting().oldest(account)?;
+    ledger.waiting().line_of(ledger.job(group.job)?, group.number)
 }
 
 impl<'a> AccountLines<'a> {

@@ -15,7 +15,7 @@ pub struct Why {
     pub state: State,
     /// The gist, as one sentence.
     pub reason: String,
-    /// Its place in the line of all groups that have tasks to place, from 1, if it is among the first 100,000.
+    /// Its place in the line of all groups that have tasks to place, from 1. Past 2,000 it is an estimate.
     pub place: Option<u64>,
     /// How many groups stand in that line.
     pub line_length: u64,

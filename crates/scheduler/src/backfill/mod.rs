@@ -76,7 +76,7 @@ impl<'a> Round<'a> {
             let claim = self.blocked[at].claim;
             let may_plan = self.plans.tried < if self.policy == Policy::Easy { 1 } else { PLANS }
                 && self.plans.served.len() < vacancies.open_nodes();
-            if (may_plan || claim.is_gang()) && self.is_hopeless(vacancies, &claim) {
+            if (may_plan || claim.is_one_piece()) && self.is_hopeless(vacancies, &claim) {
                 continue;
             }
             let is_planned = may_plan && self.plan(at, vacancies).is_some_and(|tasks| tasks >= claim.tasks);
@@ -139,7 +139,7 @@ impl<'a> Round<'a> {
             return Some(claim.tasks);
         }
         let (start, mut placements) = earliest(&parts, length, &choices)?;
-        if let ([placement], false) = (&mut placements[..], claim.is_gang()) {
+        if let ([placement], false) = (&mut placements[..], claim.is_one_piece()) {
             let node = nodes[&placement.node];
             let room = room_at(node, &self.plans.timelines[&placement.node], start, length);
             placement.tasks = node.holds(&claim.class.shape, &room).ok()?.min(claim.tasks);
@@ -155,7 +155,7 @@ impl<'a> Round<'a> {
                 .add(each, *tasks);
         }
         self.plans.nodes.insert(claim.group, placements.iter().map(|placement| placement.node).collect());
-        Some(if claim.is_gang() { claim.tasks } else { placements.first()?.tasks })
+        Some(if claim.is_one_piece() { claim.tasks } else { placements.first()?.tasks })
     }
 
     fn open_timeline(&mut self, id: NodeId, node: &Node) {

@@ -58,7 +58,9 @@ impl<'a> Round<'a> {
             .collect();
         self.effort.spend(own.map_or(0, |own| own.len() / 16));
         for senior in seniors {
-            if room.free.cpus.0 == 0 || !claim.is_gang() && node.holds(&claim.class.shape, &room).is_err() {
+            if room.free.cpus.0 == 0
+                || !claim.is_one_piece() && node.holds(&claim.class.shape, &room).is_err()
+            {
                 break;
             }
             self.effort.spend(2 * node.lanes.len().max(1));
@@ -149,7 +151,7 @@ fn with_senior(
         let needed = part.per_node.unwrap_or(part.fewest).min(most);
         let so_far = supposed.as_ref().map_or(timeline, |(.., timeline)| timeline);
         let Some((start, fits)) = earliest_on(node, so_far, &part, needed, length) else { continue };
-        let count = if senior.is_gang() { needed } else { fits.min(senior.tasks) };
+        let count = if senior.is_one_piece() { needed } else { fits.min(senior.tasks) };
         let (_, amount, timeline) =
             supposed.get_or_insert_with(|| (start, Resources::default(), timeline.clone()));
         amount.add(node.charge(&part.class.shape), count);

@@ -38,7 +38,7 @@ pub(crate) fn make_room<'a>(
         return service::make_room(round, vacancies, turn, &rights);
     }
     let mut parts = Part::all_of(claim.job, claim.group.number);
-    if let ([part], false) = (&mut parts[..], claim.is_gang()) {
+    if let ([part], false) = (&mut parts[..], claim.is_one_piece()) {
         let allowed = round.draft.allowance(claim.class.account, &claim.class.shape.request).ok()?;
         part.most = claim.tasks.min(rights.tasks).min(allowed);
     } else {

@@ -48,7 +48,7 @@ impl<'a> Rights<'a> {
             accounts.any(|(_, account)| account.by_priority.range(..class.priority).next().is_some())
         };
         let tasks = match &cover {
-            _ if claim.is_gang() => 1,
+            _ if claim.is_one_piece() => 1,
             Some(cover) => cover.tasks.min(claim.tasks),
             None => claim.tasks,
         };

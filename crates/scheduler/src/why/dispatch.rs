@@ -44,7 +44,7 @@ pub(super) fn never_fits(ledger: &Ledger, job: &Job, group: u32) -> Option<Strin
     if let Err(misfit) = queue.allowance(&class.shape.request, |_| (0, 0))
         && !job.group_spec(group).is_for_volunteers()
     {
-        return Some(super::limit_in_words(&queue.name, misfit, "is"));
+        return Some(super::never::limit_in_words(&queue.name, misfit, "is"));
     }
     let (comparison, quorum) = (job.comparison_class(group), usize::from(rules.quorum));
     if rules.compares
@@ -116,7 +116,7 @@ pub(super) fn explain(ledger: &Ledger, job: &Job, number: u32, now: Timestamp) -
     };
     let (fits, reason) = match (super::never_fits(ledger, job, number), tally.best()) {
         (Some(reason), _) => (Fits::Never, reason),
-        _ if !is_in_line => (Fits::NotNow, super::out_of_line(job, number).unwrap_or_default()),
+        _ if !is_in_line => (Fits::NotNow, super::group::out_of_line(job, number).unwrap_or_default()),
         (_, Fits::Never) => (Fits::Never, format!("too few owners: no node could ever take {what}: {nodes}")),
         (_, Fits::NotNow) => (Fits::NotNow, format!("no node can take {what} now: {nodes}")),
         (_, Fits::Now) => {

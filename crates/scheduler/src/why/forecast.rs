@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_ledger::{Deployment, Draft, Job, Ledger, Node, Timeline, Victims};
-use muster_model::{JobId, NodeId, Span, Timestamp, limits};
+use muster_model::{GroupId, NodeId, Span, Timestamp, limits};
 
 use crate::{
     backfill::{earliest, timeline},
@@ -12,10 +12,12 @@ use crate::{
     turns::{Outcome, Turns},
 };
 
-/// Places that are counted.
-const PLACES: u64 = 100_000;
-/// Steps of timelines that may be looked at. The rest of the work ahead is taken to flow like water.
-const STEPS: usize = 500_000;
+/// Places that are counted turn by turn. Later ones are estimated.
+const PLACES: u64 = 2_000;
+/// Steps of timelines that may be looked at, and as many more for each node. The rest of the work ahead is
+/// taken to flow like water.
+const STEPS: usize = 20_000;
+const STEPS_PER_NODE: usize = 10;
 
 /// A start further off than this is not worth naming.
 const FURTHEST: Span = Span::seconds(10 * 366 * 86_400);
@@ -30,35 +32,38 @@ struct Layout<'a> {
     ledger: &'a Ledger,
     nodes: BTreeMap<NodeId, (&'a Node, Timeline)>,
     steps_left: usize,
-    /// How long the cluster needs for the work that was not laid out.
+    /// How long the cluster needs for all the work that it has been given.
+    work: f64,
+    /// The same for what was not laid out.
     overflow: f64,
 }
 
-pub(super) fn of(ledger: &Ledger, job: JobId, now: Timestamp) -> Option<Forecast> {
-    let open = ledger.nodes().filter(|(_, node)| node.is_open());
-    let nodes = open.map(|(id, node)| (id, (node, timeline(ledger, node, now)))).collect();
-    let mut layout = Layout { ledger, nodes, steps_left: STEPS, overflow: 0.0 };
-    let mut draft = Draft::new(ledger);
+/// The forecast for a job whose first group in line is `group`.
+pub(super) fn of(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> Option<Forecast> {
+    let group = GroupId { job: job.id, number: group };
+    let line = ledger.waiting().line_of(job, group.number)?;
+    let (mut layout, mut draft) = (Layout::of(ledger, now), Draft::new(ledger));
     let mut turns = Turns::new(&draft, Policy::Fair, now);
+    let mut turns_of_line = 0;
     for place in 1..=PLACES {
-        let turn = turns.next(&draft)?;
-        let claim = turn.claim;
-        if claim.job.id == job {
-            let is_allowed = crate::never_fits(ledger, claim.job, claim.group.number).is_none();
-            let start = is_allowed
-                .then(|| layout.earliest(&claim, &Part::all_of(claim.job, claim.group.number)))
-                .flatten();
-            let start = start
-                .map(|(start, _)| start.max(limit_lifts(&draft, &claim, now)) + Span(layout.overflow as u64));
-            return Some(Forecast { place, start: start.filter(|&start| start - now < FURTHEST) });
+        let claim = turns.next(&draft)?.claim;
+        if claim.job.id == job.id {
+            return Some(Forecast { place, start: layout.start_of(&claim, &draft, now) });
         }
         // An array that is ahead takes what it can at once; after that it is one owner's among others.
-        let is_senior = claim.class.account.owner == ledger.job(job)?.owner;
-        let tasks = layout.lay(ledger, &claim, if is_senior { u32::MAX } else { 1 });
+        let is_senior = claim.class.account.owner == job.owner;
+        let tasks = layout.lay(&claim, if is_senior { u32::MAX } else { 1 });
         draft.charge(claim.class.account, &claim.least(), tasks.min(1));
         turns.conclude(Outcome::Placed(claim.tasks));
+        turns_of_line += u64::from(std::ptr::eq(claim.line, line));
     }
-    None
+    // The rest is taken to go as those turns did: its own line gets the same part of them, for like work.
+    let (ahead, class) = line.find(group)?;
+    let last = ledger.waiting().length() - (line.groups() - ahead - 1);
+    let place = (PLACES * ahead).checked_div(turns_of_line).map_or(last, |before| before + 1);
+    let place = place.min(last).max(PLACES + 1);
+    layout.overflow += layout.work * (place - PLACES - 1) as f64 / PLACES as f64;
+    Some(Forecast { place, start: layout.start_of(&Claim::of(ledger, line, group, class)?, &draft, now) })
 }
 
 /// The latest that a job starts for which others are being evicted: when their grace runs out.
@@ -101,7 +106,24 @@ fn limit_lifts(draft: &Draft<'_>, claim: &Claim<'_>, now: Timestamp) -> Timestam
     all.changes().find(is_allowed).unwrap_or(now)
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    fn of(ledger: &'a Ledger, now: Timestamp) -> Self {
+        let open = ledger.nodes().filter(|(_, node)| node.is_open());
+        let nodes: BTreeMap<_, _> =
+            open.map(|(id, node)| (id, (node, timeline(ledger, node, now)))).collect();
+        Self { ledger, steps_left: STEPS + STEPS_PER_NODE * nodes.len(), nodes, work: 0.0, overflow: 0.0 }
+    }
+
+    /// When a claim starts that comes after all this.
+    fn start_of(&mut self, claim: &Claim<'_>, draft: &Draft<'_>, now: Timestamp) -> Option<Timestamp> {
+        if crate::never_fits(self.ledger, claim.job, claim.group.number).is_some() {
+            return None;
+        }
+        let (room, _) = self.earliest(claim, &Part::all_of(claim.job, claim.group.number))?;
+        let start = room.max(limit_lifts(draft, claim, now)) + Span(self.overflow as u64);
+        (start - now < FURTHEST).then_some(start)
+    }
+
     fn earliest(
         &mut self,
         claim: &Claim<'_>,
@@ -121,11 +143,12 @@ impl Layout<'_> {
     }
 
     /// Lays out so many `waves` of a claim's tasks, and returns how many tasks that was.
-    fn lay(&mut self, ledger: &Ledger, claim: &Claim<'_>, waves: u32) -> u32 {
+    fn lay(&mut self, claim: &Claim<'_>, waves: u32) -> u32 {
         let length = claim.length();
-        let share = claim.least().share_of(ledger.capacity());
+        let share = claim.least().share_of(self.ledger.capacity());
         let at_once = if share > 0.0 { (1.0 / share) as u32 } else { 0 };
-        let starts = if claim.is_gang() { 1 } else { claim.tasks }.min(at_once.saturating_mul(waves));
+        let starts = if claim.is_one_piece() { 1 } else { claim.tasks }.min(at_once.saturating_mul(waves));
+        self.work += f64::from(starts) * share * length.0 as f64;
         let parts = (self.steps_left > 0).then(|| Part::all_of(claim.job, claim.group.number));
         for laid in 0..starts {
             let Some(parts) = parts.as_ref().filter(|_| self.steps_left > 0) else {

@@ -4,7 +4,7 @@ use muster_ledger::{Draft, Job, Lane, Ledger};
 use muster_model::api::Fits;
 
 use super::{
-    limit_in_words,
+    never::limit_in_words,
     tally::{Answer, Tally},
 };
 use crate::{

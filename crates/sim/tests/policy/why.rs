@@ -62,6 +62,18 @@ fn places_and_expected_starts_come_true_when_limits_are_exact() {
 }
 
 #[test]
+fn far_down_the_line_the_place_and_the_start_are_estimated() {
+    let mut scene = Scene::new(&["cpus=2"]);
+    let groups = |count| (0..count).map(|number| (format!("g{number}"), json!({"time": 100})));
+    let [_, job, _] = [4_001, 1, 1_000]
+        .map(|count| scene.job("ada", 100, json!({"groups": serde_json::Value::from_iter(groups(count))})));
+    let why = scene.why(job);
+    assert_eq!((why.place, why.line_length), (Some(4_000), 5_000));
+    let wait = why.expected_start.unwrap() - scene.now();
+    assert!(wait.0.abs_diff(200_000_000_000) <= 200_000_000, "{wait}");
+}
+
+#[test]
 fn room_that_is_kept_for_another_job_names_it() {
     let mut scene = Scene::new(&["cpus=2"]);
     scene.job("ada", 10, json!({"time": 10}));

@@ -48,7 +48,7 @@ impl Round<'_> {
         let (Some(node), gone) = (self.ledger.node(id), job.gone_by(group, self.now)) else { return false };
         let booked = calendar.booked(Scope::Node(id), self.now..gone).peak(self.now, gone - self.now);
         let needed =
-            if claim.is_gang() { node.fit_ever(claim.class).unwrap_or(0).min(claim.tasks) } else { 1 };
+            if claim.is_one_piece() { node.fit_ever(claim.class).unwrap_or(0).min(claim.tasks) } else { 1 };
         !booked.is_empty() && count_beside(node, claim.class, &booked) < needed
     }
 

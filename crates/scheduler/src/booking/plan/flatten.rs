@@ -35,10 +35,14 @@ pub(super) fn spread(sketch: &mut Sketch<'_>, demand: &Demand, window: &Range<Ti
     let mut cheapest: BinaryHeap<_> = starts.map(|start| priced(sketch, start)).collect();
     let mut left = demand.gangs;
     while left > 0 {
-        let Reverse((_, start)) = cheapest.pop().filter(|_| !sketch.is_exhausted())?;
-        let seated = sketch.seat(demand, start, batch.min(left));
+        let Reverse((cost, start)) = cheapest.pop().filter(|_| !sketch.is_exhausted())?;
+        // All the batches that it would win in a row go together, as each look at a busy period is dear.
+        let lead = cheapest.peek().map_or(u128::MAX, |Reverse((next, _))| next - cost);
+        let batches =
+            sketch.cost_of(demand, batch).map_or(1, |each| (lead / each).clamp(1, left.into()) as u32);
+        let seated = sketch.seat(demand, start, batch.saturating_mul(batches).min(left));
         left -= seated;
-        cheapest.extend((seated > 0).then(|| priced(sketch, start)));
+        cheapest.extend((seated > 0 && left > 0).then(|| priced(sketch, start)));
     }
     Some(())
 }

@@ -60,6 +60,17 @@ impl<'a> Sketch<'a> {
         all.iter().map(|(resource, all)| booked.integral(during.clone(), resource) / u128::from(all)).sum()
     }
 
+    /// The most that so many gangs add to that. What whole nodes add depends on the nodes.
+    pub fn cost_of(&self, demand: &Demand, gangs: u32) -> Option<u128> {
+        let (shape, tasks) = (&demand.class.shape, u128::from(gangs * demand.together));
+        let cost = |(resource, all)| {
+            let held = u128::from(shape.request.get(resource)) * tasks;
+            held.saturating_mul(demand.length.0.into()).div_ceil(u128::from(all))
+        };
+        let most = self.bounds[0].1.iter().map(cost).fold(0, u128::saturating_add);
+        (!shape.whole_node).then_some(most.max(1))
+    }
+
     /// Books as many of `gangs` as fit from `start`, each task on the next node with room, and returns
     /// how many that was.
     pub fn seat(&mut self, demand: &Demand, start: Timestamp, gangs: u32) -> u32 {
