@@ -9,7 +9,7 @@ use crate::{
     claim::{Claim, Part},
     evict,
     gang::{self, Spot},
-    rank::{Cover, HOLDING_WEIGHT, Tier, entitled_tasks},
+    rank::{Cover, HOLDING_WEIGHT, Policy, Tier, entitled_tasks},
     round::Round,
     turns::{Outcome, Turn, Turns},
     vacancies::Vacancies,
@@ -29,10 +29,11 @@ pub(crate) fn in_turn<'a>(
     vacancies: &mut Vacancies,
     stops: impl Fn(&Claim<'_>) -> bool,
 ) -> Option<Turn<'a>> {
-    let mut turns = Turns::new(&round.draft, round.policy, round.now);
+    let is_hasty = !round.effort.is_thorough() && round.policy == Policy::Fair;
+    let mut turns = Turns::new(&round.draft, round.policy, round.now, is_hasty);
     let mut awaited = Awaited::default();
     while !round.is_full() && !round.effort.is_exhausted() {
-        let turn = turns.next(&round.draft)?;
+        let Some(turn) = turns.next(&round.draft) else { break };
         if round.promises.has_served(turn.claim.job.id) {
             turns.conclude(Outcome::Placed(turn.claim.tasks));
             continue;
@@ -67,6 +68,9 @@ pub(crate) fn in_turn<'a>(
                 turns.conclude(if is_choosy { Outcome::PassedOver } else { Outcome::Blocked });
             }
         }
+    }
+    if turns.is_cut_short {
+        round.effort.note_skimping();
     }
     None
 }

@@ -64,6 +64,10 @@ impl Effort {
         self.spent = self.spent.max(PAUSE_AFTER_EVICTING);
     }
 
+    pub fn note_skimping(&mut self) {
+        self.has_skimped = true;
+    }
+
     pub fn is_thorough(&self) -> bool {
         self.is_thorough
     }

@@ -65,7 +65,7 @@ pub(crate) struct Standing {
     pub usage: f64,
     served: Timestamp,
     /// The one group that can be overdue.
-    oldest: Option<GroupId>,
+    pub oldest: Option<GroupId>,
     waiting: u64,
     may_be_overdue: bool,
 }

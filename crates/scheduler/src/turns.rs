@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use muster_ledger::{AccountId, Class, Draft, Ledger, Line, LineKey};
+use muster_ledger::{Class, Draft, Ledger, Line, LineKey};
 use muster_model::{GroupId, Timestamp};
 
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
 
 /// The lines of one priority that an account opens together, so that one with very many slows no round.
 const LINES_AT_ONCE: usize = 512;
+/// The same in haste, when no more are opened after those.
+const LINES_IN_HASTE: usize = 32;
 
 /// A claim whose turn it is.
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +51,8 @@ pub(crate) struct Turns<'a> {
     /// owner's other queues.
     is_entangled: bool,
     current: Option<usize>,
+    /// Whether the turns ended where haste kept an account's next lines shut.
+    pub is_cut_short: bool,
 }
 
 /// One account's lines. Those of a lower priority open once the others are done with, as do those with
@@ -59,6 +63,7 @@ struct AccountLines<'a> {
     unopened: Peekable<btree_map::Iter<'a, LineKey, Line>>,
     /// The line of its oldest group, which opens first wherever it stands, or it might never.
     eldest: Option<&'a Line>,
+    is_hasty: bool,
     cursors: Vec<Cursor<'a>>,
     /// The claim at the front of each open line.
     fronts: BinaryHeap<Reverse<(Rank, usize)>>,
@@ -75,14 +80,21 @@ struct Cursor<'a> {
 }
 
 impl<'a> Turns<'a> {
-    pub fn new(draft: &Draft<'a>, policy: Policy, now: Timestamp) -> Self {
+    pub fn new(draft: &Draft<'a>, policy: Policy, now: Timestamp, is_hasty: bool) -> Self {
         let ledger = draft.ledger;
-        let accounts = ledger.waiting().accounts().map(|(id, lines)| AccountLines {
-            standing: Standing::of(ledger, id, lines.values().map(Line::groups).sum(), policy, now),
-            unopened: lines.iter().peekable(),
-            eldest: (lines.len() > LINES_AT_ONCE).then(|| eldest_line(ledger, id)).flatten(),
-            cursors: Vec::with_capacity(lines.len().min(LINES_AT_ONCE)),
-            fronts: BinaryHeap::with_capacity(lines.len().min(LINES_AT_ONCE)),
+        let at_once = lines_at_once(is_hasty);
+        let accounts = ledger.waiting().accounts().map(|(id, lines)| {
+            let standing = Standing::of(ledger, id, lines.values().map(Line::groups).sum(), policy, now);
+            let eldest = standing.oldest.filter(|_| lines.len() > at_once);
+            AccountLines {
+                standing,
+                unopened: lines.iter().peekable(),
+                eldest: eldest
+                    .and_then(|group| ledger.waiting().line_of(ledger.job(group.job)?, group.number)),
+                is_hasty,
+                cursors: Vec::with_capacity(lines.len().min(at_once)),
+                fronts: BinaryHeap::with_capacity(lines.len().min(at_once)),
+            }
         });
         let mut turns = Self {
             ledger,
@@ -90,6 +102,7 @@ impl<'a> Turns<'a> {
             next: BinaryHeap::new(),
             is_entangled: ledger.queues().nth(1).is_some(),
             current: None,
+            is_cut_short: false,
         };
         (0..turns.accounts.len()).for_each(|account| turns.enter(draft, account));
         turns
@@ -101,7 +114,7 @@ impl<'a> Turns<'a> {
             self.enter(draft, account);
         }
         loop {
-            let Reverse((known, account)) = self.next.pop()?;
+            let Reverse((known, account)) = self.next.pop().filter(|_| !self.is_cut_short)?;
             let lines = &mut self.accounts[account];
             let (claim, own) = lines.best(self.ledger)?;
             let rank = if self.is_entangled { lines.standing.rank(draft, &claim, own) } else { known };
@@ -155,13 +168,13 @@ impl<'a> Turns<'a> {
     fn enter(&mut self, draft: &Draft<'a>, account: usize) {
         let lines = &mut self.accounts[account];
         let rank = lines.best(self.ledger).map(|(claim, own)| lines.standing.rank(draft, &claim, own));
+        self.is_cut_short |= rank.is_none() && lines.unopened.peek().is_some();
         self.next.extend(rank.map(|rank| Reverse((rank, account))));
     }
 }
 
-fn eldest_line(ledger: &Ledger, account: AccountId) -> Option<&Line> {
-    let group = ledger.waiting().oldest(account)?;
-    ledger.waiting().line_of(ledger.job(group.job)?, group.number)
+fn lines_at_once(is_hasty: bool) -> usize {
+    if is_hasty { LINES_IN_HASTE } else { LINES_AT_ONCE }
 }
 
 impl<'a> AccountLines<'a> {
@@ -169,10 +182,13 @@ impl<'a> AccountLines<'a> {
     fn best(&mut self, ledger: &'a Ledger) -> Option<(Claim<'a>, Rank)> {
         while self.fronts.is_empty() {
             let priority = self.unopened.peek()?.0.priority;
+            if self.is_hasty && self.cursors.len() >= LINES_IN_HASTE {
+                return None;
+            }
             if let Some(eldest) = self.eldest.filter(|_| self.cursors.is_empty()) {
                 self.open(ledger, eldest);
             }
-            for _ in 0..LINES_AT_ONCE {
+            for _ in 0..lines_at_once(self.is_hasty) {
                 let Some((_, line)) = self.unopened.next_if(|(key, _)| key.priority == priority) else {
                     break;
                 };

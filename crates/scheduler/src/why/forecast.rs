@@ -43,7 +43,7 @@ pub(super) fn of(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> Opti
     let group = GroupId { job: job.id, number: group };
     let line = ledger.waiting().line_of(job, group.number)?;
     let (mut layout, mut draft) = (Layout::of(ledger, now), Draft::new(ledger));
-    let mut turns = Turns::new(&draft, Policy::Fair, now);
+    let mut turns = Turns::new(&draft, Policy::Fair, now, false);
     let mut turns_of_line = 0;
     for place in 1..=PLACES {
         let claim = turns.next(&draft)?.claim;

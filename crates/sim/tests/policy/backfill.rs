@@ -102,3 +102,15 @@ fn among_very_many_time_limits_every_task_gets_one_turn() {
     let job = scene.job("ada", 60, json!({"groups": serde_json::Value::from_iter(groups)}));
     assert_eq!(scene.running([job]), [1_200]);
 }
+
+#[test]
+fn a_job_behind_very_many_time_limits_is_found_by_a_thorough_round() {
+    let mut scene = Scene::new(&["cpus=2"]);
+    scene.job("ada", HOUR, json!({"time": HOUR}));
+    let wide = (1..600).map(|time| (format!("g{time}"), json!({"cpus": 2, "time": time})));
+    scene.job("ada", 1, json!({"groups": Value::from_iter(wide)}));
+    let narrow = scene.job("ada", 1_000, json!({"time": 1_000}));
+    assert_eq!(scene.start_of(narrow), None);
+    scene.pass(1);
+    assert_eq!(scene.start_of(narrow), Some(0));
+}
