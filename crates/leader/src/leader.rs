@@ -3,12 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use muster_ledger::{Command, Presence, Reply, Retention};
-use muster_link::leader::Liveness;
 use muster_model::{NodeId, Span, api::Problem, wire::Uptime};
 
 use muster_scheduler::{Policy, QuarantineRules, Scheduler};
 
-use crate::{Host, LinkId, Outcome, chatter::Chatter, links::Links};
+use crate::{Host, LinkId, Outcome, chatter::Chatter, links::Links, liveness::Liveness};
 
 /// How often to call [`Leader::do_chores`].
 pub const CHORES_INTERVAL: Span = Span::millis(250);

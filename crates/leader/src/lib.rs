@@ -9,6 +9,7 @@ mod chatter;
 mod host;
 mod leader;
 mod links;
+mod liveness;
 mod outcome;
 
 pub use host::Host;

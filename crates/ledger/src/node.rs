@@ -122,7 +122,7 @@ impl Node {
     }
 
     /// Whether its time is up.
-    pub fn is_leaving(&self) -> bool {
+    pub(crate) fn is_leaving(&self) -> bool {
         self.hello.tenure == Some(Tenure::Over)
     }
 

@@ -73,7 +73,7 @@ impl Ledger {
     }
 
     /// The id of the queue of that name.
-    pub fn queue_named(&self, name: &str) -> Result<QueueId, Problem> {
+    pub(crate) fn queue_named(&self, name: &str) -> Result<QueueId, Problem> {
         self.queues().find(|(_, queue)| queue.name == name).map(|(id, _)| id).ok_or_else(|| {
             let names: Vec<_> = self.queues().take(20).map(|(_, queue)| queue.name.as_str()).collect();
             ProblemCode::NotFound

@@ -6,5 +6,4 @@
 pub mod agent;
 pub mod leader;
 
-mod errand;
 mod recent;

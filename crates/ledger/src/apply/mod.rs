@@ -18,6 +18,7 @@ mod jobs;
 mod nodes;
 mod placing;
 mod queues;
+mod registration;
 mod service;
 mod tenure;
 mod tickets;

@@ -58,7 +58,7 @@ impl Occupant<'_> {
     }
 
     /// The time for which it takes room from a new booking, beyond what its own has booked.
-    pub fn in_the_way(&self, displace: Displace, now: Timestamp) -> Range<Timestamp> {
+    pub(crate) fn in_the_way(&self, displace: Displace, now: Timestamp) -> Range<Timestamp> {
         let (group, from) = (self.running.group().number, self.booked_until.unwrap_or(now));
         let evicted = match displace {
             _ if !self.job.may_be_evicted(group) => Timeline::NEVER,

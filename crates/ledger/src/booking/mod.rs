@@ -223,7 +223,11 @@ impl Booking {
     }
 
     /// What it held, or will, `during` a time. Very many occurrences are cut short.
-    pub fn held_during(&self, during: Range<Timestamp>, most: usize) -> Vec<(Range<Timestamp>, Resources)> {
+    pub(crate) fn held_during(
+        &self,
+        during: Range<Timestamp>,
+        most: usize,
+    ) -> Vec<(Range<Timestamp>, Resources)> {
         let numbers = self.recurrence.as_ref().map_or(0..=0, |recurrence| recurrence.numbers(&during));
         let mut all = Timeline::default();
         for (time, slot) in numbers.take(most).flat_map(|number| self.slots_in(number)) {

@@ -253,7 +253,7 @@ impl GroupSpec {
     }
 
     /// The group's indices, if they have no gaps.
-    pub fn gapless(&self) -> Option<RangeInclusive<u32>> {
+    pub(crate) fn gapless(&self) -> Option<RangeInclusive<u32>> {
         let last_position = self.tasks().checked_sub(1)?;
         let (first, last) = (self.index_at(0), self.index_at(last_position));
         (last - first == last_position).then_some(first..=last)

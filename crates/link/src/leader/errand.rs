@@ -6,18 +6,18 @@ use muster_model::{
 };
 
 /// Names the empty environment, which is all that a volunteer gets of a job's.
-pub(crate) const NO_ENVIRONMENT: Digest = Digest([0xFF; 16]);
+pub(super) const NO_ENVIRONMENT: Digest = Digest([0xFF; 16]);
 /// What a volunteer is told in place of the owner's account.
 const NO_ACCOUNT: &str = "nobody";
 
 /// Tells apart the launches of one edition of a group: by their version, and whether they compare.
-pub(crate) type Variant = (Option<u32>, bool);
+pub(super) type Variant = (Option<u32>, bool);
 
-pub(crate) fn variant(errand: &Errand) -> Variant {
+pub(super) fn variant(errand: &Errand) -> Variant {
     (errand.build.as_ref().map(|(number, _)| *number), errand.compares)
 }
 
-pub(crate) fn adapt(launch: &mut Launch, errand: &Errand, spec: &GroupSpec) {
+pub(super) fn adapt(launch: &mut Launch, errand: &Errand, spec: &GroupSpec) {
     if let Some((_, build)) = &errand.build {
         launch.argv = build.command.iter().chain(spec.args.iter().flatten()).cloned().collect();
         launch.request.raise_to(&build.needs().request);
