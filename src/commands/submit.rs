@@ -19,7 +19,7 @@ pub struct SubmitArgs {
     #[arg(long)]
     wait: bool,
     /// Roll this out as a new version of that service, and go back if its processes are unhealthy
-    #[arg(long, value_name = "ID", conflicts_with_all = ["text", "hold", "after"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["text", "hold", "after", "after_any", "after_failure", "after_start"])]
     update: Option<JobId>,
     #[command(flatten)]
     key: Key,

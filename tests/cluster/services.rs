@@ -86,6 +86,7 @@ fn only_its_owner_changes_a_service_and_only_a_service_is_changed() {
     cluster.muster(&format!("submit --service --update {theirs} -- true")).fails(1, "your environment");
     batch.muster("scale").arg("main=2").fails(2, "job 2 is not a service");
     cluster.muster(&format!("submit --update {job} -- true")).fails(2, "must be a service too");
+    cluster.muster(&format!("submit --service --update {job} --after-any 1 -- true")).fails(2, "--after-any");
     assert_eq!((service(&job).version, job.detail().summary.tasks.total()), (1, 1));
 }
 
