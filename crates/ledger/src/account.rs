@@ -9,7 +9,7 @@ use minicbor::{Decode, Encode};
 use muster_model::{QueueId, Resources, Span, Timestamp, Usage, UserId};
 
 /// How long it takes past usage to count half.
-pub const HALF_LIFE: Span = DAY;
+const HALF_LIFE: Span = DAY;
 const HOUR: Span = Span::seconds(3_600);
 const DAY: Span = Span::seconds(86_400);
 /// Usage is kept by the hour for this long,

@@ -33,7 +33,7 @@ mod trust;
 mod waiting;
 
 pub use access::{Access, Credential, Holder, Invitation, Mandate, User};
-pub use account::{Account, AccountId, HALF_LIFE, Holding, Sample};
+pub use account::{Account, AccountId, Holding, Sample};
 pub use app::{App, Version};
 pub use booking::{
     Booking, Calendar, Displace, Move, Occupant, Outlook, Proposal, Recurrence, STOP_MARGIN, Scope, Slot,
