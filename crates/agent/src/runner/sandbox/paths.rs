@@ -129,6 +129,8 @@ pub fn confine_to(rules: &[Rule]) -> anyhow::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
