@@ -114,7 +114,7 @@ fn a_long_pipeline_shows_its_first_groups_and_is_read_anew_after_a_retry() {
     assert_eq!(cluster.muster("job 1").json::<JobDetail>().groups.len(), TABLE_ROWS + 1);
 
     job.cancel();
-    assert_eq!(job.detail().summary.name, "true");
+    assert_eq!(job.detail().summary.name, "sh");
     for words in ["retry 1", "change 1 --name again", "cancel 1"] {
         cluster.muster(words).succeeds();
     }
