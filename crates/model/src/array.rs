@@ -49,6 +49,15 @@ impl Stride {
         (self.first..=self.last).step_by(self.step as usize)
     }
 
+    /// Takes in a stride that starts within this one, if neither has gaps.
+    fn absorb(&mut self, next: Self) -> bool {
+        let joins = self.step == 1 && next.step == 1 && next.first <= self.last;
+        if joins {
+            self.last = self.last.max(next.last);
+        }
+        joins
+    }
+
     fn parse(part: &str) -> Result<Self, ParseError> {
         let (range, step) = part.split_once(':').unwrap_or((part, "1"));
         let (first, last) = range.split_once('-').unwrap_or((range, range));
@@ -71,6 +80,11 @@ impl TaskArray {
     /// How many tasks there are: at least one.
     pub fn count(&self) -> u32 {
         self.strides.last().map_or(0, |last| last.position + last.count() as u32)
+    }
+
+    /// How many separate ranges there are, which is what it costs to keep.
+    pub fn ranges(&self) -> usize {
+        self.strides.len()
     }
 
     /// The index of the task at `position`, which must be below [`Self::count`].
@@ -132,9 +146,13 @@ impl FromStr for TaskArray {
             refuse!("this array has {count} tasks, and a job may have {} at most", limits::TASKS_PER_JOB);
         }
         parts.sort_by_key(|part| part.first);
+        parts.dedup_by(|next, part| part.absorb(*next));
         if parts.windows(2).any(|pair| pair[1].first <= pair[0].last) {
-            if count > limits::ARRAY_PARTS as u64 {
-                refuse!("an array whose ranges overlap may have {} tasks at most", limits::ARRAY_PARTS);
+            if count > limits::INTERLEAVED_TASKS {
+                refuse!(
+                    "an array in which a range with a step overlaps another part may have {} tasks at most",
+                    limits::INTERLEAVED_TASKS
+                );
             }
             let mut indices: Vec<u32> = parts.into_iter().flat_map(Stride::indices).collect();
             indices.sort_unstable();
@@ -172,6 +190,13 @@ mod tests {
         for text in ["", "5-1", "1-10:0", "1,,2", "-1", "+1", "a-b", "0-4294967295", "1-4294967296"] {
             assert!(text.parse::<TaskArray>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn only_ranges_with_a_step_are_limited_in_how_they_overlap() {
+        assert_eq!("17,1-5000000,9-6000000".parse::<TaskArray>().unwrap().to_string(), "1-6000000");
+        assert_eq!("0-9998:2,1-9999:2".parse::<TaskArray>().unwrap().to_string(), "0-9999");
+        assert!("0-10000:2,1-9999:2".parse::<TaskArray>().unwrap_err().0.contains("10000 tasks at most"));
     }
 
     proptest! {

@@ -4,8 +4,14 @@
 pub const TASKS_PER_JOB: u32 = 100_000_000;
 /// Groups in one job.
 pub const GROUPS_PER_JOB: usize = 200_000;
-/// Comma-separated parts of an array, and indices in an array whose parts interleave.
+/// Comma-separated parts of an array.
 pub const ARRAY_PARTS: usize = 1_000_000;
+/// Tasks in an array where a range with a step overlaps another part, which are gone through one by one.
+pub const INTERLEAVED_TASKS: u64 = 10_000;
+/// Separate ranges that any group's array may have.
+pub const RANGES_PER_GROUP: usize = 10;
+/// Further ones in all of a job's arrays.
+pub const RANGES_PER_JOB: usize = 100_000;
 /// Tasks that a job's `after_each` edges may pair one by one, as they must where two groups have
 /// different arrays and either has gaps.
 pub const UNEVEN_PAIRS: u64 = 1_000_000;
@@ -39,8 +45,22 @@ pub const REQUIREMENT_BYTES: usize = 16 << 10;
 pub const UNFOLDED_TASKS: u64 = 2_000_000;
 /// Hosts in one of Slurm's host lists.
 pub const LISTED_HOSTS: usize = 1_000_000;
+/// A host list in a file.
+pub const HOST_FILE_BYTES: usize = 64 << 20;
 /// A job file, and the body of a request that submits one.
 pub const JOB_BYTES: usize = 64 << 20;
+/// Large bodies that a server reads and works on at a time. One caller has room for the largest job.
+pub const BODIES_BYTES: u32 = 128 << 20;
+/// Large answers that one caller has yet to read.
+pub const UNREAD_BYTES_PER_CALLER: u32 = 256 << 20;
+/// Answers that are worked out for one user at a time, unless the server has more cores.
+pub const READS_PER_USER: u32 = 4;
+/// The message with which a request is refused.
+pub const REFUSAL_BYTES: usize = 4 << 10;
+/// Connections of tasks to their agent.
+pub const TASK_CONNECTIONS: usize = 4_096;
+/// Those of one account, not counting the first of each task.
+pub const TASK_CONNECTIONS_PER_ACCOUNT: usize = 2_048;
 /// One frame on the agent link.
 pub const FRAME_BYTES: usize = 16 << 20;
 /// Results, and ranges of returned tickets, in one report.
@@ -119,7 +139,7 @@ pub const SLOTS_PER_NODE: u32 = 4_096;
 pub const SIGNS_PER_MESSAGE: usize = 1_024;
 /// Volunteers in a cluster.
 pub const VOLUNTEERS: usize = 1_000_000;
-/// Hosts of one volunteer.
+/// Hosts of one volunteer, and those that one invite admits.
 pub const HOSTS_PER_VOLUNTEER: u64 = 10_000;
 /// Tasks that one volunteer's host holds, running or in its buffer.
 pub const TASKS_PER_HOST: u32 = 10_000;
@@ -177,14 +197,22 @@ pub const STEP_FRAME_BYTES: usize = 4 << 20;
 pub const DISK_PER_NODE: crate::Size = crate::Size(1 << 48);
 /// Inputs of one group, and likewise its outputs. A folder counts as one.
 pub const STAGED_PATTERNS: usize = 10_000;
+/// Outputs that a job's groups pass on, counted for each group that is given them.
+pub const PASSED_OUTPUTS: usize = 1_000_000;
+/// A longer path counts once for each such length.
+pub const PASSED_OUTPUT_BYTES: usize = 64;
+/// What one user may keep on a server's disk, as a multiple of the room that is left there.
+pub const USER_QUOTA: u64 = 4;
+/// The same for what one volunteer has sent.
+pub const VOLUNTEER_QUOTA: u64 = 1;
 /// A path inside a scratch folder.
 pub const PATH_BYTES: usize = 2_048;
 /// One block of a stored file, and so one request.
 pub const BLOCK_BYTES: u64 = 4 << 20;
 /// Blocks on their way into a server at a time, and likewise out of it. Volunteers have as many again.
-pub const BLOCKS_IN_TRANSIT: usize = 64;
+pub const BLOCKS_IN_TRANSIT: u32 = 64;
 /// Those of them that are one user's, one agent's or one volunteer's.
-pub const BLOCKS_IN_TRANSIT_PER_CALLER: usize = 16;
+pub const BLOCKS_IN_TRANSIT_PER_CALLER: u32 = 16;
 /// What a backup says, at its end, of the files that it lacks.
 pub const BACKUP_NOTE_BYTES: usize = 2_048;
 /// A file that is kept in the list that names it.

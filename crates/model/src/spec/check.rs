@@ -103,6 +103,7 @@ impl JobSpec {
         self.check_service()?;
         let dependencies = Dependencies::of(&self.groups)?;
         dependencies.check_pairs(&self.groups)?;
+        self.check_feeds(&dependencies)?;
         dependencies.check_cycles(&self.groups)
     }
 

@@ -24,6 +24,13 @@ pub struct Edges {
     pub before_each: Vec<u32>,
 }
 
+impl Edges {
+    /// The groups that this one follows in either way.
+    pub(super) fn followed(&self) -> impl Iterator<Item = u32> {
+        self.after.iter().chain(&self.after_each).copied()
+    }
+}
+
 /// The edges of each of a job's groups.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
@@ -135,11 +142,7 @@ impl Dependencies {
         while !seen.contains_key(&at) {
             seen.insert(at, path.len());
             path.push(at);
-            at = *self[at]
-                .after
-                .iter()
-                .chain(&self[at].after_each)
-                .find(|&&other| unmet[other as usize] > 0)?;
+            at = self[at].followed().find(|&other| unmet[other as usize] > 0)?;
         }
         path.push(at);
         Some(path.split_off(seen[&at]))

@@ -15,7 +15,7 @@ use utoipa::{
 };
 
 use super::{Command, Environment, GroupSpec, Groups};
-use crate::{OsText, limits, text::OsTextVisitor};
+use crate::{OsText, TaskArray, limits, text::OsTextVisitor};
 
 impl Serialize for Groups {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -35,8 +35,16 @@ impl<'de> Deserialize<'de> for Groups {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Groups, A::Error> {
-                let mut groups = Vec::with_capacity(1);
-                while let Some(group) = map.next_entry()? {
+                let (mut groups, mut ranges) = (Vec::with_capacity(1), 0);
+                while let Some(group) = map.next_entry::<String, GroupSpec>()? {
+                    // Counted on the way, since a few bytes can spell thousands.
+                    let own = group.1.array.as_ref().map_or(0, TaskArray::ranges);
+                    ranges += own.saturating_sub(limits::RANGES_PER_GROUP);
+                    if ranges > limits::RANGES_PER_JOB {
+                        let limit = limits::RANGES_PER_JOB;
+                        let fault = format!("a job's arrays may have {limit} separate ranges at most");
+                        return Err(de::Error::custom(fault));
+                    }
                     if groups.len() == limits::GROUPS_PER_JOB {
                         let limit = limits::GROUPS_PER_JOB;
                         return Err(de::Error::custom(format!("a job may have {limit} groups at most")));

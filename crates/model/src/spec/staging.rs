@@ -1,11 +1,13 @@
 //! Groups whose tasks run in scratch folders: what goes in, and what comes back.
 
+use std::collections::BTreeSet;
+
 use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Dependencies, GroupSpec, JobSpec,
+    Dependencies, GroupSpec, JobSpec, SpecError,
     check::{Checked, require},
 };
 use crate::{
@@ -99,10 +101,29 @@ impl GroupSpec {
 }
 
 impl JobSpec {
+    /// Bounds the work of [`Self::feeds`] over all groups, which grows as outputs times followers.
+    pub(super) fn check_feeds(&self, dependencies: &Dependencies) -> Result<(), SpecError> {
+        let (limit, mut passed) = (limits::PASSED_OUTPUTS, 0);
+        for (number, (name, group)) in (0..).zip(&self.groups.0) {
+            let edges = &dependencies[number];
+            let weights =
+                group.outputs().iter().map(|path| path.0.len().div_ceil(limits::PASSED_OUTPUT_BYTES));
+            passed += weights.sum::<usize>() * (edges.before.len() + edges.before_each.len());
+            if passed > limit {
+                let fault = format!(
+                    "a job may pass {limit} outputs on at most, counted for each group that follows; name their folder"
+                );
+                return Err(SpecError::at(&["groups", name, "outputs"], fault));
+            }
+        }
+        Ok(())
+    }
+
     /// Gives `staged` to every group that is to run in scratch folders, which is how all else tells.
     pub fn mark_staged(&mut self, dependencies: &Dependencies) {
         for number in 0..self.groups.0.len() {
-            let is_fed = !self.feeds(dependencies, number as u32).is_empty();
+            let has_outputs = |other: u32| !self.groups.0[other as usize].1.outputs().is_empty();
+            let is_fed = dependencies[number as u32].followed().any(has_outputs);
             let group = &mut self.groups.0[number].1;
             if is_fed || group.is_dispatched() || !group.outputs().is_empty() {
                 group.staged.get_or_insert_default();
@@ -124,11 +145,11 @@ impl JobSpec {
         // A bare name must mean one file. Nor may a task's output be there before it has run, unless it
         // asks for that, or one that wrote nothing would seem to have succeeded.
         let own = spec(group);
-        let asked_for = Vec::from_iter(own.inputs().iter().map(top));
+        let asked_for = BTreeSet::from_iter(own.inputs().iter().map(top));
         let mut names = Vec::from_iter(own.outputs().iter().map(top).filter(|it| !asked_for.contains(it)));
         for &(other, _) in &sources {
             names.push(self.groups.0[other as usize].0.clone().into_bytes());
-            names.extend(std::collections::BTreeSet::from_iter(spec(other).outputs().iter().map(top)));
+            names.extend(BTreeSet::from_iter(spec(other).outputs().iter().map(top)));
         }
         names.sort_unstable();
         let is_unique = |name: Vec<u8>| names.get(names.partition_point(|it| *it < name) + 1) != Some(&name);
@@ -145,7 +166,7 @@ impl JobSpec {
     pub fn own_inputs(&self, dependencies: &Dependencies, group: u32) -> Vec<Vec<u8>> {
         let feeds = self.feeds(dependencies, group).into_iter().filter(|feed| feed.is_direct);
         let fed = feeds.flat_map(|feed| self.groups.0[feed.group as usize].1.outputs());
-        let fed = Vec::from_iter(fed.map(|pattern| plain_path(&pattern.0)));
+        let fed = BTreeSet::from_iter(fed.map(|pattern| plain_path(&pattern.0)));
         let inputs = self.groups.0[group as usize].1.inputs().iter().map(|pattern| plain_path(&pattern.0));
         inputs.filter(|input| !fed.contains(input)).collect()
     }
