@@ -1,7 +1,8 @@
 //! An invite on the command line.
 
-use std::io::{self, Read};
+use std::io;
 
+use muster_client::saved_text;
 use muster_model::{Invite, limits};
 
 use crate::exit::BadInput;
@@ -10,9 +11,8 @@ use crate::exit::BadInput;
 /// does not show. Not a clap parser, since clap's errors would repeat the secret.
 pub fn read(argument: &str) -> Result<Invite, BadInput> {
     // An invite is a connection string in base64, and little more.
-    let limit = 2 * limits::CLUSTER_FILE_BYTES as u64;
-    let text =
-        if argument == "-" { io::read_to_string(io::stdin().take(limit)) } else { Ok(argument.into()) };
+    let limit = 2 * limits::CLUSTER_FILE_BYTES;
+    let text = if argument == "-" { saved_text::string(io::stdin(), limit) } else { Ok(argument.into()) };
     let text = text.map_err(|error| BadInput(format!("cannot read the invite: {error}")))?;
     text.parse().map_err(|fault| BadInput(format!("{fault}")))
 }

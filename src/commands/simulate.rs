@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use muster_model::{Size, Span};
+use muster_model::Span;
 use muster_sim::{Policy, Replay, Settings, Trace};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The largest log that is read.
-const TRACE_BYTES: Size = Size(1 << 30);
+const TRACE_BYTES: usize = 1 << 30;
 
 #[derive(Args)]
 pub struct SimulateArgs {
@@ -45,7 +45,7 @@ enum PolicyName {
 impl SimulateArgs {
     pub fn run(self) -> Outcome {
         let bad = |fault: String| BadInput(format!("{}: {fault}", show::path(&self.trace)));
-        let bytes = input::read_up_to(&self.trace, TRACE_BYTES, "a log").map_err(BadInput)?;
+        let bytes = input::read_up_to(&self.trace, TRACE_BYTES).map_err(BadInput)?;
         let trace: Trace =
             String::from_utf8_lossy(&bytes).parse().map_err(|fault| bad(format!("{fault}")))?;
         let policy = match self.policy {

@@ -29,12 +29,8 @@ pub fn parse(
     kind: Option<JobKind>,
     folder: &Path,
 ) -> Result<JobSpec, BadInput> {
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let message = "this is not UTF-8; save the file as UTF-8".into();
-        report(file, &String::from_utf8_lossy(bytes), Fault { offset: Some(error.valid_up_to()), message })
-    })?;
     // Inside a multi-line command, `sh` would take a carriage return for part of a word.
-    let text = text.replace("\r\n", "\n");
+    let text = decode(file, bytes)?.replace("\r\n", "\n");
     let mut spec: JobSpec = format
         .parse(&text, PhantomData)
         .map_err(|fault| report(file, &text, Fault { message: suggest::key(fault.message), ..fault }))?;
@@ -44,6 +40,14 @@ pub fn parse(
         return Err(report(file, &text, Fault { offset, message: suggest::group(&error, &spec) }));
     }
     Ok(spec)
+}
+
+/// The text of a `file`, or the line at which it is not UTF-8.
+pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<&'a str, BadInput> {
+    str::from_utf8(bytes).map_err(|error| {
+        let message = "this is not UTF-8; save the file as UTF-8".into();
+        report(file, &String::from_utf8_lossy(bytes), Fault { offset: Some(error.valid_up_to()), message })
+    })
 }
 
 fn complete(spec: &mut JobSpec, folder: &Path) -> Result<(), SpecError> {

@@ -16,7 +16,7 @@ use muster_model::{Command, GroupSpec, Groups, JobSpec, OsText};
 use self::flags::{GroupFlags, JobFlags};
 pub use self::{
     allocation::AllocationArgs,
-    file::report,
+    file::{decode, report},
     flags::{label, resource, table_of},
     locate::{Fault, Format},
     submitter::Submitter,

@@ -11,7 +11,7 @@ use serde::{
 use super::{arrival, zone_named};
 use crate::{
     exit::BadInput,
-    job::{Fault, Format, input, report, suggest},
+    job::{Fault, Format, decode, input, report, suggest},
     moment, show,
 };
 
@@ -41,13 +41,8 @@ struct Time(String);
 
 /// Reads and checks the file at `path`. A `zone` takes the place of the file's.
 pub fn load(path: &Path, zone: Option<&str>) -> Result<ReservationSpec, BadInput> {
-    let bytes = input::read(path).map_err(BadInput)?;
-    parse(
-        &String::from_utf8_lossy(&bytes),
-        Format::named_by(path).unwrap_or(Format::Toml),
-        &show::path(path),
-        zone,
-    )
+    let (bytes, name) = (input::read(path).map_err(BadInput)?, show::path(path));
+    parse(decode(&name, &bytes)?, Format::named_by(path).unwrap_or(Format::Toml), &name, zone)
 }
 
 fn parse(text: &str, format: Format, name: &str, zone: Option<&str>) -> Result<ReservationSpec, BadInput> {

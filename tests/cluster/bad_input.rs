@@ -57,6 +57,17 @@ fn a_mistake_in_the_flags_is_named() {
 }
 
 #[test]
+fn a_file_in_another_encoding_is_named_whatever_it_is_for() {
+    let cluster = Cluster::without_nodes("");
+    let utf_16 = b"\xff\xfea\0\r\0\n\0";
+    cluster.write("wide", utf_16);
+    cluster.muster("status --cluster-file wide").fails(2, "UTF-16");
+    cluster.muster("login -").input(*utf_16).fails(2, "UTF-16");
+    cluster.write("r.toml", b"deadline = '+1h'\nname = 'caf\xe9'\n[[stages]]\nduration = 60");
+    cluster.muster("reservation create r.toml").fails(2, "r.toml:2:12: this is not UTF-8");
+}
+
+#[test]
 fn what_does_not_exist_is_named() {
     let cluster = Cluster::without_nodes("");
     for command in ["job", "tasks", "logs", "wait", "cancel", "retry"] {

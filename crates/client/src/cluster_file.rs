@@ -7,7 +7,7 @@ use std::{
 
 use muster_model::{ConnectionString, limits};
 
-use crate::{Error, files};
+use crate::{Error, files, saved_text};
 
 /// The cluster file's usual name.
 pub const CLUSTER_FILE: &str = "muster.cluster";
@@ -59,7 +59,7 @@ impl ClusterFile {
 
     /// Reads the cluster file at `path`.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = files::read_text(path, limits::CLUSTER_FILE_BYTES)
+        let text = saved_text::file(path, limits::CLUSTER_FILE_BYTES)
             .map_err(Error::file("read the cluster file", path))?;
         match text.parse() {
             Ok(connection) => Ok(Self { path: path.into(), connection, stumbled_on: false }),

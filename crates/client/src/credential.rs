@@ -7,7 +7,7 @@ use std::{
 
 use muster_model::{Fingerprint, Token};
 
-use crate::{ClusterFile, Error, configuration_folder, files};
+use crate::{ClusterFile, Error, configuration_folder, files, saved_text};
 
 /// The name of the token's file, beside the cluster file.
 pub const TOKEN_FILE: &str = "muster.token";
@@ -23,7 +23,7 @@ pub(crate) struct Credential {
 
 /// Reads the token in the file at `path`.
 pub fn read_token(path: &Path) -> Result<Token, Error> {
-    let text = files::read_text(path, 4096).map_err(Error::file("read the token", path))?;
+    let text = saved_text::file(path, 4096).map_err(Error::file("read the token", path))?;
     text.parse().map_err(|fault| Error::Setup(format!("{}: {fault}", path.display())))
 }
 

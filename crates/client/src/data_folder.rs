@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, files};
+use crate::{Error, files, saved_text};
 
 /// The version of everything in a data folder. Raise it with any change that an older release
 /// would misread.
@@ -49,7 +49,7 @@ impl DataFolder {
 
     fn check_format(&self, daemon: &str) -> Result<(), Error> {
         let file = self.path.join(FORMAT_FILE);
-        let text = match files::read_text(&file, 256) {
+        let text = match saved_text::file(&file, 256) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 files::write_atomically(
                     &file,

@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod frames;
+pub mod saved_text;
 pub mod staging;
 pub mod step;
 pub mod tls;

@@ -77,8 +77,7 @@ impl Placement {
 
 /// The hosts in a list, or in the file that it names.
 pub fn read_hosts(text: &str, is_file: bool) -> Result<BTreeSet<String>> {
-    let list = if is_file { std::fs::read_to_string(text)? } else { text.into() };
-    let hosts = hostlist::expand(list.trim_start_matches('\u{feff}'))?;
+    let hosts = if is_file { hostlist::read(text)? } else { hostlist::expand(text)? };
     ensure!(!hosts.is_empty(), "it names no node");
     Ok(hosts.into_iter().collect())
 }

@@ -70,14 +70,11 @@ pub async fn show(words: &[String], is_one_line: bool) -> Result<String> {
 
 /// Needs no cluster.
 fn hosts(entity: &str, list: &str) -> Result<String> {
-    let list = match list {
-        "" => env::var("SLURM_JOB_NODELIST").context("host list is empty")?,
-        _ if list.starts_with('/') => {
-            std::fs::read_to_string(list).with_context(|| format!("cannot read {list}"))?
-        }
-        _ => list.into(),
+    let mut hosts = match list {
+        "" => hostlist::expand(&env::var("SLURM_JOB_NODELIST").context("host list is empty")?)?,
+        _ if list.starts_with('/') => hostlist::read(list)?,
+        _ => hostlist::expand(list)?,
     };
-    let mut hosts = hostlist::expand(list.trim_start_matches('\u{feff}'))?;
     if entity == "hostlistsorted" {
         hosts.sort_by(|one, other| hostlist::order(one).cmp(&hostlist::order(other)));
     }

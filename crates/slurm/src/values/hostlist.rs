@@ -1,7 +1,8 @@
 //! Lists of hosts such as `a,n[01-03,7],r[1-2]n[1-4]`.
 
 use anyhow::{Context, Result, ensure};
-use muster_model::limits::LISTED_HOSTS;
+use muster_client::saved_text;
+use muster_model::limits::{HOST_FILE_BYTES, LISTED_HOSTS, NAME_BYTES};
 
 use super::number;
 
@@ -25,11 +26,19 @@ pub fn expand(list: &str) -> Result<Vec<String>> {
     Ok(hosts)
 }
 
+/// The same of the list in the file at `path`.
+pub fn read(path: &str) -> Result<Vec<String>> {
+    expand(&saved_text::file(path.as_ref(), HOST_FILE_BYTES).with_context(|| format!("cannot read {path}"))?)
+}
+
 fn expand_item(mut rest: &str, room: usize) -> Result<Vec<String>> {
     let too_many = || format!("a list may name {LISTED_HOSTS} hosts at most");
-    let mut hosts = vec![String::new()];
+    let too_long = || format!("a host's name may have {NAME_BYTES} bytes at most");
+    let (mut hosts, mut longest) = (vec![String::new()], 0);
     while let Some((fixed, after)) = rest.split_once('[') {
         let (ranges, after) = after.split_once(']').context("a bracket is not closed")?;
+        longest += fixed.len() + ranges.split([',', '-']).map(str::len).max().unwrap_or(0);
+        ensure!(longest <= NAME_BYTES, too_long());
         let mut numbers = Vec::new();
         for range in ranges.split(',') {
             let (low, high) = range.split_once('-').unwrap_or((range, range));
@@ -43,6 +52,7 @@ fn expand_item(mut rest: &str, room: usize) -> Result<Vec<String>> {
         rest = after;
     }
     ensure!(!rest.contains(']'), "a bracket is not opened");
+    ensure!(longest + rest.len() <= NAME_BYTES, too_long());
     ensure!(hosts.len() <= room, too_many());
     Ok(hosts.into_iter().map(|host| host + rest).collect())
 }
@@ -93,6 +103,14 @@ mod tests {
         assert_eq!(fold(&["n1", "n2", "n3", "n05", "n", "m9", "m10"]), "n[1-3,05],n,m[9-10]");
         for list in ["n[", "n]", "n[]", "n[2-1]", "n[a]", "n[0-18446744073709551615]", "n[1-9999][1-9999]"] {
             assert!(expand(list).is_err(), "{list}");
+        }
+    }
+
+    #[test]
+    fn a_long_name_is_refused_before_it_is_multiplied() {
+        let long = "0".repeat(100_000);
+        for list in [format!("{long}[1-999999]"), format!("n[{long}-999999]"), format!("n[1-9]{long}")] {
+            assert!(expand(&list).unwrap_err().root_cause().to_string().contains("128 bytes"));
         }
     }
 
