@@ -112,6 +112,9 @@ pub struct Invitation {
     /// Whether it was for one login, which has happened.
     #[n(2)]
     pub spent: bool,
+    /// How many hosts it has admitted, if it is a volunteer's and has admitted any.
+    #[n(3)]
+    pub hosts: Option<u64>,
 }
 
 impl Mandate {

@@ -3,6 +3,7 @@
 use muster_model::{
     CredentialId, Digest, Resources, Span, UserId,
     api::{Problem, ProblemCode},
+    limits,
 };
 
 use crate::{Credential, Effects, Guest, Holder, Invitation, Ledger, Mandate};
@@ -34,7 +35,7 @@ impl Ledger {
         let now = self.time();
         // Clearing here bounds the expired invites by those that were once open together.
         self.withdraw_invites(|invitation| invitation.expires <= now);
-        let invitation = Invitation { issuer, expires: now + lifetime, spent: false };
+        let invitation = Invitation { issuer, expires: now + lifetime, spent: false, hosts: None };
         Ok(self.state.access.add_credential(pass, now, holder, Some(invitation)))
     }
 
@@ -47,7 +48,7 @@ impl Ledger {
 
     pub(super) fn redeem(&mut self, pass: Digest, token: Digest) -> Result<(), Problem> {
         let now = self.time();
-        let refuse = |why| {
+        let refuse = |why: &str| {
             Err(ProblemCode::Unauthenticated.because(format!("this invite {why}; ask an admin for another")))
         };
         let Some(Credential { holder, invitation: Some(invitation), .. }) = self.access().credential(&pass)
@@ -59,12 +60,22 @@ impl Ledger {
             Some(_) => return Err(ProblemCode::Conflict.because("the token asked for is in use")),
             None if invitation.expires <= now => return refuse("has expired"),
             None if invitation.spent => return refuse("has been used, and is good for one login"),
+            None if invitation.hosts >= Some(limits::HOSTS_PER_VOLUNTEER) => {
+                return refuse(&format!(
+                    "has admitted {} hosts, which is the limit",
+                    limits::HOSTS_PER_VOLUNTEER
+                ));
+            }
             None => {}
         }
         let holder = holder.clone();
         let access = &mut *self.state.access;
         if let Some(Credential { invitation: Some(invitation), .. }) = access.credentials.get_mut(&pass) {
             invitation.spent = matches!(holder, Holder::User(_));
+            // Such an invite may be public, and each token stays in the ledger whether a host uses it or not.
+            if matches!(holder, Holder::Agent(Mandate::Volunteer(_))) {
+                *invitation.hosts.get_or_insert(0) += 1;
+            }
         }
         access.add_credential(token, now, holder, None);
         Ok(())

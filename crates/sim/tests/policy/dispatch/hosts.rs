@@ -1,8 +1,8 @@
 //! What volunteers' hosts are kept from, and what they may do that the cluster's own nodes may not.
 
-use muster_ledger::Upload;
+use muster_ledger::{Guest, Upload};
 use muster_model::{
-    AttemptState, Ending, Extent, Size,
+    AttemptState, Digest, Ending, Extent, Size,
     files::{Bundle, Checksum, Findings},
     wire::{Finished, Uptime},
 };
@@ -134,4 +134,17 @@ fn a_guarantee_clears_room_for_fresh_replicas() {
     scene.guarantee("user", "cpus=1");
     let job = scene.job("user", FOR_EVER, json!({"verify": {}}));
     assert_eq!((scene.evicted(), scene.running([job])), (vec![borrower], [1]));
+}
+
+#[test]
+fn a_volunteers_invite_makes_no_more_tokens_than_a_volunteer_may_have_hosts() {
+    let mut scene = Scene::new(&[]);
+    scene.audits = false;
+    let (pass, guest) = (Digest([0xEE; 16]), Guest::Volunteer("ada".into()));
+    scene.order(Command::Invite { issuer: Rig::ADMIN, pass, guest, lifetime: Span::seconds(60) });
+    let mut redeem =
+        |number: u128| scene.apply(Command::Redeem { pass, token: Digest((!number).to_be_bytes()) });
+    assert!((0..10_000).all(|number| redeem(number).is_ok()));
+    assert!(redeem(10_000).unwrap_err().message.contains("has admitted 10000 hosts"));
+    assert!(redeem(7).is_ok(), "a repeat makes no token");
 }
