@@ -6,6 +6,8 @@
 //! the name is random, and every runner holds the socket open and hands it to the next agent: while
 //! any task knows the name, it is never free.
 
+mod places;
+
 use std::{
     io,
     os::{
@@ -20,6 +22,7 @@ use muster_client::{Client, Error, Upgraded, random, splice};
 use muster_model::{
     Ticket,
     api::{Problem, ProblemCode, path::AGENT_TUNNEL},
+    limits,
 };
 use rustix::net::{RecvFlags, recv, sockopt};
 use tokio::{
@@ -29,13 +32,12 @@ use tokio::{
     task::JoinSet,
 };
 
+use self::places::Places;
 use crate::{
     gang::{self, Question},
     os::process::Process,
 };
 
-/// Callers at once. More wait their turn.
-const CALLERS: usize = 4_096;
 /// How long a refused caller has to finish its request, and so to see the refusal.
 const LINGER: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
@@ -78,11 +80,14 @@ pub fn serve(
     listener.set_nonblocking(true)?;
     let listener = tokio::net::UnixListener::from_std(listener.try_clone()?)?;
     Ok(async move {
-        let mut callers = JoinSet::new();
+        let (mut callers, places) = (JoinSet::new(), Places::default());
         loop {
             tokio::select! {
-                accepted = listener.accept(), if callers.len() < CALLERS => match accepted {
-                    Ok((caller, _)) => { callers.spawn(attend(caller, client.clone(), inquiries.clone(), questions.clone())); }
+                accepted = listener.accept(), if callers.len() < limits::TASK_CONNECTIONS => match accepted {
+                    Ok((caller, _)) => {
+                        let (inquiries, questions) = (inquiries.clone(), questions.clone());
+                        callers.spawn(attend(caller, places.clone(), client.clone(), inquiries, questions));
+                    }
                     Err(_) => tokio::time::sleep(PAUSE_AFTER_ERROR).await,
                 },
                 Some(_) = callers.join_next() => {}
@@ -93,6 +98,7 @@ pub fn serve(
 
 async fn attend(
     caller: UnixStream,
+    places: Places,
     client: Client,
     inquiries: mpsc::Sender<Inquiry>,
     questions: mpsc::Sender<Question>,
@@ -102,10 +108,13 @@ async fn attend(
     if inquiries.is_closed() {
         return Ok(());
     }
+    let uid = caller.peer_cred()?.uid();
+    let _place = match ticket.map(|ticket| places.take(uid, ticket)) {
+        Some(None) => return tokio::time::timeout(LINGER, turn_away(caller)).await?,
+        place => place,
+    };
     let serve = async {
-        let mut first = [0];
-        caller.async_io(Interest::READABLE, || Ok(recv(&caller, &mut first, RecvFlags::PEEK)?)).await?;
-        match first[0].is_ascii_alphabetic() {
+        match speaks_http(&caller).await? {
             true => relay(caller, ticket, &client).await,
             false => gang::converse(caller, ticket, questions).await,
         }
@@ -113,6 +122,23 @@ async fn attend(
     match ticket {
         Some(_) => serve.await,
         None => tokio::time::timeout(LINGER, serve).await?,
+    }
+}
+
+async fn speaks_http(caller: &UnixStream) -> io::Result<bool> {
+    let mut first = [0];
+    caller.async_io(Interest::READABLE, || Ok(recv(caller, &mut first, RecvFlags::PEEK)?)).await?;
+    Ok(first[0].is_ascii_alphabetic())
+}
+
+/// A member is only hung up on, which it takes as a sign to ask again.
+async fn turn_away(caller: UnixStream) -> io::Result<()> {
+    let limit = limits::TASK_CONNECTIONS_PER_ACCOUNT;
+    let fault = format!("one account's tasks may hold {limit} connections to their agent at most");
+    if speaks_http(&caller).await? {
+        refuse(caller, &ProblemCode::Unavailable.because(fault)).await
+    } else {
+        Ok(())
     }
 }
 
