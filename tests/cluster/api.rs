@@ -77,6 +77,29 @@ fn the_server_checks_requests_itself_and_names_the_problem() {
 }
 
 #[test]
+fn a_short_job_that_would_grow_huge_is_refused_and_a_long_input_is_not_sent_back() {
+    let cluster = Cluster::without_nodes("");
+    let http = cluster.http().bearing(&cluster.token());
+    let job = |first: Value, others: usize, other: Value| {
+        let groups = (0..others).map(|number| (format!("g{number}"), other.clone()));
+        json!({ "groups": Value::from_iter(groups.chain([("first".into(), first)])) })
+    };
+    let gappy = json!({ "command": "x", "array": "0-14997:3,1-14998:6" });
+    let maker = json!({ "command": "x", "outputs": Vec::from_iter((0..2_000).map(|it| it.to_string())) });
+    for (job, cause) in [
+        (job(gappy.clone(), 20, gappy), "100000 separate ranges"),
+        (job(maker, 501, json!({ "command": "x", "after": ["first"] })), "pass 1000000 outputs"),
+        (json!({ "groups": { "é".repeat(50_000): { "command": "x" } } }), "128 bytes at most"),
+    ] {
+        let (status, problem) = http.call("POST /v1/jobs", &job.to_string());
+        let message = problem["message"].as_str().unwrap();
+        assert!(status == 400 && message.len() < 5_000, "{status}, with {} bytes", message.len());
+        assert_contains(message, cause);
+    }
+    assert_eq!(cluster.jobs(), []);
+}
+
+#[test]
 fn a_caller_of_another_protocol_is_told_both_versions() {
     let cluster = Cluster::without_nodes("");
     let http = cluster.http().header("Muster-Protocol: 999").header("Muster-Version: 99.0.0");

@@ -32,6 +32,7 @@ mod embedded;
 mod events;
 mod eviction;
 mod failover;
+mod floods;
 mod gangs;
 mod gpus;
 mod inside_jobs;

@@ -16,7 +16,7 @@ use muster_model::{
 use tokio::sync::{Mutex, watch};
 
 use crate::{
-    api::Switchboard,
+    api::{Shares, Switchboard},
     census::Census,
     cluster::{neighbours::Neighbours, reads::ReadChannels},
     keys::Keyring,
@@ -48,6 +48,7 @@ pub(crate) struct Context {
     pub is_replaced: AtomicBool,
     pub neighbours: Neighbours,
     pub census: Census,
+    pub shares: Shares,
     pub trends: Trends,
     pub meters: Meters,
     pub switchboard: Switchboard,

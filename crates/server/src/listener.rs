@@ -1,13 +1,10 @@
 //! The one port: TCP, then TLS, then HTTP, or another server's frames.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result};
 use muster_model::Address;
-use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
-    sync::Semaphore,
-};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
 use crate::{
@@ -15,6 +12,7 @@ use crate::{
     context::Context,
     keys::PEER_NAME,
     peer,
+    seats::{Seat, Seats},
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -40,12 +38,12 @@ pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>) -> Resul
     let api = Api::new(context.clone());
     let descriptors =
         rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(1 << 20);
-    let room =
-        Arc::new(Semaphore::new(descriptors.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 2) as usize));
+    let room = descriptors.saturating_sub(SPARE_DESCRIPTORS).max(descriptors / 2);
+    let seats = Seats::new(room.try_into().unwrap_or(u32::MAX));
     let mut connections = tokio::task::JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}
-        let permit = room.clone().acquire_owned().await?;
+        let seat = seats.next().await;
         let (tcp, from) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
@@ -54,23 +52,23 @@ pub(crate) async fn serve(listener: TcpListener, context: Arc<Context>) -> Resul
                 continue;
             }
         };
-        let (api, context) = (api.clone(), context.clone());
-        connections.spawn(async move {
-            let _permit = permit;
-            let Ok(Ok((stream, is_peer))) =
-                tokio::time::timeout(HANDSHAKE_TIMEOUT, shake_hands(tcp, &context)).await
-            else {
-                return;
-            };
-            if is_peer {
-                return peer::serve(context, stream).await;
-            }
-            let visit = context.census.visit(from);
-            if let Some(sequel) = api.serve_http(stream, Origin::Network(&visit)).await {
-                sequel.await;
-            }
-        });
+        connections.spawn(attend(tcp, from, seat, api.clone(), context.clone()));
     }
+}
+
+async fn attend(tcp: TcpStream, from: SocketAddr, seat: Seat, api: Api, context: Arc<Context>) {
+    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, shake_hands(tcp, &context));
+    let Some(Ok(Ok((stream, is_peer)))) = seat.unless_needed(handshake).await else { return };
+    if is_peer {
+        return peer::serve(context, stream).await;
+    }
+    let visit = context.census.visit(from);
+    let serve = pin!(async {
+        if let Some(sequel) = api.serve_http(stream, Origin::Network(&visit, &seat)).await {
+            sequel.await;
+        }
+    });
+    seat.unless_needed(serve).await;
 }
 
 /// Says whether the caller is another server, which it has then proved by its certificate.

@@ -160,6 +160,7 @@ async fn assemble(
         directory: watch::Sender::new(Directory::of(connection)),
         neighbours: Default::default(),
         census: Default::default(),
+        shares: Default::default(),
         trends: Default::default(),
         meters: Default::default(),
         read_channels: Default::default(),

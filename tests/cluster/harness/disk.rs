@@ -45,6 +45,14 @@ impl SmallDisk {
         assert_eq!(filled.unwrap_err().kind(), io::ErrorKind::StorageFull);
     }
 
+    /// Fills all but so many `bytes`.
+    pub fn leave(&self, bytes: u64) {
+        let disk = rustix::fs::statvfs(self.contents()).unwrap();
+        let ballast = fs::File::create(self.ballast()).unwrap();
+        let length = disk.f_bavail * disk.f_frsize - bytes;
+        rustix::fs::fallocate(ballast, rustix::fs::FallocateFlags::empty(), 0, length).unwrap();
+    }
+
     pub fn free(&self) {
         fs::remove_file(self.ballast()).unwrap();
     }

@@ -153,3 +153,27 @@ fn a_non_voter_passes_uploads_on_and_serves_downloads_and_keeps_nothing() {
     assert_eq!(http.call(&format!("PUT /v1/files/blocks/{checksum}"), "block").0, 204);
     assert!(names(&cluster, relay).is_empty());
 }
+
+#[test]
+fn a_user_who_would_fill_the_disk_leaves_room_for_others_also_after_a_restart() {
+    let mut cluster = Cluster::without_nodes("");
+    let [ada, bob] = ["ada", "bob"].map(|name| cluster.add_user(name));
+    cluster.server().stop();
+    let Some(disk) = SmallDisk::over(&cluster.sandbox, cluster.server_data(), "600M") else { return };
+    cluster.server().start_with(|server| disk.runs(server));
+    copy(&bob, "", 0, MEDIUM);
+    disk.leave((512 + 10) << 20);
+
+    let upload = ada.muster("submit --input in -- true");
+    let is_taken = |&seed: &u64| {
+        ada.write("in", noise(seed, 1_100_000));
+        upload.spawn().is_success()
+    };
+    assert_eq!((1..20).take_while(is_taken).count(), 7);
+    upload.fails(1, "past their quota");
+    copy(&bob, "", 20, MEDIUM);
+    cluster.server().stop();
+    cluster.server().start_with(|server| disk.runs(server));
+    copy(&bob, "", 21, MEDIUM);
+    upload.fails(1, "past their quota");
+}

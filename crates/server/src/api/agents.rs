@@ -9,6 +9,7 @@ use axum::{
 };
 use hyper_util::rt::TokioIo;
 use muster_client::{Upgraded, frames, random};
+use muster_ledger::Ledger;
 use muster_model::{
     Digest, Ticket, api,
     gang::Deed,
@@ -18,10 +19,10 @@ use muster_model::{
 
 use super::{
     Answer, Api, Origin, Sequel, Shared,
-    caller::{Agent, Tunnel},
+    caller::{Agent, Caller, Tunnel},
     extract::{Path, invalid},
 };
-use crate::leader::LeaderHandle;
+use crate::{leader::LeaderHandle, turns::Party};
 
 const TUNNEL_CHECKS: Duration = Duration::from_secs(5);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(30);
@@ -70,6 +71,17 @@ pub(super) async fn tunnel(
             () = leader.deposed() => {}
         }
     })
+}
+
+/// Whose connection a request is on. A tunnel is the task's owner's, or a user would have a share
+/// of the connections for each node that they run on.
+pub(super) fn party_behind(ledger: &Ledger, caller: Caller, path: &str) -> Party {
+    let owner = || {
+        let Caller::Agent(Agent(agent)) = caller else { return None };
+        let ticket = path.strip_prefix(api::path::AGENT_TUNNEL)?.strip_prefix('/')?.parse().ok()?;
+        Tunnel { agent, ticket }.owner(ledger).ok()
+    };
+    owner().map_or(caller, Caller::Member).party(ledger)
 }
 
 /// Agrees to leave HTTP, and has the connection go on with `then`.

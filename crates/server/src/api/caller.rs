@@ -11,6 +11,7 @@ use muster_model::{
 };
 
 use super::extract::Failure;
+use crate::turns::Party;
 
 /// Anyone with a valid token or invite.
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +97,21 @@ impl Caller {
                 Self::Member(Member { id, admin, token: Some(secret) })
             }
         })
+    }
+
+    /// Whose share of the server the caller's requests come out of.
+    pub fn party(self, ledger: &Ledger) -> Party {
+        match self {
+            Self::Member(user) => Party::User(user.id),
+            Self::Scraper => Party::Scrapers,
+            Self::Server(server) => Party::Holder(server.token),
+            Self::Agent(Agent(secret)) | Self::Guest(Guest { pass: secret, .. }) => {
+                match ledger.access().credential(&secret).map(|credential| &credential.holder) {
+                    Some(&Holder::Agent(Mandate::Volunteer(owner))) => Party::Volunteer(owner),
+                    _ => Party::Holder(secret),
+                }
+            }
+        }
     }
 }
 

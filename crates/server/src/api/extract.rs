@@ -36,9 +36,19 @@ impl From<Problem> for Failure {
 }
 
 impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
+    fn into_response(mut self) -> Response {
+        shorten(&mut self.0.message);
         let status = StatusCode::from_u16(self.0.code.status()).expect("a valid status");
         (status, axum::Json(self.0)).into_response()
+    }
+}
+
+/// Cuts the middle out of a message that repeats a long input. Its two ends say where and why.
+fn shorten(message: &mut String) {
+    if message.len() > limits::REFUSAL_BYTES {
+        let half = limits::REFUSAL_BYTES / 2;
+        let middle = message.floor_char_boundary(half)..message.ceil_char_boundary(message.len() - half);
+        message.replace_range(middle, "...");
     }
 }
 

@@ -20,11 +20,12 @@ use muster_model::{
 
 use super::{
     Api,
+    agents::party_behind,
     caller::{Caller, Tunnel},
     extract::Failure,
     monitoring::{self, METRICS_PATH},
 };
-use crate::{census::Visit, leader::no_leader};
+use crate::{census::Visit, leader::no_leader, seats::Seat, turns::Party};
 
 const DIRECTORY_PATH: &str = "/v1/cluster/directory";
 /// How long a request waits out an election before the caller is told that there is no leader.
@@ -32,7 +33,7 @@ const ELECTION_HOLD: Duration = Duration::from_millis(500);
 
 /// Where a connection's requests come from.
 pub(crate) enum Origin<'a> {
-    Network(&'a Visit),
+    Network(&'a Visit, &'a Seat),
     Tunnel(Tunnel),
 }
 
@@ -42,6 +43,11 @@ fn is_plain_read(request: &Request) -> bool {
     request.method() == Method::GET
         && !request.headers().contains_key(UPGRADE)
         && !(path == "/v1/status" || path == "/v1/cluster/backup" || path.ends_with("/logs"))
+}
+
+/// Whether a plain read may be held until something happens, or has turns of its own.
+fn may_be_held(path: &str) -> bool {
+    path.ends_with("/wait") || path.starts_with("/v1/events") || path.contains("/outputs/")
 }
 
 impl Api {
@@ -80,18 +86,19 @@ impl Api {
         if request.uri().path() == METRICS_PATH && request.method() == Method::GET {
             return monitoring::scrape(&self.context, caller_of(request.headers())?);
         }
-        let identify = |headers: &HeaderMap, is_known: &mut bool| {
-            let caller = caller_of(headers)?;
+        let identify = |request: &Request, is_known: &mut bool| {
+            let caller = caller_of(request.headers())?;
             if let Caller::Scraper = caller {
                 return Err(ProblemCode::Forbidden.because("a scraper's token is good only for /metrics"));
             }
-            if let Origin::Network(visit) = origin {
-                visit.note(headers);
+            if let Origin::Network(visit, seat) = origin {
+                visit.note(request.headers());
+                seat.claim(|| party_behind(&self.context.replica.ledger(), caller, request.uri().path()));
             }
             *is_known = true;
             Ok::<_, Problem>(caller)
         };
-        let at_first_sight = identify(request.headers(), is_known);
+        let at_first_sight = identify(&request, is_known);
         check_protocol(request.headers())?;
         if request.uri().path() == DIRECTORY_PATH && at_first_sight.is_ok() {
             return Ok(self.route(request).await);
@@ -112,14 +119,13 @@ impl Api {
         let is_read = request.method() == Method::GET && request.uri().path() != AGENT_LINK;
         let caller = match at_first_sight {
             Ok(caller) if !is_read => caller,
-            _ => context.catch_up(&leader).await.and_then(|()| identify(request.headers(), is_known))?,
+            _ => context.catch_up(&leader).await.and_then(|()| identify(&request, is_known))?,
         };
         let respond = async {
             if leader != context.address && !is_plain_read(&request) {
-                return Box::pin(self.relay.pass_on(context, &leader, request)).await;
+                return Box::pin(self.relay.pass_on(context, &leader, caller, request)).await;
             }
-            request.extensions_mut().insert(caller);
-            let response = self.route(request).await;
+            let response = self.route_for(caller, request).await?;
             if !is_read && response.status().is_client_error() {
                 context.catch_up(&leader).await?;
             }
@@ -145,6 +151,19 @@ impl Api {
                 .because(format!("the server at {} is not in the cluster", self.context.address))
         };
         Ok((now.term, now.leader.clone().ok_or_else(outside)?))
+    }
+
+    /// Answers within the caller's share of this server.
+    async fn route_for(&self, caller: Caller, mut request: Request) -> Result<Response, Problem> {
+        let (shares, party) = (&self.context.shares, || caller.party(&self.context.replica.ledger()));
+        let _turn = match caller {
+            Caller::Member(user) if is_plain_read(&request) && !may_be_held(request.uri().path()) => {
+                Some(shares.turn_to_read(Party::User(user.id)).await)
+            }
+            _ => None,
+        };
+        request.extensions_mut().insert(caller);
+        shares.see_off(party, self.route(request).await).await
     }
 
     async fn route(&self, request: Request) -> Response {

@@ -15,10 +15,12 @@ use super::{
     views,
     warnings::Samples,
 };
-use crate::{context::Context, replica::internal};
+use crate::{context::Context, replica::internal, turns::Party};
 
 /// A larger job is parsed off the threads that serve everyone else.
 const QUICK_JOB_BYTES: usize = 128 << 10;
+/// The least that a large job counts as, since many short groups take far more memory than text.
+const LARGE_JOB_BYTES: u64 = 16 << 20;
 const DEFAULT_WAIT: Span = Span::seconds(30);
 
 fn parse_job(body: &[u8]) -> Result<(JobSpec, Samples), Problem> {
@@ -53,13 +55,16 @@ pub(super) async fn accept(
     body: Body,
     command: impl Fn(Box<Submission>) -> Command,
 ) -> Answer<Json<Submitted>> {
+    let room = context.shares.room_for(Party::User(owner), &body, LARGE_JOB_BYTES).await;
     let body = read_body(body, limits::JOB_BYTES).await?;
-    let (mut spec, samples) = match body.len() {
-        ..=QUICK_JOB_BYTES => parse_job(&body)?,
-        _ => tokio::task::spawn_blocking(move || parse_job(&body))
+    // The room goes along, since parsing does not stop if the caller hangs up.
+    let (parsed, _room) = match body.len() {
+        ..=QUICK_JOB_BYTES => (parse_job(&body), room),
+        _ => tokio::task::spawn_blocking(move || (parse_job(&body), room))
             .await
-            .map_err(|error| internal(error.into()))??,
+            .map_err(|error| internal(error.into()))?,
     };
+    let (mut spec, samples) = parsed?;
     let variables = codec::encode(&std::mem::take(&mut spec.env));
     let environment = Digest::owned(owner, &variables);
     let mut is_stored = context.replica.read().ledger.has_environment(&environment);

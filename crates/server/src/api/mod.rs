@@ -23,6 +23,7 @@ mod runs;
 mod search;
 mod servers;
 mod services;
+mod shares;
 mod status;
 mod steps;
 mod task_map;
@@ -68,7 +69,7 @@ use utoipa::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub(crate) use self::{access::make_invite, gate::Origin, steps::Switchboard};
+pub(crate) use self::{access::make_invite, gate::Origin, shares::Shares, steps::Switchboard};
 use self::{extract::Failure, relay::Relay};
 use crate::context::Context;
 

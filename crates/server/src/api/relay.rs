@@ -22,7 +22,7 @@ use muster_model::{
 };
 use parking_lot::Mutex;
 
-use super::{agents::upgrade, extract::read_body};
+use super::{agents::upgrade, caller::Caller, extract::read_body};
 use crate::{context::Context, leader::no_leader};
 
 /// Connections to the leader that are kept between requests.
@@ -36,6 +36,7 @@ impl Relay {
         &self,
         context: &Context,
         leader: &Address,
+        caller: Caller,
         request: Request,
     ) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
@@ -56,6 +57,8 @@ impl Relay {
         }
         head.headers.extend(leaves_http.then(|| (CONNECTION, HeaderValue::from_static("upgrade"))));
         head.headers.remove(header::SEEN);
+        let party = caller.party(&context.replica.ledger());
+        let _room = context.shares.room_for(party, &body, 0).await;
         let request = Request::from_parts(head, Full::new(read_body(body, limits::JOB_BYTES).await?));
 
         let idle = std::iter::from_fn(|| self.0.lock().pop())

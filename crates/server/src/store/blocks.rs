@@ -65,6 +65,12 @@ impl Blocks {
     pub fn has_bucket(&self) -> bool {
         self.bucket.is_some()
     }
+
+    /// The bytes that files may yet take, unless they go to a bucket.
+    pub fn room(&self) -> Option<u64> {
+        let disk = self.bucket.is_none().then(|| rustix::fs::statvfs(&self.folder))?.ok()?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize).saturating_sub(RESERVE.0))
+    }
 }
 
 pub(super) fn open_disk(folder: &Path) -> Result<Place> {
@@ -126,15 +132,15 @@ impl Context {
         checksum: Checksum,
         bytes: Bytes,
     ) -> Result<(), Problem> {
-        let blocks = &self.store.blocks;
-        let free =
-            || rustix::fs::statvfs(&blocks.folder).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        if !blocks.has_bucket() && free().is_ok_and(|free| free < RESERVE.0 + bytes.len() as u64) {
+        let length = bytes.len() as u64;
+        if self.store.blocks.room().is_some_and(|room| room <= length) {
             return Err(ProblemCode::DiskFull.because(format!(
                 "the server at {} has no room for files: it keeps {RESERVE} of its disk free",
                 self.address
             )));
         }
-        self.places()[0].put(&key(space, checksum), bytes.into()).await.map(drop).map_err(trouble)
+        self.places()[0].put(&key(space, checksum), bytes.into()).await.map_err(trouble)?;
+        self.count_kept(space, length);
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@
 //! | `inspection` | Checking a bundle before it is accepted |
 //! | `copies` | Getting blocks and bundles onto a majority, and keeping them there |
 //! | `sweep` | Deleting what nothing keeps |
-//! | `turns` | How many blocks are on their way in or out at a time, and whose |
+//! | `quota` | How much of the disk one user or volunteer may fill |
 //! | `archive` | The files in a backup |
 
 pub(crate) mod archive;
@@ -17,9 +17,9 @@ mod bucket;
 mod copies;
 mod errands;
 mod inspection;
+mod quota;
 mod reading;
 mod sweep;
-mod turns;
 
 use std::{
     collections::HashMap,
@@ -39,11 +39,11 @@ pub use self::bucket::Bucket;
 use self::{
     blocks::Blocks,
     errands::{Errand, Lines},
+    quota::Holdings,
     reading::Pages,
-    turns::Turns,
 };
-pub(crate) use self::{copies::keep_copies, inspection::Terms, sweep::keep_sweeping, turns::Party};
-use crate::settings::Settings;
+pub(crate) use self::{copies::keep_copies, inspection::Terms, sweep::keep_sweeping};
+use crate::{settings::Settings, turns::Turns};
 
 /// The folder of blocks in a data folder.
 const FOLDER: &str = "files";
@@ -54,6 +54,7 @@ pub(crate) struct Store {
     blocks: Blocks,
     pages: Mutex<Pages>,
     lines: Lines,
+    holdings: Mutex<Holdings>,
     /// Users' bundles that this server has lately vouched for, which the ledger may not have yet.
     pins: Mutex<HashMap<Bundle, Instant>>,
     /// Shared while users' bundles are secured or backed up, and held alone to delete users' blocks.
@@ -70,11 +71,12 @@ impl Store {
             blocks: Blocks::open(&data.join(FOLDER), settings.bucket.as_ref())?,
             pages: Mutex::default(),
             lines: Lines::default(),
+            holdings: Mutex::default(),
             pins: Mutex::default(),
             deleting: RwLock::default(),
             spent: Mutex::default(),
-            arrivals: Turns::default(),
-            departures: Turns::default(),
+            arrivals: Turns::for_blocks(),
+            departures: Turns::for_blocks(),
         })
     }
 }

@@ -33,6 +33,9 @@ const TURN_PATIENCE: Duration = Duration::from_secs(1);
 pub(crate) async fn keep_sweeping(context: Arc<Context>) -> anyhow::Result<()> {
     let age = Duration::from(context.settings.keep_unused());
     loop {
+        if let Err(problem) = context.recount().await {
+            tracing::warn!(event = "sweep_failed", "cannot count the stored files: {problem}");
+        }
         sleep((age / 4).clamp(INTERVALS.0, INTERVALS.1)).await;
         context.store.pins.lock().retain(|_, since| since.elapsed() < age.min(LONGEST_PIN));
         if let Err(problem) = context.sweep().await {

@@ -13,16 +13,16 @@ use muster_model::{
     files::{Attachment, Checksum, Content, Entry, Listing, ListingQuery, Page, Part, PartContent},
 };
 
-use super::{attempt_of, party_of};
+use super::attempt_of;
 use crate::{
     api::{
         Answer, Shared,
-        caller::{Agent, Member},
+        caller::{Agent, Caller, Member},
         extract::{Json, Path, Query, invalid},
         tasks::Selection,
     },
     context::Context,
-    store::Party,
+    turns::Party,
 };
 
 /// Attachments that one page of a listing looks at.
@@ -170,7 +170,7 @@ async fn send(
         return Err(absent());
     }
     let headers = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    let turn = context.store.departures.take(to).await;
+    let turn = context.store.departures.take(to, 1).await;
     Ok((headers, turn.see_off(context.block(bundle.space, checksum).await?)).into_response())
 }
 
@@ -227,5 +227,6 @@ pub(in crate::api) async fn input_block(
 ) -> Answer<Response> {
     let part: PartId = part.parse()?;
     let attachments = inputs_from(&context, (agent, ticket), part.source, 1)?;
-    Ok(send(&context, party_of(&context, agent), attachments, part, checksum).await?)
+    let party = Caller::Agent(agent).party(&context.replica.ledger());
+    Ok(send(&context, party, attachments, part, checksum).await?)
 }

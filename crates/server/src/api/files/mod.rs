@@ -18,7 +18,6 @@ use super::{
     caller::{Agent, Server},
     extract::{Path, read_body},
 };
-use crate::{context::Context, store::Party};
 
 /// Room for what an errand says beside its block.
 const ERRAND_BYTES: usize = limits::BLOCK_BYTES as usize + 1_024;
@@ -32,12 +31,6 @@ fn attempt_of(
     let open =
         ledger.node_with_token(&token).and_then(|node| Some((node, ledger.open_attempt(node, ticket)?)));
     open.ok_or_else(|| ProblemCode::NotFound.because("this node has no such attempt, or it has ended"))
-}
-
-fn party_of(context: &Context, Agent(token): Agent) -> Party {
-    let ledger = context.replica.ledger();
-    let owner = ledger.node_with_token(&token).and_then(|node| ledger.node(node)?.volunteer);
-    owner.map_or(Party::Agent(token), Party::Volunteer)
 }
 
 pub(super) async fn errand(

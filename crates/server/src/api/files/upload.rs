@@ -17,7 +17,7 @@ use muster_model::{
     limits,
 };
 
-use super::{attempt_of, party_of};
+use super::attempt_of;
 use crate::{
     api::{
         Answer, Shared,
@@ -25,7 +25,8 @@ use crate::{
         extract::{Failure, Json, Path, Query, invalid, read_body_within},
     },
     context::Context,
-    store::{Party, Terms},
+    store::Terms,
+    turns::Turn,
 };
 
 /// How long one block may take to come up a slow line.
@@ -61,12 +62,9 @@ fn forbidden(why: &str) -> Problem {
 }
 
 impl Uploader {
-    fn party(&self, context: &Context) -> Result<Party, Problem> {
-        match self.0 {
-            Caller::Member(user) => Ok(Party::User(user.id)),
-            Caller::Agent(agent) => Ok(party_of(context, agent)),
-            _ => Err(forbidden("only a user or an agent may upload files")),
-        }
+    async fn turn(&self, context: &Context) -> Turn {
+        let party = self.0.party(&context.replica.ledger());
+        context.store.arrivals.take(party, 1).await
     }
 
     fn destination(&self, context: &Context) -> Result<Destination, Problem> {
@@ -95,8 +93,24 @@ impl Uploader {
 }
 
 impl Destination {
-    /// Stores a block of that `length` by `store`, within an attempt's allowance, so that an upload that never ends is stopped too.
+    /// Stores a block of that `length` by `store`, within the quotas of its owner and its sender.
     async fn spend<T>(
+        &self,
+        context: &Context,
+        length: usize,
+        store: impl Future<Output = Result<T, Problem>>,
+    ) -> Result<T, Problem> {
+        let volunteer = self.sender.and_then(|node| context.replica.ledger().node(node)?.volunteer);
+        context.check_quota(self.space, volunteer)?;
+        let stored = self.spend_allowance(context, length, store).await?;
+        if let Some(volunteer) = volunteer {
+            context.count_sent(self.space, volunteer, length as u64);
+        }
+        Ok(stored)
+    }
+
+    /// The same within an attempt's allowance, so that an upload that never ends is stopped too.
+    async fn spend_allowance<T>(
         &self,
         context: &Context,
         length: usize,
@@ -161,7 +175,7 @@ pub(in crate::api) async fn upload_block(
     Path(checksum): Path<Checksum>,
     body: Body,
 ) -> Answer<StatusCode> {
-    let _turn = context.store.arrivals.take(uploader.party(&context)?).await;
+    let _turn = uploader.turn(&context).await;
     let (found, bytes) = read_block(body).await?;
     let destination = uploader.destination(&context)?;
     if found != checksum {
@@ -185,7 +199,7 @@ pub(in crate::api) async fn seal_bundle(
     body: Body,
 ) -> Answer<Json<Sealed>> {
     let (root, page) = {
-        let _turn = context.store.arrivals.take(uploader.party(&context)?).await;
+        let _turn = uploader.turn(&context).await;
         read_block(body).await?
     };
     let destination = uploader.destination(&context)?;
