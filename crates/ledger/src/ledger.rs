@@ -83,6 +83,13 @@ pub(crate) struct Cluster {
     pub authority: Option<Fingerprint>,
 }
 
+impl State {
+    /// Whether `job` is a service that has not finished.
+    pub fn runs_service(&self, job: JobId) -> bool {
+        self.jobs.get(&job).is_some_and(|job| job.service.is_some())
+    }
+}
+
 impl From<State> for Ledger {
     fn from(state: State) -> Self {
         Self { indexes: Indexes::of(&state), state }

@@ -10,7 +10,7 @@ pub const ARRAY_PARTS: usize = 1_000_000;
 pub const INTERLEAVED_TASKS: u64 = 10_000;
 /// Separate ranges that any group's array may have.
 pub const RANGES_PER_GROUP: usize = 10;
-/// Further ones in all of a job's arrays.
+/// Further ones in all of a job's arrays, and likewise those that one request cuts its tasks into.
 pub const RANGES_PER_JOB: usize = 100_000;
 /// Tasks that a job's `after_each` edges may pair one by one, as they must where two groups have
 /// different arrays and either has gaps.
@@ -127,6 +127,8 @@ pub const GANG_PORTS: std::ops::Range<u16> = 20_000..29_000;
 pub const SERVICE_TASKS: u32 = 20_000;
 /// Groups in one service, counting those that updates have removed.
 pub const SERVICE_GROUPS: usize = 256;
+/// Finished attempts of one task of a service that history keeps at least.
+pub const SERVICE_ATTEMPTS_KEPT: usize = 20;
 /// Shared regions of one group.
 pub const REGIONS: usize = 16;
 /// Nodes that a service prefers, and likewise avoids.

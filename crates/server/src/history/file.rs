@@ -16,6 +16,7 @@ use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, Table, Tabl
 use super::{
     Checkpoint,
     key::{self, Key},
+    thinning::thin,
 };
 use crate::raft::{SnapshotMeta, formats::SnapshotMetaForm};
 
@@ -74,7 +75,7 @@ impl HistoryFile {
             }
             for &key in checkpoint.layer.changes.keys() {
                 match checkpoint.layer.over(key, || Ok(table.get(key)?.map(|old| old.value().into())))? {
-                    Some(bytes) => table.insert(key, &bytes[..])?,
+                    Some(bytes) => table.insert(key, &thin(key, bytes, &checkpoint.state)?[..])?,
                     None => table.remove(key)?,
                 };
             }

@@ -38,6 +38,11 @@ pub(super) fn attempts(group: GroupId, position: u32) -> Key {
     )
 }
 
+/// Whose attempts a record holds, if it holds any, or verdicts on them.
+pub(super) fn job_of_attempts((kind, bucket): Key) -> Option<JobId> {
+    (kind == 4).then_some(JobId((bucket >> 64) as u64))
+}
+
 /// The later verdicts on those attempts. They lie among the job's attempts, and so are purged with them.
 pub(super) fn verdicts(group: GroupId, position: u32) -> Key {
     let (kind, bucket) = attempts(group, position);

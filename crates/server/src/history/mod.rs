@@ -7,6 +7,7 @@ mod file;
 mod key;
 mod layer;
 mod memo;
+mod thinning;
 pub(crate) mod transfer;
 
 use std::sync::Arc;

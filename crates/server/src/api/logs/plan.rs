@@ -156,10 +156,14 @@ impl Planner<'_> {
             };
         }
         if cursor.attempt == 0 {
+            // History may have forgotten a service's first attempts.
+            let forgotten =
+                self.job.service.as_ref().and(task.finished.first()).map_or(0, |it| it.number - 1);
+            let ended = forgotten + task.finished.len() as u32;
             let latest = match &self.job.gang {
                 Some(gang) => gang.attempt + u32::from(will_run && !gang.is_under_way()),
                 None if is_of_result => result_of(task).map_or(u32::MAX, |attempt| attempt.number),
-                None => task.finished.len() as u32 + u32::from(will_run || !task.running.is_empty()),
+                None => ended + u32::from(will_run || !task.running.is_empty()),
             };
             let first = if self.query.all_attempts && !is_of_result { 1 } else { latest };
             cursor.attempt = self.query.attempt.unwrap_or(first);
