@@ -61,3 +61,14 @@ fn single_tasks_are_cancelled_with_what_follows_them_also_while_their_node_is_aw
     job.muster("retry").succeeds();
     job.succeeds();
 }
+
+#[test]
+fn a_few_bytes_cannot_cut_a_pipeline_into_millions_of_pieces() {
+    let cluster = Cluster::without_nodes("");
+    let job = cluster.submit_file(
+        "groups.a = { command = 'true', count = 200000 }\n\
+         groups.b = { command = 'true', count = 200000, after_each = ['a'] }",
+    );
+    job.muster("cancel --group a --task 0-119999:2").fails(2, "100000 separate ranges");
+    job.muster("cancel --group a --task 0-119999").succeeds();
+}

@@ -65,8 +65,21 @@ impl Job {
         let named = GroupSpec { array: Some(tasks.clone()), ..GroupSpec::default() };
         match named.paired(0..tasks.count(), self.group_spec(group)) {
             runs if runs.is_empty() => Err(missing(format!("task {tasks}"))),
-            runs => Ok(Chosen([(group, runs)].into())),
+            runs => self.check_cuts(runs.len()).map(|()| Chosen([(group, runs)].into())),
         }
+    }
+
+    /// Bounds the runs that a few bytes can cut the tasks into. Groups that follow task by task are cut likewise.
+    fn check_cuts(&self, runs: usize) -> Result<(), Problem> {
+        let (cuts, limit) = (runs.saturating_sub(limits::RANGES_PER_GROUP), limits::RANGES_PER_JOB);
+        let followers = self.recipe.spec.groups.0.iter().filter(|(_, group)| !group.after_each.is_empty());
+        if cuts > 0 && cuts * (1 + followers.count()) > limit {
+            return Err(ProblemCode::TooLarge.because(format!(
+                "a request may name {limit} separate ranges of tasks at most, counted again for each group with \
+                 `after_each`"
+            )));
+        }
+        Ok(())
     }
 
     /// Marks the chosen tasks that nodes hold. Cancelling also ends those that wait.
