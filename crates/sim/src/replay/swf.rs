@@ -44,7 +44,8 @@ impl std::str::FromStr for Trace {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let (mut trace, mut nodes) = (Self::default(), None);
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim)) {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (number, line) in (1..).zip(lines.map(str::trim)) {
             if let Some(comment) = line.strip_prefix(';') {
                 trace.processors = trace.processors.or(header(comment, "MaxProcs"));
                 nodes = nodes.or(header(comment, "MaxNodes"));
@@ -120,6 +121,7 @@ mod tests {
         );
         assert_eq!((trace.processors, trace.jobs.len(), trace.incomplete), (Some(4), 2, 1));
         let saved = format!("\u{feff}{}\r\n", LOG.replace('\n', " \r\n\r\n").replace(" -1", "\t-1"));
+        assert_eq!(LOG.replace('\n', "\r").parse().as_ref(), Ok(&trace));
         assert_eq!(saved.parse(), Ok(trace));
     }
 
