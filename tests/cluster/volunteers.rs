@@ -109,6 +109,19 @@ fn by_default_no_volunteer_is_taken_at_their_word() {
 }
 
 #[test]
+fn a_result_that_nobody_has_confirmed_is_shown_only_on_request() {
+    let mut cluster = Cluster::without_nodes("");
+    ["ada", "bo"].into_iter().for_each(|name| cluster.add_host(name, ""));
+    let job = cluster.submit("--volunteers", "echo $MUSTER_NODE");
+    until("they disagree", || job.why().reason.contains("too few owners"));
+    assert_eq!(job.why().expected_start, None);
+    job.muster("cancel").succeeds();
+    until("it is cancelled", || job.state() == State::Cancelled);
+    assert_eq!(job.logs(), "");
+    assert_eq!(job.muster("logs --attempt 1").succeeds(), format!("{}\n", job.attempts()[0].node));
+}
+
+#[test]
 fn a_host_works_through_its_buffer_while_the_cluster_is_away() {
     let mut cluster = Cluster::without_nodes("--node-timeout 2s");
     cluster.add_host("ada", "--buffer 1h");

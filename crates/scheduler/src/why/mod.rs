@@ -28,6 +28,8 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
 
     let first_in_line = (0..job.groups.len() as u32).find(|&group| job.waits(group));
     let forecast = first_in_line.and_then(|group| forecast::of(ledger, job, group, now));
+    let start =
+        forecast.and_then(|it| it.start).filter(|_| groups.iter().any(|group| group.fits != Fits::Never));
     let worst = groups.iter().find(|group| group.fits == Fits::Never).or(groups.first());
     let for_booking = booked::wait(ledger, job, now).filter(|_| job.held.is_none());
     let reason = match (for_booking.or(summary.reason), worst) {
@@ -54,7 +56,7 @@ pub fn why(ledger: &Ledger, job: &Job, now: Timestamp) -> Why {
         place: forecast.map(|forecast| forecast.place),
         line_length: ledger.waiting().length(),
         expected_start: forecast::once_cleared(ledger, job, now)
-            .or_else(|| booked::expected_start(ledger, job, now, &groups, forecast.and_then(|it| it.start))),
+            .or_else(|| booked::expected_start(ledger, job, now, &groups, start)),
         groups,
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, ops::ControlFlow, str::FromStr};
 
 use muster_ledger::{Attempt, Files, Job, Judgement, Packed, Phase};
 use muster_model::{
-    Extent, GroupId, JobId, NodeId, Ticket, Verdict,
+    Extent, GroupId, JobId, NodeId, Stream, Ticket, Verdict,
     api::{LogsQuery, Problem},
     files::Bundle,
     limits,
@@ -115,10 +115,14 @@ pub(super) fn plan(replica: &Replica, id: JobId, query: &LogsQuery, from: Cursor
     Ok(Plan { account: job.recipe.account.clone(), stored: planner.stored, then })
 }
 
-/// The attempt whose result was accepted, or else the task's last replica.
-fn result_of<'a>(task: &Task<'a>) -> Option<&'a Attempt> {
+/// The attempt whose result was accepted, or else the task's last replica. The standard output of one whose
+/// result nobody has confirmed would pass for the result.
+fn result_of<'a>(task: &Task<'a>, stream: Stream) -> Option<&'a Attempt> {
+    let is_safe =
+        |it: Judgement| it.is_accepted || it.verdict == Verdict::NoResult || stream == Stream::Stderr;
     let rank = |it: Judgement| (it.is_accepted, it.verdict != Verdict::Comparison);
-    task.finished.iter().max_by_key(|attempt| attempt.judgement.map(rank))
+    let safe = task.finished.iter().filter(|attempt| attempt.judgement.is_none_or(is_safe));
+    safe.max_by_key(|attempt| attempt.judgement.map(rank))
 }
 
 struct Planner<'a> {
@@ -162,7 +166,9 @@ impl Planner<'_> {
             let ended = forgotten + task.finished.len() as u32;
             let latest = match &self.job.gang {
                 Some(gang) => gang.attempt + u32::from(will_run && !gang.is_under_way()),
-                None if is_of_result => result_of(task).map_or(u32::MAX, |attempt| attempt.number),
+                None if is_of_result => {
+                    result_of(task, self.query.stream).map_or(u32::MAX, |attempt| attempt.number)
+                }
                 None => ended + u32::from(will_run || !task.running.is_empty()),
             };
             let first = if self.query.all_attempts && !is_of_result { 1 } else { latest };
