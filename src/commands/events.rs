@@ -1,9 +1,11 @@
 //! `muster events`.
 
 use clap::Args;
+use muster_client::{Client, Error};
 use muster_model::{
     JobId, Span, Timestamp,
     api::{EventKind, EventsQuery},
+    limits,
 };
 
 use super::Target;
@@ -50,17 +52,22 @@ impl EventsArgs {
         let Self { follow, since, after, job, node, by, kind, format } = self;
         let client = target.client()?;
         let mut query = EventsQuery { since, after, job, node, by, kind, ..EventsQuery::default() };
+        let is_glance = !follow && !format.json && query == EventsQuery::default();
         match job {
             _ if since.is_some() || after.is_some() => {}
             Some(job) => query.since = Some(client.wait(job, Span(0).into()).await?.submitted),
             None => query.within = Some(if follow { Span(0) } else { RECENT }),
         }
+        if is_glance {
+            query.after = before_the_latest(&client).await?;
+        }
+        let is_cut = is_glance && query.after.is_some();
         let (mut listing, mut outcome) = (Listing::new(format), DONE);
         loop {
             let page = client.next_events(&mut query).await?;
             // The first page is not held: repeated after a failover, it would take a later "now".
             query.wait = follow.then_some(HOLD);
-            if page.missed {
+            if page.missed && !is_glance {
                 show::error("some of the events asked for are too old to have been kept");
                 outcome = Ok(exit::FAILED.into());
             }
@@ -74,8 +81,18 @@ impl EventsArgs {
             }
             if !follow && !page.more {
                 listing.finish("no such events")?;
+                if is_cut {
+                    show::note("earlier events left out: --since 1d shows all of the last day");
+                }
                 return outcome;
             }
         }
     }
+}
+
+/// The event after which the latest fill one table, if there have been more than that.
+async fn before_the_latest(client: &Client) -> Result<Option<u64>, Error> {
+    let now =
+        client.next_events(&mut EventsQuery { within: Some(Span(0)), ..EventsQuery::default() }).await?;
+    Ok(now.next.checked_sub(limits::TABLE_ROWS as u64).filter(|&id| id > 0))
 }

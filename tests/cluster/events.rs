@@ -23,6 +23,22 @@ fn events_in(text: &str, prefix: &str) -> Vec<Event> {
 }
 
 #[test]
+fn a_bare_listing_shows_the_latest_and_says_so() {
+    let cluster = Cluster::without_nodes("");
+    let ids = Vec::from_iter((0..25).map(|_| cluster.submit("", "true").to_string())).join(" ");
+    while events(&cluster, "").len() <= 500 {
+        ["hold", "release"].iter().for_each(|verb| drop(cluster.muster(&format!("{verb} {ids}")).succeeds()));
+    }
+    cluster.muster("cancel 1").succeeds();
+    let mut listing = cluster.muster("events").spawn();
+    assert!(listing.is_success());
+    let output = listing.output();
+    assert_contains(&output.stderr, "earlier events left out");
+    assert_eq!(output.text().lines().count(), 1 + 500);
+    assert_contains(output.text().lines().last().unwrap(), "finished");
+}
+
+#[test]
 fn events_say_who_did_what_and_only_admins_see_those_about_access() {
     let (cluster, [ada, bob]) = Cluster::shared("--cpus 1");
     let admin = cluster.users().into_iter().find(|user| user.role == Role::Admin).unwrap().name;

@@ -31,6 +31,7 @@ const COMMANDS: &[&str] = &[
     "tasks DONE",
     "logs DONE",
     "wait DONE",
+    "events",
     "events --job WAITING",
     "change WAITING --name other",
     "reservation list",
