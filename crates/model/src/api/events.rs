@@ -139,7 +139,7 @@ pub enum EventKind {
 }
 
 /// Which events to read. With neither `after` nor `since`, they start at the oldest that is kept.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(default, deny_unknown_fields)]
 pub struct EventsQuery {

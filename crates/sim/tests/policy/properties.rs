@@ -7,13 +7,9 @@ use muster_model::{
 };
 use serde_json::{Value, json};
 
-use crate::scene::{HOUR, Scene};
+use crate::scene::{HOUR, Scene, seeds};
 
 const USERS: [&str; 3] = ["ada", "bob", "eve"];
-
-fn seeds(by_default: u64) -> u64 {
-    std::env::var("MUSTER_SIM_SEEDS").map_or(by_default, |seeds| seeds.parse().unwrap())
-}
 
 fn cluster(random: &mut Rng) -> Scene {
     let kinds = ["cpus=4,memory=8G", "cpus=8,memory=8G,gpu=2", "cpus=2,memory=16G,licence=1"];
@@ -55,7 +51,7 @@ fn submit(scene: &mut Scene, random: &mut Rng, owner: &str) -> JobId {
 #[test]
 fn nothing_is_oversold_and_why_agrees_with_what_happens() {
     let mut verdicts = [0; 3];
-    for seed in 0..seeds(40) {
+    for seed in seeds(40) {
         let random = &mut Rng::with_seed(seed);
         let (mut scene, mut jobs) = (cluster(random), Vec::new());
         for _ in 0..30 {
@@ -87,7 +83,7 @@ fn nothing_is_oversold_and_why_agrees_with_what_happens() {
 
 #[test]
 fn nothing_starves_under_a_stream_that_never_lets_up() {
-    for seed in 0..seeds(12) {
+    for seed in seeds(12) {
         let random = &mut Rng::with_seed(seed);
         let mut scene = cluster(random);
         scene.audits = false;

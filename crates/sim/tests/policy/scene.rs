@@ -158,3 +158,10 @@ impl Scene {
         muster_scheduler::why(&self.ledger, self.find(id), self.now())
     }
 }
+
+/// The seeds to try: the first so many, unless `MUSTER_SIM_SEEDS` or `MUSTER_SIM_SEED` says otherwise.
+pub fn seeds(by_default: u64) -> std::ops::Range<u64> {
+    let setting = |name| std::env::var(name).ok().map(|text| text.parse().unwrap());
+    setting("MUSTER_SIM_SEED")
+        .map_or(0..setting("MUSTER_SIM_SEEDS").unwrap_or(by_default), |seed| seed..seed + 1)
+}

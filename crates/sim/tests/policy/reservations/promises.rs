@@ -6,7 +6,7 @@ use muster_model::{JobSpec, Span, api::State};
 use serde_json::json;
 
 use super::{assert_contains, id, second, spec};
-use crate::scene::{FOR_EVER, Scene};
+use crate::scene::{FOR_EVER, Scene, seeds};
 
 /// Every task that is stopped takes all of its grace.
 pub fn stubborn(nodes: &[&str]) -> Scene {
@@ -156,10 +156,7 @@ fn only_its_owner_and_those_named_run_in_it() {
 fn every_accepted_booking_starts_on_time_under_any_load() {
     let mut kept = 0;
     // Seed 92 brings successors beside blocked work of the same class and a worse rank.
-    for seed in [92]
-        .into_iter()
-        .chain(0..std::env::var("MUSTER_SIM_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()))
-    {
+    for seed in [92].into_iter().chain(seeds(12)) {
         let (mut random, mut scene, mut promised) =
             (Rng::with_seed(seed), stubborn(&["cpus=4,gpu=2"; 3]), Vec::new());
         scene.audits = seed == 0;
@@ -195,11 +192,10 @@ fn every_accepted_booking_starts_on_time_under_any_load() {
         }
         scene.pass(1_000);
         for &(job, start) in &promised {
-            let started = scene.find(job).started.expect("it has started");
-            assert!(
-                start <= started && started - start < Span::seconds(1),
-                "seed {seed}: job {job} at {started}"
-            );
+            let started = scene.find(job).started;
+            let is_on_time =
+                started.is_some_and(|started| start <= started && started - start < Span::seconds(1));
+            assert!(is_on_time, "seed {seed}: job {job} was due at {start}, and started at {started:?}");
         }
         kept += promised.len();
     }
