@@ -1,6 +1,6 @@
 //! What bookings have to do with a job's wait: its own, or another's that keeps it out.
 
-use muster_ledger::{Booking, Job, Ledger, Node, Standing};
+use muster_ledger::{Booking, Job, Ledger, Node, STOP_MARGIN, Standing};
 use muster_model::{NodeId, Resources, Timestamp, api::WhyGroup};
 
 use super::tally::Answer;
@@ -30,16 +30,15 @@ pub fn overrun(ledger: &Ledger, job: &Job, group: u32, now: Timestamp) -> Option
     let booking = job.booking.as_ref().filter(|_| !job.may_be_evicted(group))?;
     let (booking, class) = (ledger.booking(booking).ok()?, job.class(group));
     let start = booking.next_start(now)?;
+    // Clearing the room may take a little past the start.
+    let stay = start..job.all_gone_by(group, start + STOP_MARGIN);
     let (mut booked, mut usable) = (0u64, 0u64);
     for (id, seat) in booking.seats(start) {
         let Some(node) = ledger.node(id) else { continue };
         let mut room = node.room_when_empty().clone();
         room.narrow(&seat, &Resources::default());
         booked += u64::from(node.holds(&class.shape, &room).unwrap_or(0));
-        room.narrow(
-            node.capacity(),
-            &ledger.barred(booking, (id, node), start..job.all_gone_by(group, start)),
-        );
+        room.narrow(node.capacity(), &ledger.barred(booking, (id, node), stay.clone()));
         usable += u64::from(node.holds(&class.shape, &room).unwrap_or(0));
     }
     (usable < booked.min(job.groups[group as usize].counts().pending)).then(|| {

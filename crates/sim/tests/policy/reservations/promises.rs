@@ -155,8 +155,10 @@ fn only_its_owner_and_those_named_run_in_it() {
 #[test]
 fn every_accepted_booking_starts_on_time_under_any_load() {
     let mut kept = 0;
-    // Seed 92 brings successors beside blocked work of the same class and a worse rank.
-    for seed in [92].into_iter().chain(seeds(12)) {
+    // Seed 92 brings successors beside blocked work of the same class and a worse rank. In 205 and 895, work
+    // that cannot be evicted would end just as the next booking begins.
+    let seeds = Vec::from_iter([92, 205, 895].into_iter().chain(seeds(12)));
+    for &seed in &seeds {
         let (mut random, mut scene, mut promised) =
             (Rng::with_seed(seed), stubborn(&["cpus=4,gpu=2"; 3]), Vec::new());
         scene.audits = seed == 0;
@@ -199,5 +201,5 @@ fn every_accepted_booking_starts_on_time_under_any_load() {
         }
         kept += promised.len();
     }
-    assert!(kept > 100, "only {kept} were accepted");
+    assert!(kept > 8 * seeds.len(), "only {kept} were accepted");
 }
