@@ -20,7 +20,7 @@ pub(crate) const FOLLOW_HOLD: Duration = Duration::from_secs(30);
 /// How long it waits for a node that has the output and does not answer.
 const NODE_HOLD: Duration = Duration::from_secs(10);
 
-/// How long it may take to explain a job, behind a deep backlog.
+/// How long it may take to explain a job or a node, behind a deep backlog.
 pub(crate) const WHY_HOLD: Duration = Duration::from_secs(20);
 
 /// Some of a job's output.

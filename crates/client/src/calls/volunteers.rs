@@ -3,6 +3,7 @@
 use http::Method;
 use muster_model::api::{AppView, NodeWhy, Publication, RemoveAppQuery, VolunteerView, VolunteersQuery};
 
+use super::WHY_HOLD;
 use crate::{
     Client, Error,
     call::{Call, escape},
@@ -35,7 +36,7 @@ impl Client {
 
     /// Why a node is given no work.
     pub async fn why_node(&self, name: &str) -> Result<NodeWhy, Error> {
-        self.fetch(Call::new(Method::GET, format!("/v1/nodes/{}/why", escape(name)))).await
+        self.fetch(Call::new(Method::GET, format!("/v1/nodes/{}/why", escape(name))).held(WHY_HOLD)).await
     }
 
     /// One page of volunteers.

@@ -45,11 +45,6 @@ fn is_plain_read(request: &Request) -> bool {
         && !(path == "/v1/status" || path == "/v1/cluster/backup" || path.ends_with("/logs"))
 }
 
-/// Whether a plain read may be held until something happens, or has turns of its own.
-fn may_be_held(path: &str) -> bool {
-    path.ends_with("/wait") || path.starts_with("/v1/events") || path.contains("/outputs/")
-}
-
 impl Api {
     pub(super) async fn answer(&self, request: Request, origin: &Origin<'_>) -> Response {
         if let Some(health) = monitoring::health(&self.context, &request) {
@@ -157,9 +152,7 @@ impl Api {
     async fn route_for(&self, caller: Caller, mut request: Request) -> Result<Response, Problem> {
         let (shares, party) = (&self.context.shares, || caller.party(&self.context.replica.ledger()));
         let _turn = match caller {
-            Caller::Member(user) if is_plain_read(&request) && !may_be_held(request.uri().path()) => {
-                Some(shares.turn_to_read(Party::User(user.id)).await)
-            }
+            Caller::Member(user) => shares.turn_for(Party::User(user.id), &request).await,
             _ => None,
         };
         request.extensions_mut().insert(caller);

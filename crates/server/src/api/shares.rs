@@ -1,6 +1,6 @@
 //! What one caller's requests may take of a server's memory and cores at a time.
 
-use axum::{body::Body, response::Response};
+use axum::{body::Body, extract::Request, response::Response};
 use futures_util::future::OptionFuture;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
@@ -24,6 +24,16 @@ pub(crate) struct Shares {
     /// In bytes.
     answers: Turns,
     reads: Turns,
+    /// These wait for [everyone's ration](super::why), and must not hold up their caller's reads meanwhile.
+    explanations: Turns,
+}
+
+/// Whether a read may be held until something happens elsewhere, or has turns of its own.
+fn may_be_held(path: &str) -> bool {
+    ["/v1/status", "/v1/cluster/backup"].contains(&path)
+        || ["/wait", "/logs", "/attach"].iter().any(|end| path.ends_with(end))
+        || path.starts_with("/v1/events")
+        || path.contains("/outputs/")
 }
 
 impl Default for Shares {
@@ -33,6 +43,7 @@ impl Default for Shares {
             bodies: Turns::of(limits::JOB_BYTES as u32).within(limits::BODIES_BYTES),
             answers: Turns::of(limits::UNREAD_BYTES_PER_CALLER),
             reads: Turns::of(cores.max(limits::READS_PER_USER)),
+            explanations: Turns::of(1),
         }
     }
 }
@@ -49,13 +60,24 @@ impl Shares {
         OptionFuture::from((length > SLIGHT_BYTES).then(|| self.bodies.take(party, length.max(least))))
     }
 
-    /// Waits for a turn to work out an answer.
-    pub(super) async fn turn_to_read(&self, party: Party) -> Turn {
-        let turn = self.reads.take(party, 1).await;
-        // A read that never waits would be done before the next one asked, and a flood would then
-        // stand in the runtime's queue, ahead of everyone, and not in its own.
-        tokio::task::yield_now().await;
-        turn
+    /// Waits for a turn to work out the answer to a `request`, if it is a read that takes one.
+    pub(super) fn turn_for(
+        &self,
+        party: Party,
+        request: &Request,
+    ) -> impl Future<Output = Option<Turn>> + use<'_> {
+        let turns = match request.uri().path() {
+            _ if !request.method().is_safe() => None,
+            path if path.ends_with("/why") => Some(&self.explanations),
+            path => (!may_be_held(path)).then_some(&self.reads),
+        };
+        async move {
+            let turn = turns?.take(party, 1).await;
+            // A read that never waits would be done before the next one asked, and a flood would then
+            // stand in the runtime's queue, ahead of everyone, and not in its own.
+            tokio::task::yield_now().await;
+            Some(turn)
+        }
     }
 
     /// The same `response`, counted until it has been sent, unless its caller leaves too much unread.
@@ -79,6 +101,9 @@ impl Shares {
 
 #[cfg(test)]
 mod tests {
+    use std::pin::pin;
+
+    use axum::http::request::Builder;
     use futures_util::FutureExt;
     use muster_model::UserId;
 
@@ -90,6 +115,39 @@ mod tests {
     /// Its pages are never touched, so it costs nothing.
     fn body_of(length: usize) -> Body {
         vec![0; length].into()
+    }
+
+    fn get(path: &str) -> Builder {
+        Builder::new().uri(path)
+    }
+
+    /// What a request is given, unless it has to wait.
+    fn ask(shares: &Shares, party: Party, request: Builder) -> Option<Option<Turn>> {
+        let request = request.body(Body::empty()).unwrap();
+        let mut turn = pin!(shares.turn_for(party, &request));
+        (0..2).find_map(|_| turn.as_mut().now_or_never())
+    }
+
+    #[test]
+    fn a_users_explanations_wait_for_each_other_and_hold_up_none_of_their_reads() {
+        let (shares, why) = (Shares::default(), || get("/v1/jobs/1/why"));
+        let held = Vec::from_iter((0..10_000).map_while(|_| ask(&shares, ADA, why()).flatten()));
+        assert_eq!(held.len(), 1);
+        assert!(ask(&shares, ADA, get("/v1/nodes/a/why")).is_none());
+        assert!(ask(&shares, ADA, get("/v1/jobs")).is_some() && ask(&shares, BOB, why()).is_some());
+    }
+
+    #[test]
+    fn a_read_waits_its_turn_however_it_is_asked_for_and_waits_and_changes_do_not() {
+        let (shares, list) = (Shares::default(), || get("/v1/jobs"));
+        let _held = Vec::from_iter((0..10_000).map_while(|_| ask(&shares, ADA, list()).flatten()));
+        for read in [list(), list().method("HEAD"), list().header("upgrade", "anything")] {
+            assert!(ask(&shares, ADA, read).is_none());
+        }
+        let held = ["wait", "logs", "attach"].map(|end| get(&format!("/v1/jobs/1/{end}")));
+        for request in held.into_iter().chain([list().method("POST")]) {
+            assert!(matches!(ask(&shares, ADA, request), Some(None)));
+        }
     }
 
     #[test]
