@@ -5,7 +5,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use futures_util::StreamExt;
-use muster_client::{Client, Error, several};
+use muster_client::{Client, Error, own_job, several};
 use muster_model::{
     JobId,
     api::{JobSummary, State, TaskView, TasksQuery},
@@ -131,7 +131,10 @@ impl TasksArgs {
 }
 
 impl ManyJobs {
-    pub async fn cancel(self, target: &Target) -> Outcome {
+    pub async fn cancel(mut self, target: &Target) -> Outcome {
+        // Its own job goes last, or this process could be stopped before it had asked for the rest.
+        let own = own_job();
+        self.ids.sort_by_key(|&id| Some(id) == own);
         self.each(target, Client::cancel, cancellation).await
     }
 

@@ -58,8 +58,10 @@ impl ScaleArgs {
 
 impl PeersArgs {
     pub async fn run(self, target: &Target) -> Outcome {
-        let own = || std::env::var("MUSTER_JOB").ok()?.parse().ok();
-        let id = self.id.or_else(own).ok_or(crate::exit::BadInput("give the id of a service".into()))?;
+        let id = self
+            .id
+            .or_else(muster_client::own_job)
+            .ok_or(crate::exit::BadInput("give the id of a service".into()))?;
         let client = target.client()?;
         let mut peers = client.peers(id).await?;
         if let Some(group) = self.group {

@@ -18,10 +18,7 @@ fn a_task_submits_and_waits_as_its_owner() {
 fn an_admins_task_has_only_a_users_rights() {
     let cluster = Cluster::with_node("");
     let others = cluster.add_user("ada").submit("--cpus 9999", "true");
-    cluster
-        .submit(NO_LOGIN, "muster invite agent")
-        .muster("wait")
-        .fails(1, "which a call from inside a job never is");
+    cluster.submit(NO_LOGIN, "muster invite agent").muster("wait").fails(1, "not from inside a job");
     cluster.submit(NO_LOGIN, &format!("muster cancel {others}")).muster("wait").fails(1, "another user's");
     assert_eq!(others.state(), State::Pending);
 }

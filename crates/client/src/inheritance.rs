@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, sync::LazyLock};
 
-use muster_model::{Environment, OsText, gang::VARIABLES_VARIABLE, holds_secret};
+use muster_model::{Environment, JobId, OsText, gang::VARIABLES_VARIABLE, holds_secret};
 use rustix::{fs::Mode, process::umask};
 
 use crate::{CLUSTER_FILE_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE, UMASK_VARIABLE};
@@ -24,6 +24,11 @@ const NOT_INHERITED: [&str; 14] = [
     "MUSTER_PORT",
     "MUSTER_ASSIGNMENT",
 ];
+
+/// The job that this process runs in, if any.
+pub fn own_job() -> Option<JobId> {
+    std::env::var("MUSTER_JOB").ok()?.parse().ok()
+}
 
 /// Adds the submitter's `variables` beneath those that `env` already has.
 pub fn inherit(env: &mut Environment, variables: impl Iterator<Item = (OsString, OsString)>) {

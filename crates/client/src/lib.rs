@@ -33,7 +33,7 @@ pub use credential::{TOKEN_FILE, TOKEN_VARIABLE, read_token, save_token};
 pub use data_folder::DataFolder;
 pub use error::Error;
 pub use forward::Forwarded;
-pub use inheritance::{inherit, inherit_umask};
+pub use inheritance::{inherit, inherit_umask, own_job};
 pub use member::Member;
 pub use several::several;
 pub use splice::splice;

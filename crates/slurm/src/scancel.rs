@@ -4,7 +4,7 @@ use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use futures_util::StreamExt;
-use muster_client::{Client, Error, several};
+use muster_client::{Client, Error, own_job, several};
 use muster_model::{
     JobId, Recipients, Signal,
     api::{ProblemCode, SignalRequest, TaskChoice},
@@ -55,7 +55,10 @@ pub async fn run(words: Vec<OsString>) -> Outcome {
     let signal = given.value("signal", signal)?.filter(|&it| it != Signal::Kill).map(|signal| (signal, to));
     let client = &Client::find(None)?;
     let request = |(job, choice)| async move { (job, act(client, job, choice, signal).await) };
-    let (mut answers, mut status) = (several(targets(&given, client).await?, request), ExitCode::SUCCESS);
+    // Its own job goes last, or this process could be stopped before it had asked for the rest.
+    let (mut targets, own) = (targets(&given, client).await?, own_job());
+    targets.sort_by_key(|&(job, _)| Some(job) == own);
+    let (mut answers, mut status) = (several(targets, request), ExitCode::SUCCESS);
     while let Some((job, answer)) = answers.next().await {
         match answer {
             Ok(()) => {}

@@ -39,6 +39,14 @@ fn scancel_takes_jobs_tasks_and_filters() {
 }
 
 #[test]
+fn a_job_that_cancels_itself_first_still_cancels_the_rest() {
+    let site = Site::with_nodes(&["n1"], "--cpus 1");
+    let held = Vec::from_iter((0..8).map(|_| site.wrap("-H", "true").to_string())).join(" ");
+    site.wrap("", &format!("scancel $SLURM_JOB_ID {held}; sleep 600"));
+    until("all are cancelled", || site.says("squeue -h").is_empty());
+}
+
+#[test]
 fn a_signal_leaves_the_job_running_and_a_requeue_starts_it_again() {
     let site = Site::with_nodes(&["n1"], "--cpus 1");
     let script = "[ $SLURM_RESTART_COUNT ] && exec echo again $SLURM_RESTART_COUNT\n\
