@@ -21,16 +21,28 @@ pub fn as_client<F: Future<Output = Outcome>>(work: impl FnOnce() -> F) -> Outco
     block_on(Builder::new_current_thread(), work)
 }
 
-/// Runs a daemon's `work` with half of the cores at most, leaving the rest to tasks.
+/// The fewest threads that a daemon works on. Beyond that it takes half of the cores, and leaves the rest to tasks.
+#[derive(Clone, Copy)]
+pub enum Threads {
+    One = 1,
+    /// For a server, where one would have to both answer requests and apply the log.
+    Two = 2,
+}
+
+/// Runs a daemon's `work`.
 pub fn as_daemon<F: Future<Output = Outcome>>(level: Level, work: impl FnOnce() -> F) -> Outcome {
     logging::start(level, LogFormat::Text);
-    on_threads(work)
+    on_threads(Threads::One, work)
 }
 
 /// The same for one that logs what it does, as its flags say.
-pub fn as_logging_daemon<F: Future<Output = Outcome>>(log: LogFlags, work: impl FnOnce() -> F) -> Outcome {
+pub fn as_logging_daemon<F: Future<Output = Outcome>>(
+    log: LogFlags,
+    fewest: Threads,
+    work: impl FnOnce() -> F,
+) -> Outcome {
     logging::start(Level::INFO, log.log_format);
-    match on_threads(work) {
+    match on_threads(fewest, work) {
         Err(error) if log.log_format == LogFormat::Json => {
             tracing::error!(event = "fatal", "{error:#}");
             Ok(exit::status(&error))
@@ -39,10 +51,10 @@ pub fn as_logging_daemon<F: Future<Output = Outcome>>(log: LogFlags, work: impl 
     }
 }
 
-fn on_threads<F: Future<Output = Outcome>>(work: impl FnOnce() -> F) -> Outcome {
+fn on_threads<F: Future<Output = Outcome>>(fewest: Threads, work: impl FnOnce() -> F) -> Outcome {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let mut runtime = Builder::new_multi_thread();
-    runtime.worker_threads((cores / 2).max(1));
+    runtime.worker_threads((cores / 2).max(fewest as usize));
     block_on(runtime, work)
 }
 

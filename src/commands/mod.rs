@@ -34,7 +34,7 @@ pub use self::target::Target;
 use crate::{
     daemon, dashboard,
     exit::{DONE, Outcome},
-    process::{as_client, as_logging_daemon},
+    process::{Threads, as_client, as_logging_daemon},
     show::{self, Format},
 };
 
@@ -291,9 +291,9 @@ impl Cli {
             Command::Register(args) => args.run(),
             Command::Barrier(args) => args.run(),
             Command::Kv(command) => command.run(),
-            Command::Up(args) => as_logging_daemon(args.log, || args.run()),
-            Command::Server(args) => as_logging_daemon(args.log, || args.run()),
-            Command::Agent(args) => as_logging_daemon(args.log, || args.run()),
+            Command::Up(args) => as_logging_daemon(args.log, Threads::One, || args.run()),
+            Command::Server(args) => as_logging_daemon(args.log, Threads::Two, || args.run()),
+            Command::Agent(args) => as_logging_daemon(args.log, Threads::One, || args.run()),
             Command::Status(format) => as_client(|| cluster::status(target, format)),
             Command::Dashboard(args) => as_client(|| async { args.run(target.client()?).await }),
             Command::Nodes(format) => as_client(|| cluster::nodes(target, format)),

@@ -101,7 +101,7 @@ async fn many_jobs(jobs: u32) -> Result<Vec<Timing>> {
         ("A job: hold", "hold IDS"),
         ("A job: cancel", "cancel IDS"),
         ("A finished job: list", "jobs --all --limit all"),
-        ("A finished job: events", "events"),
+        ("A finished job: events", "events --since 1d"),
         ("A finished job: backup", "cluster backup saved"),
     ];
     let timings = time(&cluster, jobs, &commands).await?;
