@@ -56,13 +56,16 @@ impl Kind {
 }
 
 impl Round<'_> {
-    /// Repeats a command for as long as it fails for one of the `excuses`, or for a full disk.
+    /// Repeats a command for as long as it fails for one of the `excuses`, or for a disk that is full or nearly.
     #[track_caller]
     fn insist(&self, command: &Invocation, excuses: &[&str]) -> String {
         eventually("the command succeeds", || {
             let mut attempt = command.spawn();
             let (is_success, output) = (attempt.is_success(), attempt.output());
-            let is_excused = excuses.iter().chain(&["is full"]).any(|excuse| output.stderr.contains(excuse));
+            let is_excused = excuses
+                .iter()
+                .chain(&["is full", "past their quota"])
+                .any(|excuse| output.stderr.contains(excuse));
             assert!(is_success || is_excused, "{}: {}", self.key, output.stderr);
             is_success.then(|| output.text())
         })
