@@ -108,8 +108,18 @@ impl<'a> Round<'a> {
         self.plans.tried += 1;
         let parts = Part::all_of(claim.job, claim.group.number);
         let shunned = crate::allocate::shunned(self, vacancies, &claim);
+        // A whole node that is past the queue's limits would be drained for nothing, and for ever.
+        let is_within_limits = |id| {
+            let queue = ledger.queue(claim.class.account.queue);
+            let allows = |node: &Node, part: &Part| {
+                queue.allowance(node.charge(&part.class.shape), |_| (0, 0)).is_ok()
+            };
+            parts.iter().all(|part| !part.class.shape.whole_node)
+                || ledger.node(id).is_some_and(|node| parts.iter().any(|part| allows(node, part)))
+        };
         let is_free = |id| {
-            !self.plans.served.contains_key(&id)
+            is_within_limits(id)
+                && !self.plans.served.contains_key(&id)
                 && !shunned.contains(&id)
                 && vacancies.is_open(id)
                 && !self.is_booked_against(&claim, id)

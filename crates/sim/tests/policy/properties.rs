@@ -83,7 +83,8 @@ fn nothing_is_oversold_and_why_agrees_with_what_happens() {
 
 #[test]
 fn nothing_starves_under_a_stream_that_never_lets_up() {
-    for seed in seeds(12) {
+    // In seed 1843 a job needs a whole node, and the emptier one is past its queue's limit.
+    for seed in [1_843].into_iter().chain(seeds(12)) {
         let random = &mut Rng::with_seed(seed);
         let mut scene = cluster(random);
         scene.audits = false;
