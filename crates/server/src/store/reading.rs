@@ -22,8 +22,8 @@ use crate::context::Context;
 const READ_PATIENCE: Duration = Duration::from_secs(10);
 /// The pages that are kept decoded, by their size when encoded.
 const PAGE_BYTES_KEPT: usize = 16 << 20;
-/// What keeping a page costs however small it is.
-const PAGE_OVERHEAD: usize = 512;
+/// And by their number: each attempt's outputs make a tiny one, which is seldom read twice.
+const PAGES_KEPT: usize = 1_024;
 /// Blocks that one [`Reader`] keeps.
 const BLOCKS_KEPT: usize = 8;
 
@@ -38,10 +38,12 @@ pub(super) struct Pages {
 impl Pages {
     fn insert(&mut self, name: (Space, Checksum), page: Arc<Page>, bytes: usize) {
         if self.by_name.insert(name, page).is_none() {
-            self.oldest_first.push_back((name, bytes + PAGE_OVERHEAD));
-            self.bytes += bytes + PAGE_OVERHEAD;
+            self.oldest_first.push_back((name, bytes));
+            self.bytes += bytes;
         }
-        while let Some((name, bytes)) = self.oldest_first.pop_front_if(|_| self.bytes > PAGE_BYTES_KEPT) {
+        while (self.bytes > PAGE_BYTES_KEPT || self.by_name.len() > PAGES_KEPT)
+            && let Some((name, bytes)) = self.oldest_first.pop_front()
+        {
             self.by_name.remove(&name);
             self.bytes -= bytes;
         }
@@ -184,5 +186,24 @@ impl Reader<'_> {
         }
         let block = self.context.block(self.bundle.space, checksum).await?;
         Ok(self.blocks.entry(checksum).or_insert(block).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_model::UserId;
+
+    use super::*;
+
+    #[test]
+    fn the_pages_that_are_kept_are_bounded_in_number_and_in_size() {
+        for (bytes, kept) in [(100, PAGES_KEPT), (1 << 20, 16)] {
+            let mut pages = Pages::default();
+            for number in 0..2 * PAGES_KEPT {
+                let name = (Space::User(UserId(0)), Checksum::of(&number.to_be_bytes()));
+                pages.insert(name, Page::Index(Vec::new()).into(), bytes);
+            }
+            assert_eq!(pages.by_name.len(), kept);
+        }
     }
 }
